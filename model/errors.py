@@ -1,0 +1,19 @@
+"""The errors that end a command. Each carries a message written for the user."""
+
+import importlib.util
+
+
+class SkitterError(Exception):
+    """The work could not run, or could not go on. Whatever was stored is intact."""
+
+
+class UsageError(SkitterError, ValueError):
+    """A setting, URL or file that the user gave is wrong."""
+
+
+def require(module: str, extra: str, feature: str) -> None:
+    """Say what to install, before any work starts, when an optional feature is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise SkitterError(
+            f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,101 @@
+"""What the scheduler hands out, and what comes back. Crawls and tasks share these."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+MAX_PRIORITY = 1000
+
+
+@dataclass(slots=True)
+class Job:
+    """One request or task in its stored form."""
+
+    lane: str  # a host, or a task queue
+    payload: str  # JSON that only the crawler or the task reads
+    key: str = ""  # a job whose key was seen before is dropped; "" is never dropped
+    priority: int = 0  # higher goes first; equals go in order of arrival
+    delay: float = 0.0
+    parked: bool = False  # waits until every job that is not parked has ended
+    refusal: str = ""  # if set, the job is recorded as skipped and never runs
+    id: int = 0
+    attempts: int = 0  # tries that failed
+    crashes: int = 0  # processes that died while they held it
+    progress: Any = None  # the worker's own notes between turns; never stored
+
+
+class State(StrEnum):
+    # Every job ends in exactly one of these three.
+    DONE = "done"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    # These are steps on the way.
+    RETRY = "retry"  # back to the backlog, one attempt spent
+    RETURNED = "returned"  # back to the backlog, untried
+    AGAIN = "again"  # needs another turn in this process, as after a redirect
+
+
+@dataclass(slots=True)
+class Record:
+    """What one page produced."""
+
+    key: str  # where the request landed; only the first record with this key is kept
+    body: str  # JSON: the page's URL and its items
+    identities: list[str]  # one per item; an item whose identity was seen before is a repeat
+    memo: bytes = b""  # what the next run needs in order to trust a 304
+
+
+@dataclass(slots=True)
+class Outcome:
+    """The result of one turn. Errors travel as values, so a worker never dies of one."""
+
+    job: Job
+    state: State
+    reason: str = ""
+    detail: str = ""  # a traceback
+    is_gap: bool = False  # data is missing because of this; a dead link is no gap
+    is_page: bool = False  # counts towards the page limit
+    delay: float = 0.0  # before a RETRY or RETURNED job is due again
+    jobs: list[Job] = field(default_factory=list)
+    record: Record | None = None
+
+    # What the turn revealed about its lane.
+    next_lane: str = ""  # AGAIN continues there
+    spacing: float | None = None  # the host's Crawl-delay, once its robots.txt is known
+    pause: float = 0.0  # Retry-After
+    slow_to: float = 0.0  # the host is overloaded: widen the spacing, up to this many seconds
+
+
+@dataclass(slots=True)
+class Setback:
+    """A stored job that failed, was skipped, or was done only in part."""
+
+    state: str
+    reason: str
+    detail: str
+    is_gap: bool
+    payload: str
+
+
+@dataclass(slots=True)
+class Counts:
+    discovered: int = 0
+    running: int = 0
+    done: int = 0
+    failed: int = 0
+    skipped: int = 0
+    pages: int = 0
+    items: int = 0
+    gaps: int = 0
+
+    @property
+    def waiting(self) -> int:
+        return self.discovered - self.running - self.done - self.failed - self.skipped
+
+
+def check_priority(priority: int) -> None:
+    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
+        raise ValueError(
+            f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}, "
+            f"not {priority!r}"
+        )

@@ -1,0 +1,51 @@
+"""Text that is safe to show: no passwords, and no terminal control codes."""
+
+import re
+import traceback
+from pathlib import Path
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def redact(text: str) -> str:
+    """Hide the credentials of every URL in the text."""
+    text = re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d+/)\S*@", "***@", text)
+    return re.sub(r"(?i)(?<=password=)[^\s&]+", "***", text)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def blame(error: BaseException) -> tuple[str, str]:
+    """One line that points into the user's code, and the traceback.
+
+    Call it where the error was caught, in the frame that called the user's function.
+    """
+    report = traceback.TracebackException.from_exception(error)
+    frames = report.stack[1:]
+    while len(frames) > 1 and is_library(frames[0].filename):
+        del frames[0]
+    report.stack[:] = frames
+    ours = [frame for frame in frames if not is_library(frame.filename)] or frames[:1]
+    where = (
+        f" ({Path(ours[-1].filename).name}:{ours[-1].lineno} in {ours[-1].name})" if ours else ""
+    )
+    line = f"{type(error).__name__}: {str(error)[:500]}".removesuffix(": ") + where
+    return _storable(line), _storable("".join(report.format())[-20_000:])
+
+
+def _storable(text: str) -> str:
+    return printable(redact(text))
+
+
+def is_library(filename: str) -> bool:
+    path = Path(filename)
+    if path.parent.parent == _PACKAGE and path.parent.name != "tests":
+        return path.parent.name != "parser" or path.stem in ("page", "forms", "loader")
+    return (
+        "site-packages" in path.parts
+        or filename.startswith("<frozen")
+        or path.is_relative_to(Path(traceback.__file__).parent)
+    )

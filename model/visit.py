@@ -1,0 +1,46 @@
+"""A request in its stored form, and the state that it carries from one turn to the next."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+Kind = Literal["page", "file", "login", "sitemap", "find sitemaps"]
+
+
+class Visit(msgspec.Struct, omit_defaults=True):
+    """The payload of a crawl's job."""
+
+    url: str
+    parser: str = ""
+    args: dict[str, Any] | None = None
+    method: str = "GET"
+    body: bytes = b""
+    headers: dict[str, str] | None = None
+    priority: int = 0
+    render: bool = False
+    kind: Kind = "page"
+    depth: int = 0  # for a sitemap, how many indexes led to it
+    parent: str = ""  # the page that linked to it; "" for a start URL
+
+
+@dataclass(slots=True)
+class Trip:
+    """Where a visit has got to. It is not stored: a retry starts again from the first URL."""
+
+    visit: Visit
+    url: str
+    method: str
+    hops: int = 0
+    spent: float = 0.0  # seconds of the page's deadline used by earlier hops
+    peek: bool = False  # ask with HEAD first whether this is a page at all
+    allowed: str = ""  # the URL that robots.txt was last found to allow
+    proxies_tried: int = 0
+    # While its turns go to fetching robots.txt:
+    robots_url: str = ""
+    robots_hops: int = 0
+    robots_attempts: int = 0
+    recalled: Any = None  # what the last run stored for this page
+
+
+decode_visit = msgspec.json.Decoder(Visit).decode
