@@ -1,0 +1,1 @@
+"""Decides which job runs when, and keeps the jobs that are waiting."""

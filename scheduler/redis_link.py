@@ -1,0 +1,138 @@
+"""One connection to Redis that waits out a restart, and says plainly what cannot be waited out."""
+
+import contextlib
+import hashlib
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from model.errors import SkitterError, UsageError
+from model.text import redact
+from scheduler.backlog import FORMAT_VERSION
+
+PATIENCE = 600.0
+SCRIPT = Path(__file__).with_name("redis_store.lua").read_bytes()
+SCRIPT_SHA = hashlib.sha1(SCRIPT).hexdigest().encode()
+log = logging.getLogger("skitter")
+
+
+class RedisLink:
+    def __init__(self, url: str) -> None:
+        self.name = redact(url)
+        self.lock = threading.RLock()
+        self.is_closing = False
+        self._courier: ThreadPoolExecutor | None = None
+        self._listener: threading.Thread | None = None
+        try:
+            # redis-py's own retries are off: only this module knows what is safe to send again.
+            self._pool = redis.ConnectionPool.from_url(
+                url,
+                socket_timeout=30,
+                socket_connect_timeout=5,
+                retry=Retry(NoBackoff(), 0),
+                protocol=2,
+            )
+            self._connection: Any = self._pool.make_connection()
+        except (ValueError, TypeError):
+            raise UsageError(f"{self.name} is not a valid Redis URL") from None
+        self._has_answered = False
+        if b"maxmemory_policy:allkeys" in self.ask("INFO", "memory"):
+            raise SkitterError(
+                f"{self.name} may evict any key when it is full, which could delete the queue. "
+                "Set its maxmemory-policy to noeviction."
+            )
+
+    def ask(self, *command: Any) -> Any:
+        """Send a command that is safe to run twice."""
+        with self.lock:
+            if "gevent.monkey" not in sys.modules:
+                return self._persist(command)
+            # A socket that gevent has patched works only on the thread that made it.
+            self._courier = self._courier or ThreadPoolExecutor(1, "skitter-redis")
+            return self._courier.submit(self._persist, command).result()
+
+    def _persist(self, command: tuple[Any, ...]) -> Any:
+        down_since = 0.0
+        while True:
+            try:
+                return self._exchange(command)
+            except redis.AuthenticationError:
+                raise SkitterError(f"{self.name} refused the user or the password") from None
+            except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError) as error:
+                self._connection.disconnect()
+                waited = time.monotonic() - down_since if down_since else 0.0
+                is_up = self._has_answered or isinstance(error, redis.BusyLoadingError)
+                if not is_up or self.is_closing or waited > PATIENCE:
+                    raise SkitterError(f"cannot reach {self.name}: {error}") from None
+                if not down_since:
+                    log.warning("Lost the connection to %s. Waiting for it.", self.name)
+                    down_since = time.monotonic()
+                time.sleep(min(0.05 + waited / 4, 1.0))
+            except redis.RedisError as error:
+                if not str(error).startswith("BUSY"):  # another client's long script
+                    raise self._explain(error) from None
+                time.sleep(0.1)
+
+    def _exchange(self, command: tuple[Any, ...]) -> Any:
+        self._connection.send_command(*command)
+        try:
+            answer = self._connection.read_response()
+        except redis.exceptions.NoScriptError:
+            self._exchange(("SCRIPT", "LOAD", SCRIPT))
+            return self._exchange(command)
+        self._has_answered = True
+        return answer
+
+    def _explain(self, error: Exception) -> SkitterError:
+        text = str(error)
+        if "maxmemory" in text:
+            text = "is full. Nothing is lost: give it more memory, and the same command resumes"
+        elif text.startswith("FORMAT"):
+            text = (
+                f"holds format version {text.split()[1]}, and this Skitter reads {FORMAT_VERSION}"
+            )
+        elif text.startswith("VANISHED"):
+            text = "no longer has this crawl. To survive a restart, it needs appendonly yes"
+        else:
+            text = f"answered: {text}"
+        return SkitterError(f"{self.name} {text}.")
+
+    def listen(self, channel: str, on_message: Callable[[], None]) -> None:
+        def relay() -> None:
+            while not self.is_closing:
+                # A message that is missed costs only a moment, since the scheduler also polls.
+                with contextlib.suppress(redis.RedisError, OSError):
+                    connection.send_command("SUBSCRIBE", channel)
+                    while not self.is_closing:
+                        if connection.can_read(timeout=5.0):
+                            connection.read_response()
+                            on_message()
+                connection.disconnect()
+                time.sleep(0.0 if self.is_closing else 0.5)
+
+        connection: Any = self._pool.make_connection()
+        self._channel = channel
+        self._listener = threading.Thread(target=relay, name="skitter-listener", daemon=True)
+        self._listener.start()
+
+    def close(self) -> None:
+        self.is_closing = True
+        if self._listener:
+            with contextlib.suppress(SkitterError):
+                self.ask("PUBLISH", self._channel, "")  # wakes the listener, so that it can leave
+            self._listener.join(1.0)
+        with self.lock:
+            if self._courier:
+                self._courier.submit(self._connection.disconnect)
+                self._courier.shutdown()
+            else:
+                self._connection.disconnect()

@@ -1,0 +1,211 @@
+"""The Redis back end: it packs each call for redis_store.lua, where the work is done."""
+
+import base64
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from msgspec import msgpack
+
+from model.errors import SkitterError
+from model.job import MAX_PRIORITY, Counts, Job, Outcome, Setback, State
+from scheduler.backlog import FORMAT_VERSION, LEASE, MAX_LANES, SAME_PAGE, node_name
+from scheduler.redis_link import SCRIPT_SHA, RedisLink
+from scheduler.ticker import slack
+
+# In the order in which the script names them.
+KEYS = (
+    "waiting lanes delayed parked running seen expiring records memos failed skipped counts notes "
+    "versions nodes statuses tickers seats"
+)
+CHUNK = 200
+
+
+class RedisStore:
+    """See the Backlog and Store protocols for what each method promises."""
+
+    shared = True
+
+    def __init__(
+        self, url: str, name: str, dedupe_for: float | None = None, node: str = ""
+    ) -> None:
+        self.node = node or node_name()
+        self._link = RedisLink(url)
+        self._prefix = f"skitter:{{{name}}}:"  # the braces keep a store's keys in one cluster slot
+        keys = [(self._prefix + key).encode() for key in (*KEYS.split(), f"reply:{self.node}")]
+        self._script = (b"EVALSHA", SCRIPT_SHA, str(len(keys)).encode(), *keys)
+        self._dedupe_for = dedupe_for
+        self._serial = itertools.count()
+        self._has_written = self._is_enrolled = False
+
+    def _run(self, op: str, *args: Any, writes: bool = False, grows: bool = False) -> Any:
+        """A write has a serial number, by which the script knows it if it is sent twice."""
+        with self._link.lock:
+            serial = (writes or grows) and f"{next(self._serial)} "
+            must_exist = self._has_written and self._dedupe_for is None
+            call = op, self.node, serial, grows, must_exist, FORMAT_VERSION, LEASE, *args
+            answer = self._link.ask(*self._script, msgpack.encode(call))
+            self._has_written = op != "drop" and (self._has_written or bool(serial))
+        return msgpack.decode(answer)
+
+    def add(self, jobs: Sequence[Job]) -> int:
+        forgets = self._dedupe_for is not None and bool(jobs and jobs[0].key)
+        return int(self._run("add", _pack_jobs(jobs), forgets, grows=True))
+
+    def lanes(self) -> list[str]:
+        return sorted(self._run("lanes", MAX_LANES))
+
+    def claim(self, lane: str, count: int, max_pages: int | None = None) -> list[Job]:
+        self._is_enrolled = True
+        jobs = []
+        for ticket in self._run("claim", lane, count, max_pages or -1, writes=True):
+            _, order, attempts, crashes, key, payload = ticket.split("\0")
+            job = Job(lane, payload, key, MAX_PRIORITY - int(order[:4]))
+            job.id, job.attempts, job.crashes = int(order[4:]), int(attempts), int(crashes)
+            jobs.append(job)
+        return jobs
+
+    def settle(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
+        seconds = self._dedupe_for
+        options = SAME_PAGE, seconds is not None and (-1 if seconds == math.inf else seconds)
+        packed = list(map(_pack_outcome, outcomes))
+        verdicts = self._run("settle", packed, notes, options, writes=True, grows=seconds is None)
+        return [
+            outcome if verdict == 1 else Outcome(outcome.job, State.SKIPPED, SAME_PAGE)
+            for outcome, verdict in zip(outcomes, verdicts, strict=True)
+            if verdict
+        ]
+
+    def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
+        pace = spacing, pause, slack(spacing)
+        granted, wait = self._run("tick", lane, pace, writes=bool(spacing or pause))
+        return granted, wait
+
+    def seats(self, lane: str, holding: int, limit: int) -> int:
+        self._is_enrolled = True
+        return int(self._run("seats", lane, holding, limit, writes=True))
+
+    def beat(self, status: str) -> bool:
+        self._is_enrolled = True
+        return bool(self._run("beat", status, writes=True))
+
+    def release(self, crashed: str | None = None) -> None:
+        self._run("evict" if crashed else "release", crashed or "", 1, writes=True)
+
+    def listen(self, on_arrival: Callable[[], None]) -> None:
+        self._link.listen(f"{self._prefix}lanes", on_arrival)
+
+    def drained(self) -> bool:
+        return bool(self._run("drained"))
+
+    def counts(self) -> Counts:
+        flat, running = self._run("counts")
+        stored = dict(zip(flat[::2], flat[1::2], strict=True)) | {"running": running}
+        return Counts(*(int(stored.get(field.name, 0)) for field in fields(Counts)))
+
+    def setbacks(self) -> Iterator[Setback]:
+        for entry in itertools.chain(self._scan("failed", 0), self._scan("skipped", 0)):
+            yield Setback(*entry[:5])
+
+    def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
+        for position, (body, repeats) in enumerate(self._scan("records", after), after + 1):
+            yield position, body, repeats
+
+    def _scan(self, key: str, start: int) -> Iterator[Any]:
+        while entries := self._link.ask("LRANGE", self._prefix + key, start, start + CHUNK - 1):
+            yield from map(msgpack.decode, entries)
+            start += len(entries)
+
+    def recall(self, key: str) -> tuple[str, bytes] | None:
+        found = self._run("recall", key)
+        return (found[0], base64.b64decode(found[1])) if found else None
+
+    def mark(self, keys: Sequence[str]) -> None:
+        self._run("mark", keys, grows=True)
+
+    def seen(self, keys: Sequence[str]) -> set[str]:
+        answers = self._link.ask("SMISMEMBER", f"{self._prefix}seen", *keys) if keys else ()
+        return set(itertools.compress(keys, answers))
+
+    def note(self, name: str) -> str | None:
+        value = self._link.ask("HGET", f"{self._prefix}notes", name)
+        return None if value is None else str(value, "utf-8")
+
+    def notes(self, after: int = 0) -> tuple[int, dict[str, str]]:
+        version, found = self._run("notes", after)
+        return version, dict(found)
+
+    def set_note(self, name: str, value: str, *, only_if: str | None = None) -> bool:
+        return bool(
+            self._run("set_note", name, value, only_if is not None and only_if, writes=True)
+        )
+
+    def nodes(self) -> dict[str, str]:
+        return dict(self._run("nodes"))
+
+    def revive(self) -> int:
+        # Counted first: consumers that are running may add the same jobs to the list again.
+        failed, forgets = self.counts().failed, self._dedupe_for is not None
+        chunks = [min(CHUNK, failed - done) for done in range(0, failed, CHUNK)]
+        return sum(self._run("revive", size, forgets, writes=True) for size in chunks)
+
+    def drop(self) -> None:
+        self._run("drop", self._dedupe_for is not None, writes=True)
+
+    def close(self) -> None:
+        self._link.is_closing = True  # one try, and no waiting: its lease runs out in any case
+        if self._is_enrolled and self._has_written:
+            with contextlib.suppress(SkitterError):
+                self._run("evict", self.node, 0, writes=True)
+        self._link.close()
+
+
+def list_stores(url: str, name: str) -> list[str]:
+    with contextlib.closing(RedisLink(url)) as link:
+        if name:
+            return [name] * link.ask("EXISTS", f"skitter:{{{name}}}:counts")
+        cursor, keys = b"", set()
+        while cursor != b"0":
+            cursor, found = link.ask(
+                "SCAN", cursor or 0, "MATCH", "skitter:{*}:counts", "COUNT", 1000
+            )
+            keys.update(found)
+    return sorted(key.decode().removeprefix("skitter:{").removesuffix("}:counts") for key in keys)
+
+
+def _rank(job: Job) -> str:
+    return f"{MAX_PRIORITY - job.priority:04}"
+
+
+def _pack_jobs(jobs: Sequence[Job]) -> list[Any]:
+    return [(j.key, j.lane, _rank(j), j.payload, j.delay, j.parked, j.refusal) for j in jobs]
+
+
+def _pack_outcome(o: Outcome) -> tuple[Any, ...]:
+    """False stands for "none", since a nil would cut a Lua list short."""
+    job, record = o.job, o.record
+    return (
+        f"{job.id:013}",
+        o.state,
+        job.key,
+        o.is_page,
+        o.delay,
+        bool(o.jobs) and _pack_jobs(o.jobs),
+        record is not None
+        and (record.key, record.body, record.identities, base64.b64encode(record.memo).decode()),
+        bool(o.reason)
+        and (
+            o.state,
+            o.reason,
+            o.detail,
+            o.is_gap,
+            job.payload,
+            job.lane,
+            _rank(job),
+            job.key,
+            o.is_page,
+        ),
+    )

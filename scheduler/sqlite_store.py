@@ -1,0 +1,394 @@
+"""The SQLite back end. The memory back end is the same code on an in-memory database."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from model.job import Counts, Job, Outcome, Setback, State
+from scheduler.backlog import LEASE, MAX_LANES, SAME_PAGE, node_name
+from scheduler.database import Database, as_json
+from scheduler.ticker import Ticker
+
+SCHEMA = """
+-- Unfinished jobs only. The state is waiting, delayed, parked or running.
+CREATE TABLE IF NOT EXISTS jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, state TEXT, lane TEXT, priority INT, due REAL,
+    key TEXT, payload TEXT, attempts INT DEFAULT 0, crashes INT DEFAULT 0, node TEXT);
+CREATE INDEX IF NOT EXISTS jobs_in_order ON jobs (state, lane, priority DESC, id);
+CREATE INDEX IF NOT EXISTS jobs_by_due ON jobs (due) WHERE state = 'delayed';
+-- Keys of jobs, of records and of items.
+CREATE TABLE IF NOT EXISTS seen (key TEXT PRIMARY KEY, expires REAL) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS seen_by_expiry ON seen (expires) WHERE expires IS NOT NULL;
+CREATE TABLE IF NOT EXISTS records (
+    id INTEGER PRIMARY KEY, key TEXT, repeats TEXT, body TEXT, memo BLOB);
+CREATE TABLE IF NOT EXISTS setbacks (
+    id INTEGER PRIMARY KEY, state TEXT, reason TEXT, detail TEXT, is_gap INT, payload TEXT,
+    lane TEXT, priority INT, key TEXT, is_page INT);
+CREATE TABLE IF NOT EXISTS counts (name TEXT PRIMARY KEY, n INT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS notes (
+    version INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, value TEXT);
+CREATE TABLE IF NOT EXISTS nodes (node TEXT PRIMARY KEY, expires REAL, status TEXT);
+CREATE TABLE IF NOT EXISTS tickers (lane TEXT PRIMARY KEY, last REAL, paused_until REAL);
+CREATE TABLE IF NOT EXISTS seats (lane TEXT, node TEXT, held INT, PRIMARY KEY (lane, node));
+"""
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+DELAYED_AND_DUE = "jobs INDEXED BY jobs_by_due {} WHERE state = 'delayed' AND due <= ?"
+
+
+class SqliteStore:
+    """See the Backlog and Store protocols for what each method promises."""
+
+    def __init__(
+        self, path: Path | None, shared: bool, dedupe_for: float | None = None, node: str = ""
+    ) -> None:
+        self.node = node or node_name()
+        self.shared = shared
+        self._db = Database(path, SCHEMA)
+        self._dedupe_for = dedupe_for
+        self._on_arrival: Callable[[], None] = lambda: None
+        self._can_recall = False
+        # A node on its own keeps its tickers here, and stores only the pauses.
+        self._tickers: dict[str, Ticker] = {}
+        self._tickers_lock = threading.Lock()
+
+    # The way of a job: add, claim, settle.
+
+    def add(self, jobs: Sequence[Job]) -> int:
+        with self._db.transaction():
+            if self._dedupe_for is not None:
+                self._db.run("DELETE FROM seen WHERE expires <= ?", time.time())
+            counts = self._add(jobs)
+            self._count(counts)
+        self._on_arrival()
+        return counts["discovered"]
+
+    def lanes(self) -> list[str]:
+        db, now = self._db, time.time()
+        next_level = """EXISTS (SELECT 1 FROM jobs WHERE state = 'parked') AND NOT EXISTS
+            (SELECT 1 FROM jobs WHERE state IN ('waiting', 'delayed', 'running'))"""
+        if db.value(
+            f"SELECT EXISTS (SELECT 1 FROM {DELAYED_AND_DUE.format('')}) OR {next_level}", now
+        ):
+            with db.transaction():
+                db.run("UPDATE " + DELAYED_AND_DUE.format("SET state = 'waiting'"), now)
+                if db.value(f"SELECT {next_level}"):
+                    db.run("UPDATE jobs SET state = 'waiting' WHERE state = 'parked'")
+        # Hop from each lane to the next in the index, however many jobs lie between.
+        return db.select(
+            "lane",
+            f"""WITH RECURSIVE hop(lane) AS (
+                SELECT '' UNION ALL
+                SELECT (SELECT min(lane) FROM jobs WHERE state = 'waiting' AND lane > hop.lane)
+                FROM hop WHERE lane IS NOT NULL LIMIT {MAX_LANES + 1})
+            SELECT lane FROM hop WHERE lane != ''""",
+        )
+
+    def claim(self, lane: str, count: int, max_pages: int | None = None) -> list[Job]:
+        with self._db.transaction():
+            if max_pages is not None:
+                counts = self.counts()
+                count = max(min(count, max_pages - counts.pages - counts.running), 0)
+            rows = self._db.select(
+                "json_array(payload, key, priority, id, attempts, crashes)",
+                """SELECT * FROM jobs WHERE state = 'waiting' AND lane = ?
+                ORDER BY priority DESC, id LIMIT ?""",
+                lane,
+                count,
+            )
+            if rows:
+                lease = f"UPDATE jobs SET state = 'running', node = ? WHERE id {IN_LIST}"
+                self._db.run(lease, self.node, as_json([row[3] for row in rows]))
+                self._enrol()
+        return [
+            Job(lane, payload, key, priority, id=number, attempts=attempts, crashes=crashes)
+            for payload, key, priority, number, attempts, crashes in rows
+        ]
+
+    def settle(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
+        db = self._db
+        with db.transaction():
+            by_id = {outcome.job.id: outcome for outcome in outcomes}
+            leased = f"SELECT id FROM jobs WHERE id {IN_LIST} AND node = ?"
+            mine = set(db.select("id", leased, as_json(list(by_id)), self.node))
+            kept = [outcome for number, outcome in by_id.items() if number in mine]
+            kept, items = self._keep_records(kept)
+            counts = self._add([job for outcome in kept for job in outcome.jobs])
+            counts["items"] = items
+            ended = []
+            for outcome in kept:
+                if outcome.state in (State.RETRY, State.RETURNED):
+                    self._requeue(outcome)
+                else:
+                    ended.append(outcome)
+                    counts[outcome.state] += 1
+                    counts["pages"] += outcome.is_page
+                    counts["gaps"] += outcome.is_gap
+            db.insert("REPLACE INTO notes (name, value)", list(notes.items()))
+            db.run(f"DELETE FROM jobs WHERE id {IN_LIST}", as_json([o.job.id for o in ended]))
+            self._log([outcome for outcome in ended if outcome.reason])
+            if self._dedupe_for is not None:
+                self._expire_keys(ended, self._dedupe_for)
+            self._count(counts)
+        return kept
+
+    def _add(self, jobs: Sequence[Job]) -> Counter[str]:
+        new = self._first_sight([job.key for job in jobs])
+        jobs = [job for job, is_new in zip(jobs, new, strict=True) if is_new]
+        now = time.time()
+        self._db.insert(
+            "INSERT INTO jobs (state, lane, priority, due, key, payload)",
+            [
+                (_state(job), job.lane, job.priority, now + job.delay, job.key, job.payload)
+                for job in jobs
+                if not job.refusal
+            ],
+        )
+        refused = [Outcome(job, State.SKIPPED, job.refusal) for job in jobs if job.refusal]
+        self._log(refused)
+        return Counter(discovered=len(jobs), skipped=len(refused))
+
+    def _keep_records(self, outcomes: list[Outcome]) -> tuple[list[Outcome], int]:
+        """Store each page once, however many URLs lead to it, and each identified item once."""
+        new = self._first_sight([o.record.key if o.record else "" for o in outcomes])
+        outcomes = [
+            outcome if is_new else Outcome(outcome.job, State.SKIPPED, SAME_PAGE)
+            for outcome, is_new in zip(outcomes, new, strict=True)
+        ]
+        records = [outcome.record for outcome in outcomes if outcome.record]
+        new = self._first_sight([name for record in records for name in record.identities])
+        verdicts = iter(new)
+        rows = []
+        for record in records:
+            repeats = [index for index in range(len(record.identities)) if not next(verdicts)]
+            rows.append((record.key, as_json(repeats) if repeats else "", record.body, record.memo))
+        self._db.insert("INSERT INTO records (key, repeats, body, memo)", rows)
+        return outcomes, sum(new)
+
+    def _first_sight(self, keys: list[str]) -> list[bool]:
+        """Add the keys to the seen set, and say of each whether it was new. "" always is."""
+        wanted = [key for key in dict.fromkeys(keys) if key]
+        if not wanted:
+            return [True] * len(keys)
+        fresh = set(wanted) - self.seen(wanted)
+        self._db.run(
+            "INSERT OR IGNORE INTO seen (key) SELECT value FROM json_each(?)", as_json(wanted)
+        )
+        verdicts = []
+        for key in keys:
+            verdicts.append(not key or key in fresh)
+            fresh.discard(key)
+        return verdicts
+
+    def _requeue(self, outcome: Outcome) -> None:
+        self._db.run(
+            "UPDATE jobs SET state = ?, due = ?, attempts = attempts + ?, node = NULL WHERE id = ?",
+            "delayed" if outcome.delay else "waiting",
+            time.time() + outcome.delay,
+            outcome.state is State.RETRY,
+            outcome.job.id,
+        )
+
+    def _log(self, outcomes: list[Outcome]) -> None:
+        self._db.insert(
+            "INSERT INTO setbacks",
+            [
+                (None, str(o.state), o.reason, o.detail, o.is_gap, o.job.payload)  # noqa: RUF005
+                + (o.job.lane, o.job.priority, o.job.key, o.is_page)
+                for o in outcomes
+            ],
+        )
+
+    def _expire_keys(self, ended: list[Outcome], seconds: float) -> None:
+        if failed := [o.job.key for o in ended if o.job.key and o.state is not State.DONE]:
+            self._db.run(f"DELETE FROM seen WHERE key {IN_LIST}", as_json(failed))
+        if seconds < math.inf:
+            keys = as_json([outcome.job.key for outcome in ended])
+            self._db.run(
+                f"UPDATE seen SET expires = ? WHERE key {IN_LIST}", time.time() + seconds, keys
+            )
+
+    def _count(self, changes: Counter[str]) -> None:
+        rows = [(str(name), change) for name, change in changes.items() if change]
+        self._db.insert("INSERT INTO counts", rows, "ON CONFLICT DO UPDATE SET n = n + excluded.n")
+
+    # Working beside other nodes.
+
+    def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
+        if not spacing and not pause:
+            return self._stored_ticker(lane).tick(time.time(), 0.0)
+        if self.shared or pause:
+            with self._db.transaction():
+                ticker = self._stored_ticker(lane)
+                answer = ticker.tick(time.time(), spacing, pause)
+                self._db.insert("REPLACE INTO tickers", [(lane, ticker.last, ticker.paused_until)])
+            self._tickers.pop(lane, None)
+            return answer
+        with self._tickers_lock:
+            known = self._tickers.pop(lane, None)
+            ticker = self._tickers[lane] = known or self._stored_ticker(lane)
+            if len(self._tickers) > 4 * MAX_LANES:
+                del self._tickers[next(iter(self._tickers))]  # the one unused for longest
+            return ticker.tick(time.time(), spacing)
+
+    def _stored_ticker(self, lane: str) -> Ticker:
+        rows = self._db.rows("SELECT last, paused_until FROM tickers WHERE lane = ?", lane)
+        return Ticker(*rows[0]) if rows else Ticker()
+
+    def seats(self, lane: str, holding: int, limit: int) -> int:
+        db = self._db
+        with db.transaction():
+            db.run("DELETE FROM seats WHERE lane = ? AND node = ?", lane, self.node)
+            if not limit:
+                return 0
+            [(rivals, taken)] = db.rows(
+                "SELECT count(), total(held) FROM seats WHERE lane = ?", lane
+            )
+            share = max(min(math.ceil(limit / (rivals + 1)), limit - int(taken)), 0)
+            # Seats above the share stay taken until the node reports that it has left them.
+            db.insert("INSERT INTO seats", [(lane, self.node, max(share, holding))])
+            self._enrol()
+        return share
+
+    def beat(self, status: str) -> bool:
+        with self._db.transaction():
+            now = time.time()
+            self._db.insert("REPLACE INTO nodes", [(self.node, now + LEASE, status)])
+            for (node,) in self._db.rows("SELECT node FROM nodes WHERE expires < ?", now):
+                self._evict(node, crashed=True)
+        return bool(self.note("paused"))
+
+    def release(self, crashed: str | None = None) -> None:
+        with self._db.transaction():
+            if crashed:
+                self._evict(crashed, crashed=True)
+            else:
+                self._requeue_jobs_of(self.node, crashed=False)
+
+    def take_over(self) -> None:
+        """For the holder of the job's lock, who knows that every other node is gone."""
+        with self._db.transaction():
+            for (node,) in self._db.rows("SELECT node FROM nodes"):
+                self._evict(node, crashed=False)
+
+    def _enrol(self) -> None:
+        """Whoever holds anything is listed, so that it can be found dead."""
+        self._db.run(
+            "INSERT OR IGNORE INTO nodes VALUES (?, ?, '')", self.node, time.time() + LEASE
+        )
+
+    def _evict(self, node: str, *, crashed: bool) -> None:
+        self._requeue_jobs_of(node, crashed=crashed)
+        self._db.run("DELETE FROM seats WHERE node = ?", node)
+        self._db.run("DELETE FROM nodes WHERE node = ?", node)
+
+    def _requeue_jobs_of(self, node: str, *, crashed: bool) -> None:
+        self._db.run(
+            """UPDATE jobs SET state = 'waiting', node = NULL, crashes = crashes + ?
+            WHERE state = 'running' AND node = ?""",
+            crashed,
+            node,
+        )
+
+    def listen(self, on_arrival: Callable[[], None]) -> None:
+        self._on_arrival = on_arrival
+
+    def nodes(self) -> dict[str, str]:
+        return dict(self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", time.time()))
+
+    # Reading and upkeep.
+
+    def drained(self) -> bool:
+        return not self._db.value("SELECT EXISTS (SELECT 1 FROM jobs)")
+
+    def counts(self) -> Counts:
+        query = """SELECT name, n FROM counts
+            UNION ALL SELECT 'running', count() FROM jobs WHERE state = 'running'"""
+        return Counts(**dict(self._db.select("json_array(name, n)", query)))
+
+    def setbacks(self) -> Iterator[Setback]:
+        for row in self._scan("state, reason, detail, is_gap, payload", "setbacks", 0):
+            yield Setback(row[1], row[2], row[3], bool(row[4]), row[5])
+
+    def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
+        for position, body, repeats in self._scan("body, repeats", "records", after):
+            yield position, body, msgspec.json.decode(repeats) if repeats else []
+
+    def _scan(self, columns: str, table: str, after: int) -> Iterator[Any]:
+        query = f"SELECT id, {columns} FROM {table} WHERE id > ? ORDER BY id LIMIT 100"
+        while rows := self._db.rows(query, after):
+            yield from rows
+            after = rows[-1][0]
+
+    def recall(self, key: str) -> tuple[str, bytes] | None:
+        if not self._can_recall:
+            # Only a later run needs this index, so the run that writes the records is spared it.
+            with self._db.transaction():
+                self._db.run("CREATE INDEX IF NOT EXISTS records_by_key ON records (key)")
+            self._can_recall = True
+        rows = self._db.rows("SELECT body, memo FROM records WHERE key = ? AND length(memo)", key)
+        return rows[0] if rows else None
+
+    def mark(self, keys: Sequence[str]) -> None:
+        with self._db.transaction():
+            self._first_sight(list(keys))
+
+    def seen(self, keys: Sequence[str]) -> set[str]:
+        return set(
+            self._db.select("key", f"SELECT key FROM seen WHERE key {IN_LIST}", as_json(keys))
+        )
+
+    def note(self, name: str) -> str | None:
+        value: str | None = self._db.value("SELECT value FROM notes WHERE name = ?", name)
+        return value
+
+    def notes(self, after: int = 0) -> tuple[int, dict[str, str]]:
+        rows = self._db.rows("SELECT * FROM notes WHERE version > ? ORDER BY version", after)
+        return rows[-1][0] if rows else after, {name: value for _, name, value in rows}
+
+    def set_note(self, name: str, value: str, *, only_if: str | None = None) -> bool:
+        with self._db.transaction():
+            if only_if is not None and (self.note(name) or "") != only_if:
+                return False
+            self._db.insert("REPLACE INTO notes (name, value)", [(name, value)])
+        return True
+
+    def revive(self) -> int:
+        db, failed = self._db, "FROM setbacks WHERE state = 'failed'"
+        with db.transaction():
+            [(count, gaps, pages)] = db.rows(f"SELECT count(), sum(is_gap), sum(is_page) {failed}")
+            if self._dedupe_for is not None:
+                # A failed task gave up its key, and may have been published again since.
+                db.run(f"""DELETE {failed} AND key != '' AND (key IN (SELECT key FROM seen)
+                    OR id NOT IN (SELECT min(id) {failed} GROUP BY key))""")
+                db.run(f"INSERT INTO seen (key) SELECT key {failed} AND key != ''")
+            revived = db.run(f"""INSERT INTO jobs (state, lane, priority, key, payload)
+                SELECT 'waiting', lane, priority, key, payload {failed}""")
+            db.run(f"DELETE {failed}")
+            lost = Counter(
+                failed=count, gaps=gaps or 0, pages=pages or 0, discovered=count - revived
+            )
+            self._count(Counter({name: -number for name, number in lost.items()}))
+        return revived
+
+    def drop(self) -> None:
+        with self._db.transaction():
+            for table in ("jobs", "seen", "records", "setbacks", "counts", "notes", "tickers"):
+                self._db.run(f"DELETE FROM {table}")
+
+    def close(self) -> None:
+        try:
+            if self._db.value("SELECT 1 FROM nodes WHERE node = ?", self.node):
+                with self._db.transaction():
+                    self._evict(self.node, crashed=False)
+        finally:
+            self._db.close()
+
+
+def _state(job: Job) -> str:
+    return "parked" if job.parked else "delayed" if job.delay else "waiting"
