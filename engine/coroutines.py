@@ -1,0 +1,83 @@
+"""Workers as coroutines on one event loop. The scheduler and the store keep their own threads."""
+
+import asyncio
+import threading
+
+from engine.event_loop import EventLoop
+from engine.work import Abandoned, Work
+from engine.workers import interrupt
+from model.job import Job, Outcome
+from scheduler.queued import Channel, QueuedScheduler
+
+
+class LoopChannel:
+    """A channel that the scheduler's thread writes to and a coroutine reads from."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self.queue: asyncio.Queue[Job | None] = asyncio.Queue()
+
+    def put(self, job: Job | None, /) -> None:
+        self._loop.call_soon_threadsafe(self.queue.put_nowait, job)
+
+
+class CoroutineWorkers:
+    def __init__(self, loop: EventLoop, scheduler: QueuedScheduler, work: Work, size: int) -> None:
+        self.size = size
+        self._event_loop = loop
+        self._loop = loop.get()
+        self._scheduler = scheduler
+        self._work = work
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._busy: dict[int, asyncio.Task[None]] = {}  # as in ThreadWorkers
+        self._thread: threading.Thread | None = None
+
+    async def _work_loop(self, channel: LoopChannel) -> None:
+        me = asyncio.current_task()
+        assert me is not None
+        try:
+            while (job := await channel.queue.get()) is not None:
+                self._busy[id(job)] = me
+                outcome = await self._work.run_async(job)
+                if not self._busy.pop(id(job), None):
+                    return
+                self._scheduler.worker_ready(channel, outcome)
+        except Abandoned:
+            pass
+        except Exception as error:
+            self._scheduler.fail(error)
+
+    def hire(self) -> Channel:
+        def start() -> None:
+            self._thread = threading.current_thread()
+            self._tasks.add(task := self._loop.create_task(self._work_loop(channel)))
+            task.add_done_callback(self._tasks.discard)
+
+        channel = LoopChannel(self._loop)
+        self._loop.call_soon_threadsafe(start)
+        return channel
+
+    def review(self, finished: int, now: float) -> None:
+        pass
+
+    def give_up(self, job: Job, seconds: float) -> Outcome | None:
+        outcome = self._work.overdue(job, seconds)
+        if outcome and (task := self._busy.pop(id(job), None)):
+            if self._thread and asyncio.current_task(self._loop) is task:
+                interrupt(self._thread)  # it never awaits, so it would never see a cancellation
+            self._loop.call_soon_threadsafe(task.cancel)
+            return outcome
+        return None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        async def dismiss() -> None:
+            for task in self._tasks:
+                task.cancel()
+            if self._tasks:
+                await asyncio.wait(self._tasks, timeout=2.0)
+            await self._work.close_async()
+
+        self._event_loop.run(dismiss())

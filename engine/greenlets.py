@@ -1,0 +1,111 @@
+"""Workers as greenlets, all on one thread. The scheduler and the store keep their own threads.
+
+gevent replaces the blocking calls of the standard library with ones that switch greenlets, for
+the whole process. Threads and their queues are left as they are, since the engine runs on them.
+"""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gevent
+import gevent.event
+import gevent.monkey
+import gevent.pool
+import gevent.queue
+
+from engine.work import Abandoned, Work
+from engine.workers import interrupt
+from model.errors import SkitterError
+from model.job import Job, Outcome
+from scheduler.queued import Channel, QueuedScheduler
+
+
+def patch() -> None:
+    """Call it before any connection is opened."""
+    if gevent.monkey.is_module_patched("threading"):
+        raise SkitterError(
+            "gevent has patched threading, but Skitter needs real threads. Leave the patching to "
+            "Skitter, or call monkey.patch_all(thread=False, queue=False)."
+        )
+    if not gevent.monkey.is_module_patched("socket"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", gevent.monkey.MonkeyPatchWarning)
+            gevent.monkey.patch_all(
+                thread=False, queue=False, os=False, signal=False, subprocess=False
+            )
+
+
+class HubChannel:
+    """A channel that the scheduler's thread writes to and a greenlet reads from."""
+
+    def __init__(self, call_on_hub: Callable[..., None]) -> None:
+        self._call_on_hub = call_on_hub
+        self.queue: Any = None  # made on the hub's thread, to which it belongs
+
+    def put(self, job: Job | None, /) -> None:
+        self._call_on_hub(lambda: self.queue.put_nowait(job))
+
+
+class GreenletWorkers:
+    def __init__(self, scheduler: QueuedScheduler, work: Work, size: int) -> None:
+        self.size = size
+        self._scheduler = scheduler
+        self._work = work
+        self._busy: dict[int, Any] = {}  # as in ThreadWorkers
+        self._started = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
+
+    def _work_loop(self, channel: HubChannel) -> None:
+        try:
+            while (job := channel.queue.get()) is not None:
+                self._busy[id(job)] = gevent.getcurrent()
+                outcome = self._work.run(job)
+                if not self._busy.pop(id(job), None):
+                    return
+                self._scheduler.worker_ready(channel, outcome)
+        except Abandoned:
+            pass
+        except Exception as error:
+            self._scheduler.fail(error)
+
+    def _serve(self) -> None:
+        hub = gevent.get_hub()
+        self._call_on_hub = hub.loop.run_callback_threadsafe
+        self._group, self._over = gevent.pool.Group(), gevent.event.Event()
+        self._started.set()
+        while not self._over.wait(60):  # the timeout keeps the hub from thinking it has no work
+            pass
+        self._group.kill(Abandoned, timeout=2.0)
+        hub.destroy(destroy_loop=True)
+
+    def hire(self) -> Channel:
+        def start() -> None:
+            channel.queue = gevent.queue.Queue()
+            self._group.spawn(self._work_loop, channel)
+
+        channel = HubChannel(self._call_on_hub)
+        self._call_on_hub(start)
+        return channel
+
+    def review(self, finished: int, now: float) -> None:
+        pass
+
+    def give_up(self, job: Job, seconds: float) -> Outcome | None:
+        outcome = self._work.overdue(job, seconds)
+        if outcome and (greenlet := self._busy.pop(id(job), None)) is not None:
+            if greenlet.gr_frame is None and not greenlet.dead:
+                interrupt(self._thread)  # it is the one running, and it never switches
+            else:
+                self._call_on_hub(lambda: greenlet.kill(Abandoned, block=False))
+            return outcome
+        return None
+
+    def __enter__(self) -> None:
+        self._thread.start()
+        self._started.wait()
+
+    def __exit__(self, *error: object) -> None:
+        self._call_on_hub(self._over.set)
+        self._thread.join(5.0)

@@ -1,0 +1,66 @@
+"""Tells the backlog once a second that this node is alive, and what its lanes are doing.
+
+It has a thread of its own, so a slow page or a slow callback never looks like a dead node.
+"""
+
+import contextlib
+import heapq
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from model.errors import SkitterError
+from scheduler.frontier import Frontier
+
+LANES_SHOWN = 50
+
+
+@contextlib.contextmanager
+def every(
+    seconds: float, action: Callable[[], object], name: str, patience: float | None = 2.0
+) -> Iterator[None]:
+    """Repeat an action on another thread for as long as the block runs."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(seconds):
+            # The main loop uses the same store, and it is the one that reports its troubles.
+            with contextlib.suppress(SkitterError):
+                action()
+
+    thread = threading.Thread(target=repeat, name=f"skitter-{name}", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join(patience)  # it may be waiting for a server that is down
+
+
+def heartbeat(requests: Frontier) -> contextlib.AbstractContextManager[None]:
+    started_before: dict[str, int] = {}
+    last = time.monotonic()
+
+    def beat() -> None:
+        nonlocal started_before, last
+        now = time.monotonic()
+        lanes = list(requests.lanes.values())
+        shown = heapq.nlargest(LANES_SHOWN, lanes, key=lambda lane: (not lane.dry, lane.started))
+        status = [
+            {
+                "name": lane.name,
+                "busy": lane.busy,
+                "rate": max(lane.started - started_before.get(lane.name, 0), 0) / (now - last),
+                "why": lane.why_waiting(requests.rules, now),
+            }
+            for lane in shown
+        ]
+        started_before, last = {lane.name: lane.started for lane in lanes}, now
+        requests.paused = requests.backlog.beat(
+            msgspec.json.encode({"at": time.time(), "lanes": status}).decode()
+        )
+
+    beat()
+    return every(1.0, beat, "heartbeat")

@@ -1,0 +1,56 @@
+"""Keeps busy threads on one core, for as long as that makes them faster. Linux only.
+
+The GIL lets one thread run at a time, yet the kernel wakes each on whichever core is idle. When
+jobs are short, dragging the interpreter's memory from cache to cache costs more than the jobs.
+A polite crawl, or one whose parsers are slow, never gets near the rate at which this starts.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+from pathlib import Path
+
+BUSY = 500  # jobs a second
+MAX_BACKOFF = 30.0
+
+
+class OneCore:
+    def __init__(self, now: float) -> None:
+        self._cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+        self._free_rate = 0.0  # the rate before the threads were gathered; 0 while they roam
+        self._jobs, self._since = 0, now
+        self._changed_at, self._backoff = now, 0.0
+
+    def review(self, jobs: int, now: float) -> None:
+        """`jobs` is how many have finished in all."""
+        rate = (jobs - self._jobs) / (now - self._since)
+        self._jobs, self._since = jobs, now
+        if self._free_rate and rate < 0.8 * self._free_rate:
+            # The core is shared, or the work does use several. If that showed at once, wait longer.
+            at_once = now - self._changed_at < 0.5
+            self._backoff = min(2 * self._backoff + 0.1, MAX_BACKOFF) if at_once else 0.0
+            self._free_rate, self._changed_at = 0.0, now
+            self._move(gather=False)
+        elif not self._free_rate and rate > BUSY and now - self._changed_at >= self._backoff:
+            self._free_rate, self._changed_at = rate, now
+            self._move(gather=True)
+
+    def _move(self, *, gather: bool) -> None:
+        if sys.platform != "linux":
+            return
+        cores = self._cores
+        with contextlib.suppress(OSError):
+            cores = {_this_core()} if gather else cores
+        # Only the engine's own threads move. One of them may end meanwhile, hence the OSError.
+        for thread in threading.enumerate():
+            if thread.name in ("skitter-scheduler", "skitter-worker") and thread.native_id:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(thread.native_id, cores)
+                    # A batch thread that wakes waits its turn, instead of cutting in on another.
+                    policy = os.SCHED_BATCH if gather else os.SCHED_OTHER
+                    os.sched_setscheduler(thread.native_id, policy, os.sched_param(0))
+
+
+def _this_core() -> int:
+    return int(Path("/proc/thread-self/stat").read_text().rpartition(")")[2].split()[36])

@@ -1,0 +1,33 @@
+"""The sequential engine: one loop, and the calling thread does all the work.
+
+Read it first. Use it under a debugger, and as the oracle for the other engines.
+"""
+
+import time
+
+from engine.heartbeat import heartbeat
+from engine.work import Work
+from scheduler.frontier import Frontier
+
+
+class SimpleEngine:
+    def __init__(self, requests: Frontier, work: Work) -> None:
+        self.requests = requests
+        self.work = work
+        self._stopping = False
+
+    def stop(self, grace: float = 0.0) -> None:
+        self._stopping = True
+
+    def run(self, *, until_empty: bool = True) -> None:
+        requests = self.requests
+        with heartbeat(requests):
+            while not self._stopping and not (until_empty and requests.exhausted()):
+                if job := requests.pop(time.monotonic()):
+                    requests.finish(self.work.run(job), time.monotonic())
+                if outcomes := requests.outbox:
+                    requests.outbox = []
+                    self.work.stored(requests.backlog.settle(outcomes, self.work.notes()))
+                    requests.stored(len(outcomes), time.monotonic())
+                elif not job:
+                    time.sleep(requests.wait(time.monotonic()))
