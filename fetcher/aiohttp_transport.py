@@ -1,0 +1,74 @@
+"""The transport of the asyncio engine. It only moves bytes; the fetcher does the rest."""
+
+import functools
+import socket
+import ssl
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from fetcher import guard
+from fetcher.call import Call, explain
+from fetcher.spool import Spool
+
+MAX_HEADER = 100 * 1024  # as much as libcurl takes
+
+
+class AiohttpTransport:
+    def __init__(self, ca_file: str) -> None:
+        self._ca_file = ca_file
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
+
+    async def send(self, call: Call) -> Spool:
+        try:
+            async with self._session(call.public_only).request(
+                call.method,
+                URL(call.url, encoded=True),
+                data=call.body,
+                headers=call.headers,
+                proxy=call.proxy or None,
+                ssl=self._tls
+                if call.url.startswith("https") or call.proxy.startswith("https")
+                else True,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(call.time_left(), ceil_threshold=1e9),
+            ) as response:
+                pairs = [
+                    (k.decode("latin-1").lower(), v.decode("latin-1"))
+                    for k, v in response.raw_headers
+                ]
+                spool = Spool(call, response.status, pairs)
+                async for chunk in response.content.iter_any():
+                    spool.write(chunk)
+                return spool.rewound()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise explain(call, error) from None
+
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self._ca_file)
+
+    def _session(self, public_only: bool) -> aiohttp.ClientSession:
+        if public_only not in self._sessions:
+            self._sessions[public_only] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    limit=0, socket_factory=_public_socket if public_only else None
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+                skip_auto_headers=["Content-Type"],
+                max_line_size=MAX_HEADER,
+                max_field_size=MAX_HEADER,
+            )
+        return self._sessions[public_only]
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+
+def _public_socket(address: Any) -> socket.socket:
+    family, kind, protocol, _, target = address
+    guard.check_address(target[0])
+    return socket.socket(family, kind, protocol)

@@ -1,0 +1,156 @@
+"""The default transport: a `requests` adapter on libcurl, which does its I/O outside the GIL."""
+
+import math
+import socket
+import threading
+from typing import Any
+
+import pycurl
+from requests import PreparedRequest, Response
+from requests.adapters import BaseAdapter
+
+from fetcher import guard
+from fetcher.call import Call, FetchError, TransientError
+from fetcher.spool import Spool
+from model.urls import origin_of
+
+MAX_IDLE_HANDLES = 128
+_HOPELESS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
+
+
+class CurlAdapter(BaseAdapter):
+    """A handle keeps its connection, so idle ones are filed under the origin they last served."""
+
+    def __init__(self, ca_file: str) -> None:
+        self._ca_file = ca_file
+        self._idle: dict[str, list[_Handle]] = {}
+        self._lock = threading.Lock()
+
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        assert isinstance(request, Call)
+        origin = origin_of(request.url)
+        handle = self._borrow(origin)
+        try:
+            response = handle.perform(request)
+        finally:
+            with self._lock:
+                self._idle.setdefault(origin, []).append(handle)
+        response.connection = self  # type: ignore[assignment]
+        return response
+
+    def _borrow(self, origin: str) -> "_Handle":
+        with self._lock:
+            if origin not in self._idle and len(self._idle) >= MAX_IDLE_HANDLES:
+                origin = next(iter(self._idle))
+            if handles := self._idle.get(origin):
+                if len(handles) == 1:
+                    del self._idle[origin]
+                return handles.pop()
+        return _Handle(self._ca_file)
+
+    def close(self) -> None:
+        with self._lock:
+            for handles in self._idle.values():
+                for handle in handles:
+                    handle.curl.close()
+            self._idle.clear()
+
+
+class _Handle:
+    """One libcurl handle, and the transfer that it is making."""
+
+    _call: Call
+
+    def __init__(self, ca_file: str) -> None:
+        self._lines: list[bytes] = []
+        self._spool: Spool | None = None
+        self._error: Exception | None = None
+        self._manner: object = None
+        self.curl = pycurl.Curl()
+        for option, value in (
+            (pycurl.NOSIGNAL, 1),
+            (pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS),
+            (pycurl.CAINFO, ca_file),
+            (pycurl.PROXY_CAINFO, ca_file),
+            (pycurl.NOPROXY, ""),  # the fetcher chooses proxies; libcurl must not read variables
+            (pycurl.MAXCONNECTS, 1),
+            (pycurl.BUFFERSIZE, 128 * 1024),
+            (pycurl.HEADERFUNCTION, self._lines.append),
+            (pycurl.WRITEFUNCTION, self._write),
+        ):
+            self.curl.setopt(option, value)
+
+    def perform(self, call: Call) -> Response:
+        self._call, self._spool, self._error = call, None, None
+        self._lines.clear()
+        self._configure(call)
+        try:
+            self.curl.perform()
+        except pycurl.error as error:
+            code, message = error.args[0], error.args[-1]
+            if self._error and code in (pycurl.E_WRITE_ERROR, pycurl.E_COULDNT_CONNECT):
+                raise self._error from None
+            if code == pycurl.E_OPERATION_TIMEDOUT:
+                raise call.too_slow() from None
+            raise (FetchError if code in _HOPELESS else TransientError)(str(message)) from None
+        spool, self._spool = self._spool, None
+        return (self._begin_body() if spool is None else spool).rewound()
+
+    def _configure(self, call: Call) -> None:
+        setopt = self.curl.setopt
+        setopt(pycurl.URL, call.url)
+        setopt(pycurl.TIMEOUT_MS, math.ceil(call.time_left() * 1000))
+        # Left to itself, libcurl would change the case of the URL's escapes.
+        is_relayed = call.proxy.startswith("http") and call.url.startswith("http:")
+        setopt(pycurl.REQUEST_TARGET, call.url[0 if is_relayed else call.url.index("/", 8) :])
+        # The rest is seldom different from the last transfer's.
+        manner = call.method, call.body, call.proxy, call.public_only, list(call.headers.items())
+        if manner == self._manner:
+            return
+        self._manner = manner
+        lines = [
+            f"{name}: {value}" if value else f"{name};" for name, value in call.headers.items()
+        ]
+        setopt(pycurl.HTTPGET, 1)  # forget the last method
+        if call.method == "HEAD":
+            setopt(pycurl.NOBODY, 1)
+        elif call.method != "GET" or call.body:
+            setopt(pycurl.POSTFIELDS, call.body or b"")
+            lines += ["Expect:"] + ["Content-Type:"] * ("Content-Type" not in call.headers)
+        setopt(pycurl.CUSTOMREQUEST, call.method)
+        setopt(pycurl.HTTPHEADER, [line.encode("latin-1") for line in lines])
+        setopt(pycurl.PROXY, call.proxy)
+        if call.public_only:
+            setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+
+    def _write(self, chunk: bytes) -> int | None:
+        try:
+            if self._spool is None:
+                self._spool = self._begin_body()
+            self._spool.write(chunk)
+        except Exception as error:
+            self._error = error
+            return 0  # a short count makes libcurl stop
+        return None
+
+    def _begin_body(self) -> Spool:
+        # The last block counts: a proxy's answer or "103 Early Hints" may come before it.
+        text = b"".join(self._lines).decode("latin-1").replace("\r\n", "\n")
+        blocks, complete, _ = text.rpartition("\n\n")
+        if not complete:
+            raise TransientError("the connection closed in the middle of the headers")
+        status, *lines = blocks.rpartition("\n\n")[2].split("\n")
+        parts = [line.partition(":") for line in lines]
+        pairs = [(name.lower(), value.strip(" \t")) for name, _, value in parts]
+        return Spool(self._call, int(status.split()[1]), pairs)
+
+    def _open_socket(self, purpose: int, target: Any) -> socket.socket | int:
+        try:
+            if self._call.public_only:
+                guard.check_address(target.addr[0])
+            return socket.socket(target.family, target.socktype, target.protocol)
+        except FetchError as error:
+            self._error = error
+        except OSError:
+            pass  # no such address family here; libcurl tries the next address
+        return pycurl.SOCKET_BAD

@@ -1,0 +1,233 @@
+"""Makes one exchange: prepare the call, send it through an adapter, read the reply.
+
+Cookies, decoding and limits sit here, above the adapter, so every transport behaves alike.
+Redirects are not followed here: each hop goes back through the scheduler.
+"""
+
+import functools
+import os
+import ssl
+import string
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import requests
+import urllib3
+from requests.adapters import BaseAdapter
+from requests.hooks import dispatch_hook
+from requests.structures import CaseInsensitiveDict
+
+from fetcher import guard
+from fetcher.call import Call, Reply, TransientError, explain
+from fetcher.cookies import Cookies, merge_cookies
+from fetcher.credentials import Credentials
+from fetcher.decoding import PIECE, decode
+from fetcher.proxies import Proxies
+from fetcher.spool import Spool
+from model.errors import SkitterError, UsageError
+from model.settings import Settings
+from model.urls import host_of, origin_of
+
+if TYPE_CHECKING:
+    from fetcher.aiohttp_transport import AiohttpTransport
+
+REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class Fetcher:
+    def __init__(
+        self, settings: Settings, credentials: Credentials, must_be_public: Callable[[str], bool]
+    ) -> None:
+        self.settings = settings
+        self.credentials = credentials
+        self.cookies = Cookies()
+        self.proxies = Proxies(settings.proxy)
+        self.ca_file = _ca_file(settings)
+        self.use(settings.adapter or _adapter(settings, self.ca_file))
+        self.on_reply: Callable[[Call, Reply], None] | None = None
+        self._aiohttp: AiohttpTransport | None = None
+        self._must_be_public = must_be_public
+        if settings.cookie_file:
+            self.cookies.load(settings.cookie_file)
+
+    def use(self, adapter: BaseAdapter) -> None:
+        self.adapter = adapter
+        self._is_plain = type(adapter).__name__ == "CurlAdapter" and not self.credentials.auth
+
+    def readable_cookies(self, url: str) -> list[tuple[str, str, str, str, bool]]:
+        """The cookies that this page's scripts may see, in the form of `Cookies.of_site`."""
+        given = self.credentials.private.get("Cookie", "") if self.credentials.is_for(url) else ""
+        pairs = [pair.strip().partition("=") for pair in given.split(";") if pair]
+        kept = self.cookies.of_site(url)
+        host, names = guard.bare_name(host_of(url)), {cookie[2] for cookie in kept}
+        return [(host, "/", k, v, False) for k, _, v in pairs if k not in names] + kept
+
+    def prepare(
+        self,
+        url: str,
+        method: str = "GET",
+        body: bytes = b"",
+        headers: Mapping[str, str] | None = None,
+    ) -> Call:
+        call, credentials = Call(), self.credentials
+        # Not prepare_url(): it would rewrite the URL's escapes.
+        call.url, call.method, call.body = url.partition("#")[0], method, body or None
+        call.timeout, call.max_size = self.settings.timeout, self.settings.max_size
+        call.headers = (
+            credentials.private if credentials.is_for(url) else credentials.public
+        ).copy()
+        if credentials.in_urls and origin_of(url) in credentials.in_urls:
+            call.headers["Authorization"] = credentials.in_urls[origin_of(url)]
+        if headers:
+            call.headers.update(headers)
+        if body:
+            call.headers["Content-Length"] = str(len(body))
+        if cookies := self.cookies.header(call.url):
+            call.headers["Cookie"] = merge_cookies(str(call.headers.get("Cookie", "")), cookies)
+        call.proxy = self.proxies.pick(url)
+        if self._must_be_public(url):
+            guard.check_name(host_of(url))
+            call.public_only = not call.proxy  # the user chose the proxy, wherever it is
+        return call
+
+    def fetch(self, call: Call) -> Reply:
+        call.start()
+        try:
+            with self._send(call) as response:
+                return self.read(call, response)
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            raise explain(call, error) from None
+        except OSError as error:  # the adapters have their own errors for sockets
+            raise SkitterError(
+                f"cannot save a download: {error.strerror or error}. The same command will resume."
+            ) from error
+
+    async def fetch_async(self, call: Call) -> Reply:
+        if self._aiohttp is None:
+            from fetcher.aiohttp_transport import AiohttpTransport
+
+            self._aiohttp = AiohttpTransport(self.ca_file)
+        call.start()
+        with await self._aiohttp.send(call) as response:
+            return self.read(call, response)
+
+    @property
+    def must_block(self) -> bool:
+        """There is no awaiting a `requests` adapter or auth object, and aiohttp has no SOCKS."""
+        return (
+            bool(self.settings.adapter or self.settings.replay)
+            or self.credentials.auth is not None
+            or self.proxies.has_socks
+        )
+
+    def _send(self, call: Call) -> requests.Response:
+        if not self._is_plain:
+            call.headers = CaseInsensitiveDict(call.headers)
+        if self.credentials.auth and self.credentials.is_for(call.url):
+            call._cookies = requests.cookies.RequestsCookieJar()
+            call.prepare_auth(self.credentials.auth)
+        if self.settings.adapter and call.public_only:
+            try:  # there is no seeing where another's adapter connects, so ask beforehand
+                guard.public_addresses(guard.bare_name(host_of(call.url)), None)
+            except (OSError, UnicodeError) as error:
+                raise explain(call, error) from None
+        options: dict[str, Any] = {
+            "stream": True,
+            "timeout": call.time_left(),
+            "verify": self.ca_file,
+            "proxies": {"all": call.proxy} if call.proxy else {},
+        }
+        response = self.adapter.send(call, **options)
+        if call.hooks["response"]:
+            return dispatch_hook("response", call.hooks, response, **options)
+        return response
+
+    def read(self, call: Call, response: requests.Response) -> Reply:
+        status, headers = response.status_code, response.headers
+        reply = Reply(call.url, status, headers, b"")
+        if status == 407:
+            raise TransientError("the proxy refused its credentials (HTTP 407)")
+        if "set-cookie" in headers:
+            self.cookies.receive(call.url, _values(response, "set-cookie"))
+        if status in REDIRECTS and "location" in headers:
+            # Whatever bytes the server sent are the bytes it expects back.
+            sent = _values(response, "location")[0].encode("latin-1", "replace")
+            reply.location = quote(sent, string.punctuation + " \t")
+        if not isinstance(response, Spool):  # which has done so before it took the body
+            call.check_headers(status, headers)
+        try:
+            if call.save_under and 200 <= status < 300:
+                from fetcher.files import save
+
+                reply.path = save(call, headers, _body(call, response), call.save_under)
+            else:
+                reply.body = b"".join(_body(call, response))
+        except TransientError:
+            if status < 300 or time.monotonic() > call.deadline:
+                raise  # otherwise nobody needs the body of a redirect or an error
+        reply.seconds = time.monotonic() - call.started
+        if self.on_reply:
+            self.on_reply(call, reply)
+        return reply
+
+    async def close_async(self) -> None:
+        if self._aiohttp:
+            await self._aiohttp.close()
+
+    def close(self) -> None:
+        if not self.settings.adapter:
+            self.adapter.close()
+
+
+def _body(call: Call, response: requests.Response) -> Iterator[bytes]:
+    raw = response.raw
+    if getattr(response, "_content", False) or raw is None:
+        chunks = iter([response.content or b""])  # a user's adapter has read and decoded it
+    else:
+        read = raw.read
+        if isinstance(raw, urllib3.HTTPResponse):
+            read = functools.partial(raw.read1, decode_content=False)
+        chunks = iter(functools.partial(read, PIECE), b"")
+        if coding := response.headers.get("content-encoding"):
+            chunks = decode(chunks, coding)
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > call.max_size:
+            raise call.too_large()
+        if size > len(chunk):
+            call.time_left()
+        yield chunk
+
+
+def _values(response: requests.Response, name: str) -> list[str]:
+    """A header's lines. `response.headers` joins them with commas, which cookies contain."""
+    if isinstance(response, Spool):
+        return [value for key, value in response.pairs if key == name]
+    lines: Any = getattr(response.raw, "headers", None)
+    return (lines.getlist(name) if hasattr(lines, "getlist") else []) or [response.headers[name]]
+
+
+def _ca_file(settings: Settings) -> str:
+    if settings.ca_file:
+        try:
+            ssl.create_default_context(cadata=Path(settings.ca_file).read_text("ascii", "ignore"))
+        except (OSError, ValueError) as error:
+            problem = "it holds no PEM certificate" if Path(settings.ca_file).is_file() else error
+            raise UsageError(f"cannot use {settings.ca_file} as a CA file: {problem}") from None
+        return settings.ca_file
+    named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    return named or requests.utils.DEFAULT_CA_BUNDLE_PATH
+
+
+def _adapter(settings: Settings, ca_file: str) -> BaseAdapter:
+    # libcurl would block gevent's hub, so greenlets use the stock adapter's patched sockets.
+    if settings.transport == "urllib3" or settings.engine == "gevent":
+        from fetcher.stock import StockAdapter
+
+        return StockAdapter(ca_file, settings.per_host)
+    from fetcher.curl import CurlAdapter
+
+    return CurlAdapter(ca_file)

@@ -1,0 +1,58 @@
+"""The address rule: a crawl of the public web must not be led into the user's own network."""
+
+import ipaddress
+import socket
+
+from fetcher.call import RefusedError
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        # These forms carry an IPv4 address, and that is where the packets end up.
+        inner = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
+        ip = ip.ipv4_mapped or ip.sixtofour or inner or ip
+    return ip.is_global and not (
+        ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False)
+    )
+
+
+def check_address(address: str) -> None:
+    if not is_public(address):
+        raise RefusedError(f"{address} is a private address; name the host to allow it")
+
+
+def public_addresses(name: str, port: int | None) -> list[str]:
+    """Resolve a name and keep the public answers. Connect to these, not to the name again."""
+    found = [str(entry[4][0]) for entry in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)]
+    public = [address for address in found if is_public(address)]
+    if not public:
+        check_address(found[0])
+    return public
+
+
+def check_name(host: str) -> None:
+    """All that can be checked without a look-up, as when a proxy resolves the names."""
+    name = bare_name(host).rstrip(".")
+    if name == "localhost" or name.endswith(".localhost"):
+        name = "127.0.0.1"
+    if ":" in name or name.replace(".", "").isdigit():
+        check_address(name)
+
+
+def is_private(host: str, *, look_up: bool) -> bool:
+    try:
+        check_name(host)
+        if look_up:
+            public_addresses(bare_name(host), None)
+    except RefusedError:
+        return True
+    except (OSError, UnicodeError):
+        pass  # a name that does not resolve is not known to be private
+    return False
+
+
+def bare_name(host: str) -> str:
+    return host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0]

@@ -1,0 +1,114 @@
+"""The other transport: the stock adapter of `requests`, taught three things.
+
+It sends the URL unchanged, keeps one deadline for the whole exchange, and checks an address
+before it connects. urllib3 has no hooks for these, so its connection classes get a mixin.
+"""
+
+import functools
+import http.client
+import io
+import socket
+import ssl
+from contextvars import ContextVar
+from typing import Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+from urllib3 import PoolManager
+
+from fetcher import guard
+from fetcher.call import Call
+from model.urls import origin_of
+
+_current: ContextVar[Call] = ContextVar("call")
+
+
+class StockAdapter(HTTPAdapter):
+    def __init__(self, ca_file: str, connections: int) -> None:
+        self._ca_file = ca_file
+        super().__init__(pool_connections=128, pool_maxsize=connections)
+        _teach(self.poolmanager)
+
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        assert isinstance(request, Call)
+        _current.set(request)
+        return super().send(request, *args, **kwargs)
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return _teach(super().proxy_manager_for(proxy, **options))
+
+    # The CA bundle is read once, where the stock adapter would read it for each connection.
+
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self._ca_file)
+
+    def build_connection_pool_key_attributes(
+        self, request: Any, verify: Any, cert: Any = None
+    ) -> Any:
+        host, _ = super().build_connection_pool_key_attributes(request, True, None)
+        return host, {"ssl_context": self._tls} if host["scheme"] == "https" else {}
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        """The context above always verifies."""
+
+
+class _DeadlineReader(io.RawIOBase):
+    """A socket's timeout starts afresh with each read, so each read gets only the time left."""
+
+    def __init__(self, sock: socket.socket, source: Any) -> None:
+        self._socket, self._source, self._call = sock, source, _current.get()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> Any:
+        self._socket.settimeout(self._call.time_left())
+        return self._source.readinto(buffer)
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
+
+
+@functools.cache
+def _taught(pool: Any) -> Any:
+    class Connection(pool.ConnectionCls):  # type: ignore[misc]
+        response_class = _Response
+
+        def request(self, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+            exact = _current.get().url
+            target = exact.removeprefix(origin_of(exact)) if url.startswith("/") else exact
+            return super().request(method, target, *args, **kwargs)
+
+        def _new_conn(self) -> Any:
+            if not _current.get().public_only:
+                return super()._new_conn()
+            *others, last = guard.public_addresses(self.host, self.port)
+            for address in others:
+                try:
+                    return self._connect_to(address)
+                except OSError:
+                    continue
+            return self._connect_to(last)
+
+        def _connect_to(self, address: str) -> socket.socket:
+            sock = socket.create_connection((address, self.port), _current.get().time_left())
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return sock
+
+    return type(pool.__name__, (pool,), {"ConnectionCls": Connection, "taught": True})
+
+
+def _teach(manager: PoolManager) -> PoolManager:
+    manager.pool_classes_by_scheme = {
+        scheme: pool if hasattr(pool, "taught") else _taught(pool)
+        for scheme, pool in manager.pool_classes_by_scheme.items()
+    }
+    return manager

@@ -1,0 +1,158 @@
+"""--record writes each response to a WARC file, and --replay answers requests from such files."""
+
+import contextlib
+import hashlib
+import io
+import os
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from http import HTTPStatus
+from pathlib import Path
+from typing import IO, Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import BaseAdapter
+from warcio.archiveiterator import ArchiveIterator
+from warcio.exceptions import ArchiveLoadFailed
+from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParserException
+from warcio.warcwriter import WARCWriter
+
+from fetcher.call import Call, FetchError, Reply
+from fetcher.fetcher import Fetcher
+from fetcher.spool import Spool
+from model.errors import SkitterError, UsageError
+from model.headers import SECRET_HEADER
+from model.urls import dedupe_key
+
+# Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
+REQUEST_FIELD = "Skitter-Request"
+_UNDONE = ("content-encoding", "transfer-encoding", "content-length", "location")
+_DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
+
+
+@contextlib.contextmanager
+def attach(fetcher: Fetcher, folder: Path, run: int) -> Iterator[None]:
+    if fetcher.settings.replay:
+        fetcher.use(Replay(Path(str(fetcher.settings.replay))))
+        yield
+        return
+    with contextlib.closing(Recorder(folder, run)) as recorder:
+        fetcher.on_reply = recorder.write
+        yield
+
+
+class Recorder:
+    def __init__(self, folder: Path, run: int) -> None:
+        # Each process has a file of its own, so a kill can damage only the end of one.
+        name = f"run-{run:04}-{time.time_ns()}-{os.getpid()}.warc.gz"
+        self._path = folder / name
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def write(self, call: Call, reply: Reply) -> None:
+        if call.is_private:
+            return
+        headers = [
+            (name, value)
+            for name, value in reply.headers.items()
+            if name.lower() not in _UNDONE and not SECRET_HEADER.search(name)
+        ]
+        size = reply.path.stat().st_size if reply.path else len(reply.body)
+        headers += [("Content-Length", str(size))] + [("Location", reply.location or "")] * bool(
+            reply.location
+        )
+        phrase = next((status.phrase for status in HTTPStatus if status == reply.status), "Unknown")
+        try:
+            with (
+                reply.path.open("rb") if reply.path else io.BytesIO(reply.body) as body,
+                self._lock,
+            ):
+                if self._file is None:
+                    self._path.parent.mkdir(exist_ok=True)
+                    self._file = self._path.open("xb")
+                writer = WARCWriter(self._file, gzip=True)
+                record = writer.create_warc_record(
+                    reply.url,
+                    "response",
+                    payload=body,
+                    length=size,
+                    http_headers=StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1"),
+                    warc_headers_dict={REQUEST_FIELD: _request_mark(call)},
+                )
+                writer.write_record(record)
+                self._file.flush()  # before the page can be stored as done
+        except OSError as error:
+            raise SkitterError(f"cannot write {self._path}: {error.strerror}") from None
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # `write` has reported it
+                self._file.close()
+
+
+class Replay(BaseAdapter):
+    """An adapter that has no network. Where a URL was recorded twice, the later response counts."""
+
+    def __init__(self, place: Path) -> None:
+        self._files = sorted(place.glob("*.warc*")) if place.is_dir() else [place]
+        if not self._files or not place.exists():
+            raise UsageError(f"there is no recording at {place}. Crawl with --record first.")
+        self._lock = threading.Lock()
+        self._index = sqlite3.connect("", check_same_thread=False)  # on disk once it is large
+        self._index.execute("CREATE TABLE places (key PRIMARY KEY, file, offset) WITHOUT ROWID")
+        for number, path in enumerate(self._files):
+            rows = ((key, number, offset) for key, offset in _index(path))
+            self._index.executemany("REPLACE INTO places VALUES (?, ?, ?)", rows)
+        if not self._index.execute("SELECT 1 FROM places LIMIT 1").fetchone():
+            raise UsageError(f"{place} holds no WARC responses")
+
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        assert isinstance(request, Call)
+        url = dedupe_key(request.url)
+        marks = [_request_mark(request)] + ["GET"] * (request.method == "HEAD")
+        with self._lock:
+            query = "SELECT file, offset FROM places WHERE key = ?"
+            found = [row for mark in marks for row in self._index.execute(query, [f"{mark} {url}"])]
+        if not found:
+            raise FetchError("not in the recording")
+        with self._files[found[0][0]].open("rb") as file:
+            file.seek(found[0][1])
+            record = next(ArchiveIterator(file))
+            head = record.http_headers
+            # content_stream() undoes the encodings that another crawler's recording may have.
+            pairs = [
+                (name.lower(), value)
+                for name, value in head.headers
+                if name.lower() not in _UNDONE[:3]
+            ]
+            spool, body = Spool(request, int(head.get_statuscode()), pairs), record.content_stream()
+            while chunk := body.read(1024 * 1024):
+                spool.write(chunk)
+        return spool.rewound()
+
+    def close(self) -> None:
+        self._index.close()
+
+
+def _index(path: Path) -> Iterator[tuple[str, int]]:
+    """A record that a kill cut short is left out: its page was never stored as done."""
+    with path.open("rb") as file, contextlib.suppress(*_DAMAGE):
+        records = ArchiveIterator(file, no_record_parse=True)
+        for record in records:
+            fields, size = record.rec_headers, 0
+            while chunk := record.raw_stream.read(1024 * 1024):
+                size += len(chunk)
+            if record.rec_type == "response" and size and size == record.length:
+                url = dedupe_key(fields.get_header("WARC-Target-URI", ""))
+                yield (
+                    f"{fields.get_header(REQUEST_FIELD, 'GET')} {url}",
+                    records.get_record_offset(),
+                )
+
+
+def _request_mark(call: Call) -> str:
+    body = call.body if isinstance(call.body, bytes) else b""
+    return f"{call.method} {hashlib.sha256(body).hexdigest()}" if body else call.method
