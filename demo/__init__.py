@@ -1,0 +1,1 @@
+"""A site of invented people, served on loopback, for trying Skitter with no network."""

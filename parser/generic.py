@@ -1,0 +1,63 @@
+"""The parser for a bare URL: no code, and optionally --field and --follow."""
+
+import re
+from typing import Any
+
+from model.errors import UsageError
+from model.request import ParseResult
+from parser.page import Page
+from parser.selecting import link_query
+
+EVERY_LINK = "a::attr(href), area::attr(href), frame::attr(src), iframe::attr(src)"
+_VISIBLE = "body::text, body :not(script):not(style):not(noscript):not(template)::text"
+_BLOCK_TAG = re.compile(
+    r"<(?=/?(?:p|div|br|hr|li|[uod]l|d[td]|t[rdh]|table|h[1-6]|pre|blockquote|section|article|"
+    r"aside|nav|header|footer|main|form|option|button|figcaption|caption|summary|address)[\s/>])",
+    re.IGNORECASE,
+)
+
+
+def parse_page(page: Page, fields: dict[str, str] | None = None, follow: str = "") -> ParseResult:
+    args = {name: value for name, value in (("fields", fields), ("follow", follow)) if value}
+    requests = page.follow(follow or EVERY_LINK, parse_page, **args)
+    if not fields:
+        return ParseResult(requests, [{"url": page.url, "status": page.status} | _read(page)])
+    found = {name.removesuffix("[]"): _field(page, name, css) for name, css in fields.items()}
+    # A page on which nothing matches, such as a listing, is only a way to the others.
+    return ParseResult(requests, [{"url": page.url} | found] if any(found.values()) else [])
+
+
+def _read(page: Page) -> dict[str, Any]:
+    # A space before each block keeps "<p>a</p><p>b</p>" two words and "<b>a</b>b" one.
+    spaced = Page(page.url, _BLOCK_TAG.sub(" <", page.text))
+    found = spaced.extract(title="title::text", text=[_VISIBLE])
+    title = found["title"] and " ".join(found["title"].split())
+    return {"title": title, "text": " ".join("".join(found["text"]).split())}
+
+
+def _field(page: Page, name: str, css: str) -> str | list[str] | None:
+    """An element gives its text. A name that ends in [] takes every match."""
+    values = (
+        match.root if isinstance(match.root, str) else "".join(match.root.itertext())
+        for match in page.css(css)
+    )
+    tidy = (" ".join(value.split()) for value in values if value.strip())
+    return list(tidy) if name.endswith("[]") else next(tidy, None)
+
+
+def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, Any]:
+    """--field and --follow as arguments for `parse_page`, with every selector checked."""
+    named: dict[str, str] = {}
+    for field in fields:
+        name, _, css = (part.strip() for part in field.partition("="))
+        if not name or not css or "[" in name.removesuffix("[]"):
+            raise UsageError(f"--field must look like name=CSS, not {field!r}")
+        if name in named:
+            raise UsageError(f"--field {name} is given twice")
+        named[name] = css
+    for css in (*named.values(), *follow):
+        try:
+            Page("http://localhost/", "").css(link_query(css) if css in follow else css)
+        except Exception as error:
+            raise UsageError(f"{css!r} is not a CSS selector: {error}") from None
+    return {k: v for k, v in (("fields", named), ("follow", ", ".join(follow))) if v}

@@ -1,0 +1,55 @@
+"""Two ways to run a selector: frostwork's single pass over the text, and parsel's tree."""
+
+import functools
+import re
+import threading
+from typing import TYPE_CHECKING
+
+import frostwork
+
+if TYPE_CHECKING:
+    from parsel import Selector
+
+_VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
+_SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
+_per_thread = threading.local()
+
+
+@functools.lru_cache(maxsize=1024)
+def compile_scan(wanted: tuple[tuple[str, str, bool], ...]) -> frostwork.Page | None:
+    """A scan for those fields to which frostwork gives the same value as parsel."""
+    scan = frostwork.Page()
+    for name, css, every in wanted:
+        # A selector of whole elements is left to parsel, which writes their markup anew.
+        if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
+            (scan.field_all if every else scan.field)(name, css, syntax="css")
+    return scan if len(scan) and scan.check().ok else None
+
+
+@functools.lru_cache(maxsize=1024)
+def link_query(css: str) -> str:
+    """Turn a selector of elements into one of their URLs, unless it names a value already."""
+    parts = [part.strip() for part in _SELECTOR.findall(css)]
+    return ", ".join(p if _VALUE.search(p) else f"{p}::attr(href), {p}::attr(src)" for p in parts)
+
+
+def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
+    """parsel's selector, and a warning if lxml could not hold the whole document."""
+    from lxml import etree, html
+    from parsel import Selector
+
+    if is_xml:
+        selector = Selector(text, type="xml")
+        selector.remove_namespaces()  # so that "entry > title" works on a feed
+        return selector, ""
+    # lxml locks a parser while it is in use, so each thread has its own.
+    if not hasattr(_per_thread, "parser"):
+        _per_thread.parser = html.HTMLParser(recover=True, encoding="utf-8", huge_tree=True)
+    parser = _per_thread.parser
+    root = etree.fromstring(text.strip().encode().replace(b"\0", b"") or b"<html/>", parser)
+    last = parser.error_log.last_error
+    cut = last is not None and last.type_name == "ERR_RESOURCE_LIMIT"
+    warning = "the page nests more than 2,048 elements, and .css() saw only what came before"
+    if root is None:
+        root = etree.fromstring(b"<html/>", parser)
+    return Selector(root=root, type="html"), warning if cut else ""

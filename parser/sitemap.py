@@ -1,0 +1,85 @@
+"""Reads a sitemap, an index of sitemaps, a feed or a plain list of URLs, as a stream."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+
+from lxml import etree
+from w3lib.encoding import html_to_unicode
+
+# The protocol allows 52,428,800 bytes and 50,000 URLs. Real sitemaps overshoot.
+MAX_BYTES = 100 * 1024 * 1024
+MAX_URLS = 250_000
+MAX_NESTING = 5
+_PIECE = 64 * 1024
+
+
+class SitemapError(ValueError):
+    pass
+
+
+def read_sitemap(body: bytes) -> Iterator[tuple[str, bool]]:
+    """Each URL, and whether it is another sitemap.
+
+    The content decides the format, not the label.
+    """
+    pieces = _pieces(body)
+    first = next(pieces, b"")
+    is_xml = html_to_unicode(None, first[:1000])[1].lstrip().startswith("<")
+    entries = _from_xml(first, pieces) if is_xml else _from_text(first + b"".join(pieces))
+    for count, entry in enumerate(entries):
+        if count == MAX_URLS:
+            raise SitemapError(f"the sitemap has more than {MAX_URLS:,} URLs")
+        yield entry
+
+
+def _pieces(body: bytes) -> Iterator[bytes]:
+    source = (
+        gzip.GzipFile(fileobj=io.BytesIO(body)) if body[:2] == b"\x1f\x8b" else io.BytesIO(body)
+    )
+    try:
+        while piece := source.read(_PIECE):
+            if source.tell() > MAX_BYTES:
+                raise SitemapError(f"the sitemap unpacks to more than {MAX_BYTES:,} bytes")
+            yield piece
+    except (OSError, EOFError, zlib.error) as error:
+        raise SitemapError(f"the sitemap's gzip stream is damaged: {error}") from None
+
+
+def _from_text(body: bytes) -> Iterator[tuple[str, bool]]:
+    found = False
+    for line in io.StringIO(html_to_unicode(None, body)[1], newline=None):
+        if line.strip().lower().startswith(("http://", "https://")):
+            found = True
+            yield line.strip(), False
+    if not found and body.strip():
+        raise SitemapError("not a sitemap: it is neither XML nor a list of URLs")
+
+
+def _from_xml(first: bytes, rest: Iterator[bytes]) -> Iterator[tuple[str, bool]]:
+    parser = etree.XMLPullParser(("start", "end"), resolve_entities=False, no_network=True)
+    open_tags: list[str] = []
+    piece = first.removeprefix(b"\xef\xbb\xbf").lstrip()
+    try:
+        while piece:
+            parser.feed(piece)
+            for event, element in parser.read_events():
+                if event == "start":
+                    open_tags.append(element.tag.rpartition("}")[2])
+                    if open_tags[0] not in ("urlset", "sitemapindex", "rss", "feed"):
+                        raise SitemapError(f"not a sitemap: it opens with <{open_tags[0][:40]}>")
+                    continue
+                where = "/".join(open_tags[-2:])
+                url = (element.get("href") or element.text or "").strip()
+                is_entry = where in ("url/loc", "sitemap/loc", "item/link", "entry/link")
+                if url and is_entry and element.get("rel", "alternate") == "alternate":
+                    yield url, where == "sitemap/loc"
+                open_tags.pop()
+                element.clear()  # keep the tree from growing
+                while open_tags and element.getprevious() is not None:
+                    del element.getparent()[0]
+            piece = next(rest, b"")
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        raise SitemapError(f"the sitemap is not well-formed XML: {error.msg}") from None
