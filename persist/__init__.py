@@ -1,0 +1,1 @@
+"""What a crawl leaves behind: the job folder, the stored items, and the ways to get them out."""

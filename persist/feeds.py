@@ -1,0 +1,119 @@
+"""Outputs that are written while the crawl runs. Each reads the store from its own position.
+
+Items reach a feed only after they are stored, so a feed that is down loses nothing.
+"""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from model.errors import SkitterError
+from model.text import redact
+from persist.items import StoredPage, of_type, read_pages
+from persist.outputs import KAFKA_SCHEME, STDOUT, json_line
+from scheduler.backlog import Store
+
+
+class SinkDownError(SkitterError):
+    """The other end cannot be reached for now."""
+
+
+class Sink(Protocol):
+    name: str  # "" if each command must deliver the whole run, not only what is new
+    batch: int  # pages in one delivery. After a crash, the last delivery may be made again.
+
+    def deliver(self, pages: list[StoredPage]) -> None: ...
+
+    def finish(self, store: Store, *, whole: bool) -> None:
+        """The run is over and sound. If `whole`, it saw every page of the site."""
+
+    def close(self) -> None: ...
+
+
+class Feed:
+    def __init__(
+        self, store: Store, sink: Sink, wanted: str | None, *, from_start: bool = False
+    ) -> None:
+        self.sink = sink
+        self._note = "" if from_start or not sink.name else f"fed {sink.name}"
+        self.trouble = ""  # why the sink is behind
+        self._store = store
+        self._wanted = wanted
+        self._position = 0
+
+    def pump(self) -> bool:
+        """Deliver what is new. Return False if the sink is down or another node is feeding it."""
+        store, note = self._store, self._note
+        if note and store.shared and not store.seats(note, 0, 1):
+            return False
+        try:
+            self._position = int(store.note(note) or 0) if note else self._position
+            unread = read_pages(store, self._position)
+            while batch := list(itertools.islice(unread, self.sink.batch)):
+                for _, page in batch:
+                    page.items = of_type(page, self._wanted)
+                self.sink.deliver([page for _, page in batch])
+                self._position = batch[-1][0]
+                if note:
+                    store.set_note(note, str(self._position))
+                    if store.shared and not store.seats(note, 1, 1):  # this renews the seat
+                        return False
+            self.trouble = ""
+        except SinkDownError as error:
+            self.trouble = str(error)
+        finally:
+            if note and store.shared:
+                store.seats(note, 0, 0)
+        return not self.trouble
+
+
+class CallbackSink:
+    name, batch = "on_item", 1
+
+    def __init__(self, on_item: Callable[[dict[str, Any]], object]) -> None:
+        self._on_item = on_item
+
+    def deliver(self, pages: list[StoredPage]) -> None:
+        for page in pages:
+            for item in page.items:
+                self._on_item(item.fields())
+
+    def finish(self, store: Store, *, whole: bool) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class StdoutSink(CallbackSink):
+    name, batch = "", 100
+
+    def __init__(self) -> None:
+        pass
+
+    def deliver(self, pages: list[StoredPage]) -> None:
+        text = b"".join(json_line(item) for page in pages for item in page.items)
+        # JSON escapes most control codes, but not these.
+        text = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda code: b"\\u%04x" % code[0][-1], text)
+        try:
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            # Otherwise Python would complain as it flushes on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
+def open_sink(output: str, job: str) -> Sink:
+    if output == STDOUT:
+        return StdoutSink()
+    if output.startswith(KAFKA_SCHEME):
+        from persist.kafka_sink import KafkaSink
+
+        return KafkaSink(output, redact(output))
+    from persist.postgres_sink import PostgresSink
+
+    return PostgresSink(output, redact(output), job)

@@ -1,0 +1,117 @@
+"""Items in their stored form: JSON, with a note of the fields that were dates or decimals."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from scheduler.backlog import Store
+
+DICT_TYPE = "items"  # the type of an item that is a plain dict
+_PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
+_KINDS = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
+_REVIVE: dict[str, Callable[[str], Any]] = {
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "decimal": Decimal,
+}
+
+
+class Item(msgspec.Struct, array_like=True, omit_defaults=True):
+    json: msgspec.Raw  # the user's fields and nothing else
+    type: str = DICT_TYPE
+    identity: str = ""  # from the site's key, if it has one
+    kinds: dict[str, str] = {}
+
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.json.decode(self.json)
+        for name, kind in self.kinds.items():
+            fields[name] = _REVIVE[kind](fields[name])
+        return fields
+
+
+class StoredPage(msgspec.Struct):
+    """The body of a record."""
+
+    url: str  # where the request landed
+    asked: str  # the URL that was asked for, if that is another
+    parent: str
+    parser: str
+    key: str
+    items: list[Item]
+
+
+def _to_builtin(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    for plain in (str, int, float):
+        if isinstance(value, plain):
+            return plain(value)
+    hint = " Call .get() or .getall() on it." if type(value).__name__ == "Selector" else ""
+    raise TypeError(f"an item holds a {type(value).__name__}, which cannot be stored.{hint}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+decode_page = msgspec.json.Decoder(StoredPage).decode
+
+
+def store_item(item: Any, key: Sequence[str] = ()) -> Item:
+    if isinstance(item, dict):
+        fields, name = item, DICT_TYPE
+    elif dataclasses.is_dataclass(item) and not isinstance(item, type):
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        name = type(item).__name__
+    else:
+        raise TypeError(f"an item must be a dict or a dataclass, not a {type(item).__name__}")
+    try:
+        stored = Item(msgspec.Raw(_encode(fields)), name)
+    except UnicodeEncodeError:
+        return msgspec.structs.replace(store_item(_mend(fields), key), type=name)
+    if not _PLAIN.issuperset(map(type, fields.values())):
+        stored.kinds = {str(k): kind for k, v in fields.items() if (kind := _kind(v))}
+    if key and all(fields.get(part) not in (None, "") for part in key):
+        stored.identity = f"item {name} {_encode([fields[part] for part in key]).decode()}"
+    return stored
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, Decimal) and not value.is_finite():
+        return None
+    return next((kind for kind, cls in _KINDS.items() if isinstance(value, cls)), None)
+
+
+def _mend(value: Any) -> Any:
+    """JSON from the web can hold half of a surrogate pair, which UTF-8 cannot."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, list | tuple | set):
+        return [_mend(element) for element in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
+    return {_mend(k): _mend(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+
+def read_pages(store: Store, after: int = 0) -> Iterator[tuple[int, StoredPage]]:
+    """Each stored page with its position, less the items that repeat earlier ones."""
+    for position, body, repeats in store.records(after):
+        page = decode_page(body)
+        if dropped := set(repeats):
+            page.items = [item for index, item in enumerate(page.items) if index not in dropped]
+        yield position, page
+
+
+def of_type(page: StoredPage, wanted: str | None) -> list[Item]:
+    """`wanted` names a dataclass, or the parser function that made the items."""
+    if wanted is None or wanted == page.parser.rpartition(":")[2]:
+        return page.items
+    return [item for item in page.items if item.type.lower() == wanted.lower()]
+
+
+def read_items(store: Store, wanted: str | None = None) -> Iterator[Item]:
+    for _, page in read_pages(store):
+        yield from of_type(page, wanted)

@@ -1,0 +1,33 @@
+"""Kafka: each item is one JSON message, keyed so that a compacted topic keeps it once."""
+
+import hashlib
+
+from persist.feeds import SinkDownError
+from persist.items import StoredPage
+from scheduler.backlog import Store
+from scheduler.kafka_client import KafkaDownError, Sender, split_url
+
+
+class KafkaSink:
+    batch = 500
+
+    def __init__(self, url: str, name: str) -> None:
+        self.name = name
+        config, self._topic = split_url(url, needs_topic=True)
+        self._sender = Sender(config)
+
+    def deliver(self, pages: list[StoredPage]) -> None:
+        for page in pages:
+            for number, item in enumerate(page.items):
+                key = hashlib.sha256((item.identity or f"{page.key} {number}").encode()).hexdigest()
+                self._sender.send(self._topic, bytes(item.json), key[:32], {"type": item.type})
+        try:
+            self._sender.flush()
+        except KafkaDownError as error:
+            raise SinkDownError(f"{self.name}: {error}") from None
+
+    def finish(self, store: Store, *, whole: bool) -> None:
+        pass
+
+    def close(self) -> None:
+        self._sender.close()

@@ -1,0 +1,117 @@
+"""Items as rows: which columns there are, and the narrowest type that holds each without loss."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from persist.items import Item
+
+EXACT_DIGITS = 15  # what a float, and so a spreadsheet, keeps
+_SIMPLE = {str: "text", bool: "bool", float: "float", date: "date", list: "json", dict: "json"}
+
+
+def kind_of(value: Any) -> str:
+    if kind := _SIMPLE.get(type(value)):
+        return kind
+    if isinstance(value, int):
+        return (
+            "int" if abs(value) < 10**EXACT_DIGITS else "long" if abs(value) < 2**63 else "decimal"
+        )
+    if isinstance(value, datetime):
+        return "instant" if value.tzinfo else "datetime"
+    if isinstance(value, time):
+        return "text" if value.tzinfo else "time"
+    return "decimal" if isinstance(value, Decimal) else ""
+
+
+def widen(one: str, other: str) -> str:
+    """The kind that holds both. "" is a column with no value so far."""
+    kinds = {one, other} - {""}
+    if len(kinds) < 2:
+        return one or other
+    if kinds <= {"int", "long", "float", "decimal"}:
+        return (kinds - {"int"}).pop() if "int" in kinds else "decimal"
+    return "text"
+
+
+@dataclass(slots=True)
+class Column:
+    kind: str = ""
+    whole_digits: int = 1  # of the longest number, before and after its point
+    scale: int = 0
+
+    def take(self, value: Any) -> None:
+        kind = kind_of(value)
+        if kind != self.kind:
+            self.kind = widen(self.kind, kind)
+
+    def measure(self, value: Any) -> None:
+        _, digits, exponent = Decimal(str(value)).as_tuple()
+        self.whole_digits = max(self.whole_digits, len(digits) + int(exponent))
+        self.scale = max(self.scale, -int(exponent))
+
+
+@dataclass
+class Table:
+    columns: dict[str, Column] = field(default_factory=dict)
+
+    def take(self, fields: dict[str, Any]) -> None:
+        columns = self.columns
+        for name, value in fields.items():
+            column = columns.get(name) or columns.setdefault(name, Column())
+            if type(value) is not str or column.kind != "text":
+                column.take(value)
+
+
+def survey(items: Callable[[], Iterable[Item]], *, by_type: bool) -> dict[str, Table]:
+    """Read ahead, so that a column counts whichever item first has it."""
+    tables: dict[str, Table] = {}
+    for item in items():
+        name = item.type if by_type else ""
+        (tables.get(name) or tables.setdefault(name, Table())).take(item.fields())
+    decimals = {
+        name: [(key, column) for key, column in table.columns.items() if column.kind == "decimal"]
+        for name, table in tables.items()
+    }
+    for item in items() if any(decimals.values()) else ():
+        fields = msgspec.json.decode(item.json)
+        for key, column in decimals[item.type if by_type else ""]:
+            if fields.get(key) is not None:
+                column.measure(fields[key])
+    return tables
+
+
+def as_text(value: Any) -> str:
+    """Nested values become JSON, and dates ISO 8601."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal) and abs(value.adjusted()) < 100:
+        return f"{value:f}"
+    return str(value) if isinstance(value, Decimal) else msgspec.json.encode(value).decode()
+
+
+def sql_name(name: str, max_bytes: int) -> str:
+    """A name that SQL can hold. One that had to change gets a digest, so no two become one."""
+    if name and "\0" not in name and len(name.encode()) <= max_bytes:
+        return name
+    stem = name.replace("\0", "").encode()[: max_bytes - 9].decode(errors="ignore")
+    return f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """For places that ignore letter case: "Name" and "name" become "Name" and "name_2"."""
+    taken: dict[str, str] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate.lower() in taken:
+            number += 1
+            candidate = f"{name}_{number}"
+        taken[candidate.lower()] = candidate
+    return list(taken.values())
