@@ -1,0 +1,101 @@
+"""The end of a run: judge it beside the last good one, write its files, and close its history."""
+
+import contextlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from crawler.links import PAGE_LIMIT, TOO_DEEP
+from crawler.plan import Plan
+from crawler.report import GAPS, Report
+from model.job import Outcome, State
+from persist.folder import History, JobFolder
+from persist.health import Health, find_alarms
+from persist.items import read_items
+from persist.outputs import export_file, is_file
+from scheduler.backlog import Store
+
+
+@dataclass
+class Verdict:
+    """Stored with the run, for the next run and for `status`."""
+
+    health: Health = field(default_factory=Health)
+    filters: str = ""  # the user's own limits on what is in scope
+    alarms: list[str] = field(default_factory=list)
+    is_sound: bool = True  # its items may replace the last export
+    is_whole: bool = True  # it saw everything that the last good run would have
+    is_baseline: bool = True
+
+
+def read_verdict(folder: JobFolder, run: int) -> Verdict | None:
+    if not run:
+        return None
+    with contextlib.closing(folder.open(run)) as store:
+        note = store.note("verdict")
+    return msgspec.json.decode(note, type=Verdict) if note else None
+
+
+def skip_the_rest(store: Store) -> None:
+    """The page limit is reached. What is still waiting must end too, with its reason."""
+    while not store.drained():
+        for lane in store.lanes():
+            store.settle(
+                [Outcome(j, State.SKIPPED, PAGE_LIMIT) for j in store.claim(lane, 5000)], {}
+            )
+
+
+def judge(plan: Plan, history: History, store: Store) -> Verdict:
+    settings, counts = plan.settings, store.counts()
+    filters = repr((settings.include, settings.exclude, settings.allow_host))
+    verdict = Verdict(Health().update(store), filters)
+    before = None if settings.accept else read_verdict(plan.folder, history.baseline)
+    limited = settings.max_pages is not None or settings.depth is not None
+    cut_short = limited and any(s.reason in (PAGE_LIMIT, TOO_DEEP) for s in store.setbacks())
+    cut_short = cut_short or (before is not None and before.filters != filters)
+    expected = 0
+    if before:
+        verdict.alarms = find_alarms(verdict.health, before.health, cut_short=cut_short)
+        expected = (
+            0 if cut_short else sum(parser.items for parser in before.health.parsers.values())
+        )
+    much_is_missing = counts.gaps > 0 and counts.items < max(0.9 * expected, 1)
+    verdict.is_sound = settings.accept or not (verdict.alarms or much_is_missing)
+    verdict.is_whole = not (cut_short or counts.gaps)
+    verdict.is_baseline = settings.accept or (verdict.is_sound and not cut_short)
+    store.set_note("verdict", msgspec.json.encode(verdict).decode())
+    return verdict
+
+
+def fetched_nothing(store: Store) -> bool:
+    """No page reached a parser. One that raised has left a traceback."""
+    return not any(store.records()) and not any(setback.detail for setback in store.setbacks())
+
+
+def write_files(plan: Plan, store: Store, verdict: Verdict, report: Report) -> None:
+    wanted = plan.settings.type
+    if wanted and not any(read_items(store, wanted)) and verdict.health.types:
+        report.remarks.append(
+            f"No item has the type {wanted}. There are: {', '.join(verdict.health.types)}."
+        )
+        report.status = GAPS
+        return
+    for path in (Path(output) for output in plan.outputs if is_file(output)):
+        aside = path.with_stem(f"{path.stem}.suspect")
+        if not verdict.is_sound and path.exists():
+            report.remarks.append(
+                f"{path} was left as it was, as this run looks broken. "
+                "If the site has really changed, run again with --accept."
+            )
+            path = aside
+        if (
+            len(verdict.health.types) > 1
+            and not wanted
+            and path.suffix.lower() in (".csv", ".parquet")
+        ):
+            report.remarks.append(
+                f"{path} mixes {', '.join(verdict.health.types)}. --type picks one."
+            )
+        export_file(store, path, wanted)
+        report.outputs.append(str(path))

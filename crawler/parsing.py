@@ -1,0 +1,170 @@
+"""Calls the user's parser, and turns what it returns into an outcome that can be stored."""
+
+import inspect
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from crawler.links import Links, visit_key
+from crawler.plan import Plan
+from crawler.recrawl import Recrawl
+from crawler.replies import failure
+from crawler.turns import Turn, Turns
+from engine.event_loop import EventLoop
+from engine.work import is_dismissal
+from model.job import Job, Outcome, Record, State
+from model.request import ParseResult
+from model.text import blame
+from model.urls import resolve
+from model.visit import Trip, Visit
+from parser.generic import parse_page
+from parser.page import Page
+from persist.items import Item, StoredPage, store_item
+from scheduler.backlog import Store
+
+_FILE_ENDING = re.compile(
+    r"[^?]*/[^/?]*/.*\.(?!s?x?html?$|php$|aspx?$|jsp$|cgi$|cfm$|do$)[a-z]\w{1,6}"
+)
+
+
+class Parsing:
+    def __init__(self, plan: Plan, links: Links, previous: Store | None, loop: EventLoop) -> None:
+        self._plan = plan
+        self._links = links
+        self._loop = loop
+        self._turns = Turns()
+        self._recrawl = Recrawl(plan, previous)
+
+    def parse(self, job: Job, page: Page) -> Outcome:
+        visit: Visit = job.progress.visit
+        parser: Any = self._links.names.find(visit.parser)
+        try:
+            with Turn(self._turns, visit.parser):
+                result = parser(page, **(visit.args or {}))
+                if type(result) is ParseResult:
+                    return self._collect(job, page, result)
+            if inspect.isawaitable(result):
+                result = self._loop.run(result)
+            return self._collect(job, page, result)
+        except BaseException as error:
+            if is_dismissal(error):
+                raise
+            return failure(job, *blame(error))
+
+    async def parse_async(self, job: Job, page: Page) -> Outcome:
+        visit: Visit = job.progress.visit
+        parser: Any = self._links.names.find(visit.parser)
+        try:
+            result = parser(page, **(visit.args or {}))
+            return self._collect(job, page, await result if inspect.isawaitable(result) else result)
+        except BaseException as error:
+            if is_dismissal(error):
+                raise
+            return failure(job, *blame(error))
+
+    def _collect(self, job: Job, page: Page, result: Any) -> Outcome:
+        trip: Trip = job.progress
+        try:
+            check_result(result)
+            base = page.base_url if result.requests else ""
+            visits = [self._links.describe(request, base) for request in result.requests]
+            items = [store_item(item, self._plan.settings.key) for item in result.items]
+            memo = self._recrawl.memo(trip, page, visits)
+            outcome = self._done(job, items, visits, memo)
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            parser = self._links.names.find(trip.visit.parser)
+            reason = f"bad result from {trip.visit.parser}{_defined_at(parser)}: {error}"
+            return failure(job, reason, reason)
+        outcome.reason, outcome.is_gap = page.warning, bool(page.warning)
+        return outcome
+
+    def _done(self, job: Job, items: list[Item], visits: list[Visit], memo: bytes) -> Outcome:
+        trip: Trip = job.progress
+        visit, key = trip.visit, record_key(trip)
+        asked = visit.url if trip.hops else ""
+        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items)
+        record = Record(
+            key, msgspec.json.encode(stored).decode(), [i.identity for i in items], memo
+        )
+        if visit.kind == "login":
+            for (
+                each
+            ) in visits:  # the login goes on up to its POST; links after that are the crawl's
+                if each.method != "GET" or visit.method == "GET":
+                    each.kind = "login"
+        depth = 0 if visit.kind == "login" else visit.depth + 1
+        jobs = self._links.admit(visits, trip.url, depth)
+        return Outcome(job, State.DONE, is_page=visit.kind == "page", jobs=jobs, record=record)
+
+    # A page that has not changed since the last run.
+
+    def validators(self, trip: Trip) -> dict[str, str]:
+        return self._recrawl.validators(trip, record_key)
+
+    def carry_over(self, job: Job) -> Outcome:
+        return self._done(job, *job.progress.recalled)
+
+    # A crawl with no code fetches pages only.
+
+    def wants_only_pages(self, visit: Visit) -> bool:
+        return self._links.names.find(visit.parser) is parse_page
+
+    def may_be_a_file(self, visit: Visit) -> bool:
+        """An ending is only a hint: /wiki/File:Cat.jpg is a page."""
+        path = visit.url.partition("?")[0].lower()
+        return self.wants_only_pages(visit) and _FILE_ENDING.fullmatch(path) is not None
+
+    # Sitemaps.
+
+    def found_sitemaps(self, job: Job, urls: list[str]) -> Outcome:
+        visit: Visit = job.progress.visit
+        urls = urls or [visit.url.replace("/robots.txt", "/sitemap.xml")]
+        sitemaps = [Visit(url, visit.parser, visit.args, kind="sitemap") for url in urls]
+        return Outcome(job, State.DONE, jobs=self._links.admit(sitemaps, visit.url, 0))
+
+    def read_sitemap(self, job: Job, body: bytes) -> Outcome:
+        from parser import sitemap
+
+        trip: Trip = job.progress
+        visit, outcome = trip.visit, Outcome(job, State.DONE)
+        try:
+            for text, is_sitemap in sitemap.read_sitemap(body):
+                if is_sitemap and visit.depth >= sitemap.MAX_NESTING:
+                    raise sitemap.SitemapError(f"sitemaps nest deeper than {sitemap.MAX_NESTING}")
+                url = resolve(trip.url, text) or f"({text[:200]})"
+                entry = Visit(
+                    url, visit.parser, visit.args, kind="sitemap" if is_sitemap else "page"
+                )
+                entry.render = self._plan.settings.render and not is_sitemap
+                outcome.jobs += self._links.admit(
+                    [entry], trip.url, visit.depth + 1 if is_sitemap else 0
+                )
+        except sitemap.SitemapError as error:
+            # The URLs read before the fault are still good.
+            outcome.state, outcome.reason, outcome.is_gap = State.FAILED, str(error), True
+        return outcome
+
+
+def _defined_at(parser: Any) -> str:
+    """The parser has returned, so there is no line in a traceback to point at."""
+    code = getattr(inspect.unwrap(parser), "__code__", None)
+    return f" ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else ""
+
+
+def check_result(result: Any) -> None:
+    if not isinstance(result, ParseResult):
+        got = "None" if result is None else f"a {type(result).__name__}"
+        raise TypeError(f"a parser must return a ParseResult(requests, items), not {got}")
+    if isinstance(result.items, dict | str) or not hasattr(result.requests, "__iter__"):
+        raise TypeError("ParseResult's requests and items must be lists")
+
+
+def record_key(trip: Trip) -> str:
+    """Redirects can bring many requests to one page.
+
+    A POST's result is its own, wherever it shows.
+    """
+    visit = trip.visit
+    return f"{visit.parser} {visit_key(trip.url if visit.method == 'GET' else visit.url, visit)}"

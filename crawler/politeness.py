@@ -1,0 +1,125 @@
+"""robots.txt as a step of the crawl: the first job for an origin spends its turns fetching it."""
+
+import time
+
+from crawler import replies
+from fetcher import robots
+from fetcher.call import Call, FetchError, RefusedError, Reply, TransientError
+from fetcher.fetcher import Fetcher
+from fetcher.robots import RobotRules, Robots
+from model.job import Job, Outcome, State
+from model.settings import MB, Settings
+from model.urls import lane_of, origin_of, resolve, split_credentials
+from model.visit import Trip, Visit
+from scheduler.backlog import Backlog
+from scheduler.retry import backoff
+
+FORBIDDEN = "forbidden by robots.txt"
+
+
+class Politeness:
+    def __init__(self, settings: Settings, fetcher: Fetcher) -> None:
+        self._settings = settings
+        self._fetcher = fetcher
+        self._robots = Robots(str(fetcher.credentials.public["User-Agent"]))
+        self._obey = not settings.ignore_robots
+
+    def spacing(self, origin: str) -> float | None:
+        if not self._obey:
+            return 0.0
+        rules = self._robots.rules(origin)
+        return rules.delay if rules else None
+
+    def refusal(self, job: Job, trip: Trip) -> Outcome | None:
+        """The outcome for a job that the rules, as far as they are known, forbid."""
+        if not self._obey or trip.allowed is trip.url:
+            return None
+        rules = self._robots.rules(origin_of(trip.url))
+        if rules and rules.unreachable:
+            return replies.failure(job, f"cannot read robots.txt: {rules.unreachable}")
+        if rules and trip.visit.kind != "find sitemaps" and not rules.allows(trip.url):
+            return Outcome(job, State.SKIPPED, FORBIDDEN)
+        trip.allowed = trip.url if rules else ""
+        return None
+
+    def sitemaps(self, url: str) -> list[str]:
+        rules = self._robots.rules(origin_of(url))
+        listed = rules.parsed.sitemaps if rules and rules.parsed else ()
+        return [found for each in listed if (found := resolve(url, each))]
+
+    def robots_call(self, trip: Trip) -> Call | None:
+        origin = origin_of(trip.url)
+        if self._robots.rules(origin) or not (self._obey or trip.visit.kind == "find sitemaps"):
+            trip.robots_url = ""
+            return None
+        trip.robots_url = trip.robots_url or f"{origin}/robots.txt"
+        call = self._fetcher.prepare(trip.robots_url)
+        call.max_size = 32 * MB
+        return call
+
+    def read_robots(self, job: Job, reply: Reply) -> Outcome:
+        trip: Trip = job.progress
+        target = resolve(reply.url, reply.location) if reply.location else None
+        if target and trip.robots_hops < robots.MAX_REDIRECTS:
+            trip.robots_url, trip.robots_hops = split_credentials(target)[0], trip.robots_hops + 1
+        elif reply.status == 429 or reply.status >= 500:
+            # The server is there, so it gets a few tries however few the pages get.
+            tries = max(self._settings.retries, 3)
+            return self._try_again(
+                job, f"HTTP {reply.status}", tries, replies.retry_after(reply.headers)
+            )
+        else:
+            self._robots.learn(
+                origin_of(trip.url), reply.body if 200 <= reply.status < 300 else b""
+            )
+            trip.robots_url, trip.robots_hops = "", 0
+        return Outcome(job, State.AGAIN)
+
+    def robots_failed(self, job: Job, error: FetchError) -> Outcome:
+        trip: Trip = job.progress
+        if isinstance(error, RefusedError) and not trip.robots_hops:
+            return replies.of_error(job, error, self._settings)  # the host itself is off limits
+        tries = self._settings.retries if isinstance(error, TransientError) else 0
+        return self._try_again(job, str(error), tries, 0.0)
+
+    def _try_again(self, job: Job, reason: str, tries: int, pause: float) -> Outcome:
+        """The whole lane waits, so no other job is spent on an origin whose rules are unknown."""
+        trip: Trip = job.progress
+        trip.robots_url, trip.robots_hops, trip.proxies_tried = "", 0, 0
+        if trip.robots_attempts >= tries:
+            self._robots.give_up(origin_of(trip.url), reason)
+            return Outcome(job, State.AGAIN)
+        trip.robots_attempts += 1
+        return Outcome(job, State.AGAIN, pause=max(pause, backoff(trip.robots_attempts - 1)))
+
+    def fetch_in_turn(self, call: Call, backlog: Backlog) -> Reply:
+        """For what a rendered page loads. The scheduler never sees those, so they wait here."""
+        rules = self._rules_now(call.url, backlog) if self._obey else None
+        if rules and (rules.unreachable or not rules.allows(call.url)):
+            raise RefusedError(FORBIDDEN)
+        return self._fetch_on_tick(call, backlog, rules.delay if rules else 0.0)
+
+    def _rules_now(self, url: str, backlog: Backlog) -> RobotRules | None:
+        job = Job("", "", progress=Trip(Visit(url), url, "GET"))
+        while call := self.robots_call(job.progress):
+            try:
+                outcome = self.read_robots(job, self._fetch_on_tick(call, backlog, 0.0))
+            except FetchError as error:
+                outcome = self.robots_failed(job, error)
+            if outcome.pause or outcome.state is not State.AGAIN:
+                raise TransientError(f"cannot read robots.txt of {origin_of(url)}")
+        return self._robots.rules(origin_of(url))
+
+    def _fetch_on_tick(self, call: Call, backlog: Backlog, delay: float) -> Reply:
+        rate, lane = self._settings.rate, lane_of(call.url)
+        while True:
+            granted, wait = backlog.tick(lane, max(1 / rate if rate else 0.0, delay))
+            if granted:
+                break
+            if wait > max(call.timeout, delay):
+                raise TransientError(f"{lane} asked for a pause")
+            time.sleep(wait)
+        reply = self._fetcher.fetch(call)
+        if replies.is_overload(reply) and (pause := replies.retry_after(reply.headers)):
+            backlog.tick(lane, 0.0, pause)
+        return reply

@@ -1,0 +1,101 @@
+"""What a redirect, an error status or a failed exchange means for the job."""
+
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+from fetcher.call import FetchError, RefusedError, Reply, TransientError
+from model.job import Job, Outcome, State
+from model.settings import Settings
+from model.text import redact
+from model.urls import origin_of, resolve, split_credentials
+from model.visit import Trip
+from scheduler.retry import retry_or_fail
+
+MAX_HOPS = 20
+MAX_PAUSE = 86400.0
+# The widest spacing that each status can bring about. A 503 is often one broken page.
+SLOW_TO = {429: 10.0, 503: 1.0}
+
+
+def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
+    """Move the trip on to the redirect's target, or return the outcome that ends it."""
+    trip: Trip = job.progress
+    target = resolve(trip.url, location)
+    if target is None:
+        reason = f"not an http or https URL: redirects to {redact(location[:200])}"
+        return Outcome(job, State.SKIPPED, reason)
+    trip.url, trip.hops = split_credentials(target)[0], trip.hops + 1
+    if trip.hops > MAX_HOPS:
+        return failure(job, f"a redirect loop: more than {MAX_HOPS} hops")
+    if trip.url.partition("?")[0] == login_url and trip.visit.kind != "login":
+        return failure(job, "redirected to the login page: the session has ended")
+    if (status == 303 and trip.method != "HEAD") or (
+        status in (301, 302) and trip.method == "POST"
+    ):
+        trip.method = "GET"
+    return None
+
+
+def what_to_resend(trip: Trip) -> tuple[bytes, Mapping[str, str] | None]:
+    """After a redirect, the body goes on only with its method, and headers only to their origin."""
+    visit = trip.visit
+    if not trip.hops:
+        return visit.body, visit.headers
+    body = visit.body if trip.method == visit.method else b""
+    home, here = origin_of(visit.url), origin_of(trip.url)
+    is_home = here in (home, home.replace("http:", "https:", 1))
+    return body, {
+        name: value
+        for name, value in (visit.headers or {}).items()
+        if (bool(body) if name.lower() == "content-type" else is_home)
+    }
+
+
+def is_overload(reply: Reply) -> bool:
+    return reply.status in SLOW_TO
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
+
+
+def of_status(job: Job, reply: Reply, settings: Settings) -> Outcome:
+    reason = f"HTTP {reply.status}"
+    if not is_transient(reply.status):
+        # A dead link is the site's own state. Being turned away after a login is missing data.
+        is_gap = reply.status >= 500 or (reply.status in (401, 403) and settings.login is not None)
+        return Outcome(job, State.FAILED, reason, is_gap=is_gap, is_page=True)
+    outcome = retry_or_fail(job, settings.retries, reason)
+    outcome.pause, outcome.slow_to = retry_after(reply.headers), SLOW_TO.get(reply.status, 0.0)
+    return outcome
+
+
+def of_error(job: Job, error: FetchError, settings: Settings) -> Outcome:
+    if isinstance(error, RefusedError):
+        return Outcome(job, State.SKIPPED, str(error))
+    if isinstance(error, TransientError):
+        return retry_or_fail(job, settings.retries, str(error))
+    return failure(job, str(error))
+
+
+def failure(job: Job, reason: str, detail: str = "") -> Outcome:
+    return Outcome(job, State.FAILED, reason, detail, is_gap=True, is_page=True)
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("retry-after", "")
+    try:
+        seconds = float(value)
+    except ValueError:
+        # Against the server's own clock if it shows one, so that ours may be wrong.
+        seconds = (_timestamp(value) or 0.0) - (_timestamp(headers.get("date", "")) or time.time())
+    return min(seconds, MAX_PAUSE) if seconds > 0 else 0.0
+
+
+def _timestamp(text: str) -> float | None:
+    try:
+        parts = parsedate_tz(text)
+        return mktime_tz((*parts[:9], parts[9] or 0)) if parts else None
+    except (ValueError, OverflowError):
+        return None

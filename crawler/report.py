@@ -1,0 +1,82 @@
+"""What a crawl came to."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from model.job import Counts
+from model.visit import decode_visit
+from persist.health import ParserHealth
+from persist.items import read_items
+from scheduler.backlog import Backlog, Store
+
+FINISHED, CANNOT_RUN, WRONG_USAGE, GAPS, INTERRUPTED = 0, 1, 2, 3, 130
+_DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)
+_VARYING = re.compile(r"(?<=redirects to ).*|\S*[.:]\S+|(?<!HTTP )\b\d+")
+
+
+@dataclass(frozen=True)
+class Failure:
+    url: str
+    state: str  # failed, skipped, or done where a page was parsed only in part
+    reason: str
+    parent: str  # the page that linked to it
+    traceback: str
+    is_gap: bool
+
+
+def read_failures(backlog: Backlog) -> Iterator[Failure]:
+    for each in backlog.setbacks():
+        visit = decode_visit(each.payload)
+        yield Failure(visit.url, each.state, each.reason, visit.parent, each.detail, each.is_gap)
+
+
+def group_by_reason(
+    failures: Iterable[Failure], examples: int = 1
+) -> list[tuple[int, list[Failure]]]:
+    """How many there are of each kind, with the first few. Gaps come first, then failures."""
+    counts: Counter[tuple[str, str]] = Counter()
+    firsts: dict[tuple[str, str], list[Failure]] = {}
+    for each in failures:
+        # An exception is known by its type and its place, whatever its message says.
+        reason = _DETAILS.sub("", each.reason) if each.traceback else _VARYING.sub("", each.reason)
+        kind = (each.state, reason if (each.state, reason) in counts or len(counts) < 1000 else "")
+        counts[kind] += 1
+        if counts[kind] <= examples:
+            firsts.setdefault(kind, []).append(each)
+    groups = [(count, firsts[kind]) for kind, count in counts.items()]
+    return sorted(groups, key=lambda g: (not g[1][0].is_gap, g[1][0].state == "skipped", -g[0]))
+
+
+@dataclass
+class Report:
+    job: Path
+    counts: Counts
+    _open: Callable[[], contextlib.AbstractContextManager[Store]] = field(repr=False)
+    status: int = FINISHED  # the command's exit status
+    seconds: float = 0.0
+    parsers: dict[str, ParserHealth] = field(default_factory=dict)
+    alarms: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)  # where the items went
+    remarks: list[str] = field(default_factory=list)
+
+    def items(self, type: str | None = None) -> Iterator[dict[str, Any]]:
+        """The run's items as dicts, streamed from its store."""
+        with self._open() as store:
+            yield from (item.fields() for item in read_items(store, type))
+
+    def setbacks(self) -> Iterator[Failure]:
+        with self._open() as store:
+            yield from read_failures(store)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [each for each in self.setbacks() if each.state != "skipped"]
+
+    @property
+    def skips(self) -> list[Failure]:
+        return [each for each in self.setbacks() if each.state == "skipped"]

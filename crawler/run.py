@@ -1,0 +1,157 @@
+"""One crawl from start to end: open the job, seed it, run an engine, and conclude."""
+
+import contextlib
+import functools
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from crawler import conclusion
+from crawler.crawler import Crawler
+from crawler.feeding import Feeding
+from crawler.node import build_engine, child_node, open_crawler, rules_of
+from crawler.plan import Plan
+from crawler.report import CANNOT_RUN, GAPS, INTERRUPTED, Report
+from crawler.seeding import seed
+from engine.assembly import Engine
+from engine.event_loop import EventLoop
+from engine.heartbeat import every
+from engine.signals import on_interrupt
+from model.errors import SkitterError
+from persist.folder import History
+from scheduler.backlog import Store
+from scheduler.sqlite_store import SqliteStore
+
+GRACE = 2.0  # seconds that an interrupted crawl waits for the pages in flight
+log = logging.getLogger("skitter")
+
+
+class Crawl:
+    def __init__(
+        self,
+        make_plan: Callable[[], Plan],
+        on_item: Callable[[dict[str, Any]], Any] | None = None,
+        loop: EventLoop | None = None,
+    ) -> None:
+        self.plan = make_plan()
+        self.plan.check()
+        self.warn: Callable[[str], None] = log.warning
+        # Entered, with the store and whether the run was resumed, for as long as the engine runs.
+        self.watchers: list[Callable[[Store, bool], contextlib.AbstractContextManager[Any]]] = []
+        self.command: list[str] | None = None  # lets `retry` run it again
+        self._make_plan = make_plan
+        self._on_item = on_item
+        self._loop = loop or EventLoop()
+        self._engine: Engine | None = None
+        self._stopped = False
+        self._error: Exception | None = None
+
+    def stop(self) -> None:
+        """Safe to call from any thread. The run stays unfinished, and resumes next time."""
+        self._stopped = True
+        if self._engine:
+            self._engine.stop(GRACE)
+
+    def run(self) -> Report:
+        plan, folder, started = self.plan, self.plan.folder, time.monotonic()
+        with folder.locked(), contextlib.ExitStack() as stack:
+            stack.callback(self._loop.close)
+            history, resumed = folder.begin(plan.target, fresh=plan.settings.fresh)
+            folder.write_label(self.command)
+            store = folder.open(history.current, shared=plan.settings.processes > 1)
+            if folder.queue != "memory":  # there, the report needs it to stay open
+                stack.enter_context(contextlib.closing(store))
+            if isinstance(store, SqliteStore):
+                store.take_over()
+            feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
+            with open_crawler(plan, history, store, self._loop) as crawler:
+                self._prepare(crawler)
+                with contextlib.ExitStack() as watching:
+                    for watcher in self.watchers:
+                        watching.enter_context(watcher(store, resumed))
+                    self._work(crawler, history, feeding)
+            report = self._conclude(history, store, feeding)
+        report.seconds = time.monotonic() - started
+        return report
+
+    def _prepare(self, crawler: Crawler) -> None:
+        if self.plan.login and not self.plan.settings.replay:
+            from crawler.login import log_in
+
+            log_in(crawler, self.plan.login, rules_of(self.plan.settings))
+        seed(crawler, self.warn)
+
+    def _work(self, crawler: Crawler, history: History, feeding: Feeding) -> None:
+        crawler.on_stored = feeding.pump_here
+        if (count := self.plan.settings.processes) > 1:
+            from engine.processes import Supervisor
+
+            crawler.store.settle([], crawler.notes())
+            node = functools.partial(child_node, self._make_plan, history)
+            self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
+        else:
+            self._engine = build_engine(crawler, self._loop)
+        watch = functools.partial(self._watch_for_stranded_work, crawler, set())
+        with on_interrupt(self.stop), feeding.in_background(), every(1.0, watch, "watch"):
+            if not self._stopped:
+                self._engine.run()
+        if self._error:
+            raise self._error
+
+    def _conclude(self, history: History, store: Store, feeding: Feeding) -> Report:
+        folder = self.plan.folder
+
+        def reopen() -> contextlib.AbstractContextManager[Store]:
+            if folder.queue == "memory":
+                return contextlib.nullcontext(store)
+            now = folder.history()
+            if history.current not in (now.current, now.previous, now.baseline):
+                raise SkitterError("this run's store is gone, as later runs have taken its place")
+            return contextlib.closing(folder.open(history.current))
+
+        if self._stopped and not store.drained():
+            feeding.pump_here()
+            return Report(folder.path, store.counts(), reopen, INTERRUPTED)
+        conclusion.skip_the_rest(store)
+        report = Report(folder.path, store.counts(), reopen)
+        if conclusion.fetched_nothing(store):
+            folder.set_state(history.current, "failed")
+            report.status = CANNOT_RUN
+            return report
+        verdict = conclusion.judge(self.plan, history, store)
+        report.parsers, report.alarms = verdict.health.parsers, verdict.alarms
+        conclusion.write_files(self.plan, store, verdict, report)
+        # The run ends last of all, so that a crash or an outage before this point is resumed.
+        delivered = feeding.finish(verdict, report)
+        if delivered:
+            folder.set_state(history.current, "good" if verdict.is_baseline else "finished")
+        if report.counts.gaps or verdict.alarms or not delivered:
+            report.status = GAPS
+        return report
+
+    def _callback(self) -> Callable[[dict[str, Any]], None] | None:
+        def call(item: dict[str, Any]) -> None:
+            if inspect.isawaitable(result := on_item(item)):
+                self._loop.run(result)
+
+        on_item: Any = self._on_item
+        return call if on_item else None
+
+    def _abort(self, error: Exception) -> None:
+        self._error = error
+        self.stop()
+
+    def _watch_for_stranded_work(self, crawler: Crawler, mentioned: set[str]) -> None:
+        left = dict(crawler.left_to_others)
+        for name in set(left.values()) - mentioned:
+            self.warn(f"This node has no parser {name}, so it leaves those pages to other nodes.")
+        if left and mentioned and len(crawler.store.nodes()) == 1:
+            counts = crawler.store.counts()
+            if crawler.left_to_others and counts.waiting + counts.running <= len(left):
+                names = ", ".join(sorted(mentioned))
+                self._abort(
+                    SkitterError(f"the pages that remain need {names}. Run a node that has it.")
+                )
+        mentioned.update(left.values())

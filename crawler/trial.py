@@ -1,0 +1,118 @@
+"""One parser on one page, for `try`, `shell` and `check`. Nothing is kept."""
+
+import contextlib
+import inspect
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from crawler.links import Links
+from crawler.login import log_in
+from crawler.node import open_crawler, rules_of
+from crawler.parsing import check_result
+from crawler.plan import Plan
+from crawler.scope import Scope
+from engine.event_loop import EventLoop
+from engine.simple import SimpleEngine
+from model.errors import SkitterError, UsageError
+from model.job import Job, Outcome, State
+from model.site import Site
+from model.text import blame
+from model.urls import typed_url
+from model.visit import Visit
+from parser.loader import shadowed
+from parser.names import ParserNames
+from parser.page import Page
+from persist.folder import History
+from persist.items import store_item
+from scheduler.frontier import Frontier
+from scheduler.sqlite_store import SqliteStore
+
+
+class Trial:
+    def __init__(self, site: Site, settings: dict[str, Any]) -> None:
+        self._site = site
+        self._settings = settings | {
+            "seeds": None,
+            "sitemap": False,
+            "record": False,
+            "replay": False,
+        }
+        self._plan = Plan(site, self._settings)
+        self._names = ParserNames(site.parser)
+
+    def choose_parser(self, name: str | None, args: dict[str, Any]) -> str:
+        name = name or self._names.name(self._site.parser)
+        home = shadowed.get(self._names.home) or sys.modules[self._names.home]
+        if not callable(parser := self._names.find(name)):
+            functions = inspect.getmembers(home, inspect.isfunction)
+            own = [known for known, function in functions if function.__module__ == home.__name__]
+            raise UsageError(f"the site has no parser {name}. It has: {', '.join(own)}")
+        try:
+            inspect.signature(parser).bind(None, **args)
+        except TypeError as error:
+            raise UsageError(f"{name}: {error}. Give arguments as --arg name=value.") from None
+        return self._names.name(parser)
+
+    def page(self, where: str | None, base: str | None = None) -> Page:
+        """A saved file, or a URL fetched as the crawl would, with its login and headers."""
+        if where and Path(where[:250]).is_file():
+            return Page(
+                typed_url(base) if base else self._plan.own_urls[0], Path(where).read_bytes()
+            )
+        if where and "/" not in where and where.endswith((".html", ".htm", ".json", ".xml")):
+            raise UsageError(f"there is no file {where}")
+        pages: list[Page] = []
+
+        def keep(job: Job, page: Page) -> Outcome:
+            pages.append(page)
+            return Outcome(job, State.DONE)
+
+        plan = self._plan
+        with (
+            contextlib.closing(SqliteStore(None, shared=False)) as store,
+            contextlib.closing(EventLoop()) as loop,
+            open_crawler(plan, History(), store, loop) as crawler,
+        ):
+            visit = crawler.links.describe(
+                plan.request(where) if where else plan.start[0], plan.own_urls[0]
+            )
+            visit.parser = ""
+            crawler.scope.name(visit.url)
+            if plan.login:
+                log_in(crawler, plan.login, rules_of(plan.settings))
+                for lane in store.lanes():  # the login's own links are not wanted here
+                    store.settle([Outcome(job, State.DONE) for job in store.claim(lane, 10**6)], {})
+            crawler.parsing.parse = keep  # type: ignore[method-assign]
+            store.add([Job(job.lane, job.payload) for job in crawler.links.admit([visit], "", 0)])
+            SimpleEngine(Frontier(store, rules_of(plan.settings), crawler.screen), crawler).run()
+            if not pages:
+                raise SkitterError(f"cannot fetch {visit.url}: {[*store.setbacks()][-1].reason}")
+        return pages[0]
+
+    def parse(self, name: str, page: Page, args: dict[str, Any]) -> dict[str, list[Any]]:
+        """The result as plain data, as a crawl would store it."""
+        if (parser := self._names.find(name)) is None:
+            raise SkitterError(f"the site no longer has a parser {name}")
+        with contextlib.closing(SqliteStore(None, shared=False)) as store:
+            links = Links(self._plan.settings, Scope(self._plan.settings, [], store), self._names)
+        try:
+            result = parser(page, **args)
+            if inspect.isawaitable(result):
+                with contextlib.closing(EventLoop()) as loop:
+                    result = loop.run(result)
+            check_result(result)
+            visits = [links.describe(request, page.base_url) for request in result.requests]
+            items = [msgspec.json.decode(store_item(item).json) for item in result.items]
+        except Exception as error:
+            raise SkitterError("\n".join(blame(error))) from None
+        return {"items": items, "requests": [_one_line(visit) for visit in visits]}
+
+
+def _one_line(visit: Visit) -> str:
+    """Without the body or the headers, which may hold a password."""
+    method = "" if visit.method == "GET" else f"{visit.method} "
+    args = f" {msgspec.json.encode(visit.args).decode()}" if visit.args else ""
+    return f"{method}{visit.url} -> {visit.parser}{args}"

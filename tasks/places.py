@@ -1,0 +1,49 @@
+"""Where a task queue is kept."""
+
+import threading
+from pathlib import Path
+
+from model.errors import require
+from scheduler.backlog import REDIS_SCHEMES, Backlog, open_store, stores_on
+from tasks.options import KAFKA_SCHEME, SQLITE_SCHEME, Options
+
+HOME = Path("queues")
+_in_memory: dict[str, Backlog] = {}
+_in_memory_lock = threading.Lock()
+
+
+def open_backlog(options: Options, node: str = "") -> Backlog:
+    name, backend = options.name, options.backend
+    if options.is_kafka:
+        require("confluent_kafka", "kafka", "Kafka")
+        from scheduler.kafka_backlog import KafkaBacklog
+
+        return KafkaBacklog(backend, name)
+    if backend == "memory":
+        with _in_memory_lock:  # one for the whole process, and never closed
+            if name not in _in_memory:
+                _in_memory[name] = open_store(backend, Path(), name, dedupe_for=options.dedupe_for)
+            return _in_memory[name]
+    kind = "sqlite" if backend.startswith("sqlite") else backend
+    file = sqlite_file(backend, name)
+    return open_store(
+        kind, file, f"task:{name}", shared=True, dedupe_for=options.dedupe_for, node=node
+    )
+
+
+def sqlite_file(backend: str, name: str) -> Path:
+    """sqlite:///data is the folder data, and sqlite:////srv/data is /srv/data."""
+    folder = (
+        Path(backend.removeprefix(SQLITE_SCHEME)) if backend.startswith(SQLITE_SCHEME) else HOME
+    )
+    return folder / f"{name}.sqlite"
+
+
+def local_queues() -> list[str]:
+    return sorted(path.stem for path in HOME.glob("*.sqlite"))
+
+
+def exists(backend: str, name: str) -> bool:
+    if backend.startswith(REDIS_SCHEMES):
+        return f"task:{name}" in stores_on(backend, f"task:{name}")
+    return backend.startswith(KAFKA_SCHEME) or sqlite_file(backend, name).exists()
