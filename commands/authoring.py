@@ -1,0 +1,183 @@
+"""Commands for writing parsers: new, try, shell and check."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from commands.console import plural, program, say
+from commands.options import fetch_options, given
+from model.errors import SkitterError, UsageError
+from model.text import printable
+
+TEMPLATE = '''\
+"""One function for each type of page.
+
+Try one:       {program} try {file} URL --parser parse_item
+Keep a sample: add --save, and later run {program} check {file}
+Crawl:         {program} {file}
+"""
+
+from skitter import Page, ParseResult, Site
+
+
+def parse_list(page: Page) -> ParseResult:
+    # Narrow "a" to the links that lead to items, and name the link to the next page.
+    more = page.follow("a[rel=next], a.next, .next a", parse_list)
+    return ParseResult(requests=more + page.follow("a", parse_item))
+
+
+def parse_item(page: Page) -> ParseResult:
+    # A string takes the first match, and a list takes them all.
+    fields = page.extract(title="title::text", headings=["h1::text"])
+    return ParseResult(items=[{{"url": page.url, **fields}}])
+
+
+site = Site({url}, parse_list)
+'''
+
+
+@click.command()
+@click.argument("name")
+@click.argument("url")
+def new(name: str, url: str) -> None:
+    """Write NAME.py, a site module for URL that runs as it is."""
+    from model.urls import typed_url
+
+    path = Path(name if name.endswith(".py") else f"{name}.py")
+    if not re.fullmatch(r"[\w-]+", path.stem):
+        raise UsageError(f"{name!r} is no name for a module: use letters, digits and _")
+    source = TEMPLATE.format(program=program(), file=path.name, url=json.dumps(typed_url(url)))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(source)
+    except OSError as error:
+        raise SkitterError(f"cannot write {path}: {error.strerror}") from None
+    say(f"Wrote {path}. See what it finds: {program()} try {path}")
+
+
+@click.command("try")
+@click.argument("site")
+@click.argument("url", required=False)
+@click.option("--parser", metavar="NAME", help="The function to run.  [the site's first]")
+@click.option(
+    "--arg", "args", metavar="NAME=VALUE", multiple=True, help="An argument for it: JSON or text."
+)
+@click.option(
+    "--url", "base", metavar="URL", help="Where a saved file came from.  [the site's start]"
+)
+@click.option("--save", is_flag=True, help="Keep the page and its result as a sample for `check`.")
+@fetch_options
+def try_(
+    site: str,
+    url: str | None,
+    parser: str | None,
+    args: tuple[str, ...],
+    base: str | None,
+    save: bool,
+    **options: Any,
+) -> None:
+    """Run one parser on one page, or on a saved file, and show its items and links."""
+    from crawler.trial import Trial
+    from parser import samples
+    from parser.loader import load_module, load_site
+
+    module = load_module(site)
+    trial = Trial(load_site(site), given(options))
+    keywords = dict(map(_read_arg, args))
+    name = trial.choose_parser(parser, keywords)
+    page = trial.page(url, base)
+    result = trial.parse(name, page, keywords)
+    say(f"{name} on {page.url}\n\n{plural(len(result['items']), 'item')}")
+    for item in result["items"]:
+        say(json.dumps(item, indent=2, ensure_ascii=False))
+    say(f"\n{plural(len(result['requests']), 'request')}")
+    for request in result["requests"]:
+        say(f"  {request}")
+    if page.warning:
+        say(f"\nWarning: {page.warning}")
+    if save:
+        path = samples.save(
+            samples.folder_of(module), url or page.url, page, name, keywords, result
+        )
+        say(f"\nSaved {path}. To rerun the samples: {program()} check {site}")
+
+
+@click.command()
+@click.argument("url")
+@fetch_options
+def shell(url: str, **options: Any) -> None:
+    """Open a Python prompt with `page` ready. URL may be a saved file."""
+    import code
+    import contextlib
+
+    import skitter
+    from crawler.trial import Trial
+    from parser.generic import parse_page
+
+    start = "http://localhost/" if Path(url).is_file() else url
+    trial = Trial(skitter.Site(start, parse_page), given(options))
+    names = {name: getattr(skitter, name) for name in skitter.__all__}
+    names |= {"page": trial.page(url), "fetch": trial.page}
+    with contextlib.suppress(ImportError):
+        import readline
+        import rlcompleter
+
+        readline.set_completer(rlcompleter.Completer(names).complete)
+        readline.parse_and_bind("tab: complete")
+    hint = "Try page.css('title::text').get(), page.links() or page = fetch(url)."
+    banner = printable(f"page = {names['page']!r}\n{hint}")
+    code.interact(banner, local=names, exitmsg="")
+
+
+@click.command()
+@click.argument("site")
+@click.option("--update", is_flag=True, help="Accept the new results.")
+def check(site: str, update: bool) -> None:
+    """Rerun a site's saved samples offline, and show what changed."""
+    from crawler.trial import Trial
+    from parser import samples
+    from parser.loader import load_module, load_site
+
+    trial, folder = Trial(load_site(site), {}), samples.folder_of(load_module(site))
+    paths = sorted(folder.glob("*.json"))
+    if not paths:
+        raise SkitterError(
+            f"{folder} has no samples. Save one with: {program()} try {site} URL --save"
+        )
+    wrong = changed = 0
+    for path in paths:
+        try:
+            sample, page = samples.load(path)
+            result = trial.parse(sample.parser, page, sample.args)
+        except SkitterError as error:
+            say(f"ERROR    {path.name}\n{error}")
+            wrong += 1
+            continue
+        lines = samples.difference(sample.result, result)
+        say(f"{'ok     ' if not lines else 'updated' if update else 'CHANGED'}  {path.name}")
+        for line in lines:
+            say(f"    {line}")
+        if lines and update:
+            samples.update(path, sample, result)
+        changed += bool(lines)
+    hint = " If the new results are right, add --update." if changed and not update else ""
+    say(f"{plural(len(paths), 'sample')}: {changed} changed, {wrong} with errors.{hint}")
+    sys.exit(3 if wrong or (changed and not update) else 0)
+
+
+def _read_arg(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--arg must look like name=value, not {text!r}")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+COMMANDS = (new, try_, shell, check)

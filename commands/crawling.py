@@ -1,0 +1,137 @@
+"""crawl, demo and retry."""
+
+import contextlib
+import functools
+import gc
+import os
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from commands.console import plural, program, say
+from commands.options import crawl_options, given
+from commands.queues import find_queue
+from model.errors import UsageError
+from model.settings import SECRETS
+from model.text import redact
+
+if TYPE_CHECKING:
+    from crawler.plan import Plan
+
+DEMO_PORT = 8765
+
+
+@click.command()
+@click.argument("target", required=False)
+@crawl_options
+def crawl(target: str | None, **options: Any) -> None:
+    """Crawl a URL, a .py file, or a module in parser/. The word "crawl" may be left out."""
+    settings = given(options)
+    for name in ("sitemap", "replay"):  # these may have taken the target for their own value
+        value = settings.get(name)
+        if (
+            target is None
+            and isinstance(value, str)
+            and not (name == "sitemap" and _is_sitemap(value))
+        ):
+            target, settings[name] = value, True
+    if target is None and not settings.keys() & {"start", "seeds", "sitemap"}:
+        raise click.UsageError("What should be crawled? Give a URL, a .py file or --seeds.")
+    run_crawl(target, settings)
+
+
+@click.command()
+@click.option(
+    "--people", type=click.IntRange(1), default=1000, show_default=True, help="The site's size."
+)
+@click.option(
+    "--latency", type=click.FloatRange(0), default=0.0, help="Seconds that each page takes."
+)
+@click.option(
+    "--serve", is_flag=True, help=f"Only serve the site, at http://127.0.0.1:{DEMO_PORT}/."
+)
+@crawl_options
+def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
+    """Start a site of invented people on this machine, and crawl it."""
+    from demo import server
+
+    with contextlib.ExitStack() as stack:
+        try:
+            url = stack.enter_context(server.serve(people, DEMO_PORT, latency))
+        except OSError:  # the port is taken
+            url = stack.enter_context(server.serve(people, 0, latency))
+        if not serve:
+            # The size is part of the URL, so that sites of two sizes are two jobs.
+            run_crawl("demo", {"start": [f"{url}?people={people}"]} | given(options))
+        say(f"Serving {people:,} invented people at {url}. Ctrl-C stops it.")
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(3600)
+
+
+@click.command()
+@click.argument("job", required=False)
+@click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
+def retry(job: str | None, queue: str | None) -> None:
+    """Try a job's failed pages, or a queue's dead tasks, again."""
+    from crawler.upkeep import revive
+    from persist.folder import JobFolder, read_label
+
+    if tasks := find_queue(job, queue):
+        say(f"Queued {plural(tasks.retry(), 'dead task')} again.")
+        return
+    folder = JobFolder.find(job, queue)
+    count = revive(folder)
+    say(f"Queued {plural(count, 'failed page')} again." if count else "Nothing has failed.")
+    label = read_label(folder.path) if (folder.path / "job.json").exists() else None
+    if count and label and label.command:
+        directory, *command = label.command
+        os.chdir(directory)
+        sys.argv[1:] = command
+        click.get_current_context().find_root().command.main(command, program())
+    elif count:
+        say("Run the crawl again as before, and it will fetch just those.")
+
+
+def _is_sitemap(value: str) -> bool:
+    return "://" in value and bool(value.split("/", 3)[3:] and value.split("/", 3)[3])
+
+
+def make_plan(target: str | None, settings: dict[str, Any]) -> "Plan":
+    from crawler.plan import Plan
+    from model.site import Site
+    from parser import generic, loader
+
+    settings = dict(settings)
+    no_code = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
+    if target is not None and not loader.is_url(target):
+        if no_code:
+            raise UsageError("--field and --follow are for a bare URL; a site has its own parsers")
+        return Plan(loader.load_site(target), settings)
+    site = Site([target] if target else [], generic.parse_page)
+    site.args = no_code
+    return Plan(site, settings)
+
+
+def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
+    from commands.progress import show_progress
+    from commands.summary import summarise
+    from crawler.run import Crawl
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    job = Crawl(functools.partial(make_plan, target, settings))
+    job.warn = functools.partial(say, err=True)
+    if not settings.keys() & set(SECRETS) and all(redact(word) == word for word in sys.argv):
+        job.command = [os.getcwd(), *(word for word in sys.argv[1:] if word != "--fresh")]
+    gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
+    job.watchers.append(functools.partial(show_progress, job.plan))
+    report = job.run()
+    for line in summarise(report):
+        say(line, err="-" in job.plan.outputs or report.status in (1, 130))
+    sys.exit(report.status)
+
+
+COMMANDS = (crawl, demo, retry)

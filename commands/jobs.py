@@ -1,0 +1,166 @@
+"""Commands that read a job: status, failures, export and diff."""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from commands.console import plural, say
+from commands.queues import find_queue, list_dead, show_queue
+from model.errors import SkitterError, UsageError
+
+if TYPE_CHECKING:
+    from persist.folder import JobFolder
+
+
+def job_command(function: Callable[..., None]) -> click.Command:
+    queue = click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
+    return click.command()(click.argument("job", required=False)(queue(function)))
+
+
+@job_command
+def status(job: str | None, queue: str | None) -> None:
+    """Show how far a crawl or a task queue has got."""
+    from persist.folder import JobFolder, local_jobs
+    from tasks.places import local_queues
+    from tasks.queue import TaskQueue
+
+    if tasks := find_queue(job, queue):
+        show_queue(tasks)
+    elif job is None and len(local_jobs()) + len(local_queues()) > 1:
+        for path in local_jobs():
+            try:
+                _show_job(JobFolder.find(str(path), queue))
+            except SkitterError as error:
+                say(f"{path}: {error}")
+        for name in local_queues():
+            show_queue(TaskQueue(name, backend="sqlite"))
+    else:
+        _show_job(JobFolder.find(job, queue))
+
+
+def _show_job(folder: "JobFolder") -> None:
+    from commands.summary import describe, parser_table
+    from crawler.conclusion import read_verdict
+
+    history = folder.history()
+    with contextlib.closing(folder.open(history.current)) as store:
+        counts, nodes = store.counts(), store.nodes()
+    state = {"good": "finished"}.get(history.state, history.state)
+    say(f"{folder.path}: run {history.current} is {'running' if nodes else state}")
+    say(f"  {describe(counts)}; {counts.discovered:,} discovered")
+    if nodes:
+        say(f"  {plural(len(nodes), 'node')}: {', '.join(nodes)}")
+    if state == "finished" and (verdict := read_verdict(folder, history.current)):
+        for line in parser_table(verdict.health.parsers) + [f"ALARM: {a}" for a in verdict.alarms]:
+            say(line)
+
+
+@job_command
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@click.option("--traceback", is_flag=True, help="Show the tracebacks too.")
+def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool) -> None:
+    """List what failed or was skipped, why, and what linked to it."""
+    from crawler.report import read_failures
+    from persist.folder import JobFolder
+
+    if tasks := find_queue(job, queue):
+        list_dead(tasks, as_json=as_json, with_traceback=traceback)
+        return
+    folder, count = JobFolder.find(job, queue), 0
+    with contextlib.closing(folder.open(folder.history().current)) as store:
+        for each in read_failures(store):
+            count += 1
+            if as_json:
+                click.echo(json.dumps(vars(each)))
+                continue
+            origin = f"linked from {each.parent}" if each.parent else "a start URL"
+            reason = " ".join(each.reason.split())
+            say(f"{each.state.replace('done', 'partial')}\t{each.url}\t{reason}\t{origin}")
+            if traceback and each.traceback:
+                say(each.traceback)
+    if not count:
+        say("Nothing failed, and nothing was skipped.", err=True)
+
+
+@job_command
+@click.option("-o", "--output", metavar="PLACE", multiple=True, help="As for crawl.  [-]")
+@click.option(
+    "--type", "wanted", metavar="NAME", help="Only the items of this dataclass or parser."
+)
+@click.option(
+    "--last-good", is_flag=True, help="The last run that raised no alarm, not the latest."
+)
+def export(
+    job: str | None, queue: str | None, output: tuple[str, ...], wanted: str | None, last_good: bool
+) -> None:
+    """Write a job's items to a file, a database or the terminal."""
+    from persist.feeds import Feed, open_sink
+    from persist.folder import JobFolder
+    from persist.items import read_items
+    from persist.outputs import check_output, export_file, is_file
+
+    folder = JobFolder.find(job, queue)
+    history = folder.history()
+    run = history.previous if history.state == "failed" else history.current
+    if not (run := history.last_good if last_good else run):
+        raise SkitterError(f"{folder.path} has no {'good ' * last_good}run to export")
+    for place in output:
+        check_output(place)
+    with contextlib.closing(folder.open(run)) as store:
+        if wanted and not any(read_items(store, wanted)):
+            types = ", ".join(dict.fromkeys(item.type for item in read_items(store)))
+            raise UsageError(f"no item has the type {wanted}. There are: {types or 'none'}")
+        if not store.drained():
+            say("This run is unfinished, so these are only the items so far.", err=True)
+        for place in output or ["-"]:
+            if is_file(place):
+                export_file(store, Path(place), wanted)
+            else:
+                with contextlib.closing(open_sink(place, folder.name)) as sink:
+                    feed = Feed(store, sink, wanted, from_start=True)
+                    if not feed.pump():
+                        raise SkitterError(f"cannot write to {feed.trouble}")
+            if place != "-":
+                say(f"Output: {place}", err="-" in output)
+
+
+@job_command
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def diff(job: str | None, queue: str | None, as_json: bool) -> None:
+    """List the items added, changed and removed since the run before."""
+    from persist.diff import changes_of
+    from persist.folder import JobFolder
+
+    totals: Counter[str] = Counter()
+    for change in changes_of(JobFolder.find(job, queue)):
+        totals[change.kind] += 1
+        if change.kind == "unknown":
+            continue
+        if as_json:
+            click.echo(json.dumps(vars(change)))
+        elif change.old is None or change.new is None:
+            say(
+                f"{'-' if change.new is None else '+'} {change.url}  "
+                f"{_show(change.new or change.old)}"
+            )
+        else:
+            say(f"~ {change.url}  {change.key}".rstrip())
+            for name in change.changed_fields():
+                say(f"    {name}: {_show(change.old.get(name))} -> {_show(change.new.get(name))}")
+    line = ", ".join(f"{totals[kind]:,} {kind}" for kind in ("added", "changed", "removed"))
+    if unknown := totals["unknown"]:
+        line += f"; {unknown:,} not compared, as this run did not see their pages"
+    say(line, err=as_json)
+
+
+def _show(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 300 else f"{text[:300]}..."
+
+
+COMMANDS = (status, failures, export, diff)

@@ -1,0 +1,93 @@
+"""Commands for task queues: work and clear, and their part of status, failures and retry."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from commands.console import plural, say
+from commands.options import given
+from model.errors import UsageError
+
+if TYPE_CHECKING:
+    from tasks.queue import TaskQueue
+
+
+@click.command()
+@click.argument("file")
+@click.argument("names", nargs=-1)
+@click.option("--until-empty", is_flag=True, help="End when the queues are drained.")
+@click.option("--workers", type=int, metavar="N", help="Override each task's own setting.")
+@click.option("--processes", type=int, metavar="N", help="Override each task's own setting.")
+@click.option("--qps", type=float, metavar="R", help="Override each task's own setting.")
+def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -> None:
+    """Consume the tasks of a .py file, or only the named queues."""
+    from parser.loader import load_module
+    from tasks.consumer import run_together
+    from tasks.task import Task
+
+    found = {t.options.name: t for t in vars(load_module(file)).values() if isinstance(t, Task)}
+    if not found or not set(names) <= set(found):
+        raise UsageError(f"{file} has no such task. It has: {', '.join(found) or 'none'}")
+    tasks = [found[name] for name in names or found]
+    consumers = [task.consumer(file, **given(options)) for task in tasks]
+    say(f"Working on {', '.join(names or found)}. Ctrl-C lets running tasks finish.", err=True)
+    while True:
+        interrupted = run_together(consumers, until_empty=until_empty)
+        # One task may have published to another's queue after that had run dry.
+        if interrupted or not until_empty or not any(task.counts().waiting for task in tasks):
+            break
+    for task in tasks:
+        show_queue(task)
+    sys.exit(130 if interrupted else 3 if any(task.counts().failed for task in tasks) else 0)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
+@click.confirmation_option("--yes", prompt="Delete all of this queue's tasks?")
+def clear(name: str, queue: str | None) -> None:
+    """Delete a task queue's waiting and dead tasks."""
+    if (tasks := find_queue(name, queue)) is None:
+        raise UsageError(f"there is no task queue {name}")
+    counts = tasks.counts()
+    tasks.clear()
+    say(f"Deleted {plural(counts.waiting, 'waiting task')} and {counts.failed:,} dead.")
+
+
+def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
+    """The task queue that a command names, or None if it must mean a crawl."""
+    from persist.folder import local_jobs
+    from tasks.options import default_backend
+    from tasks.places import exists, local_queues
+    from tasks.queue import TaskQueue
+
+    if name is None and len(local_queues()) == 1 and not local_jobs():
+        name, backend = local_queues()[0], "sqlite"
+    if name is None or Path(name, "job.json").exists() or "/" in name:
+        return None
+    backend = backend or default_backend()
+    return TaskQueue(name, backend=backend) if exists(backend, name) else None
+
+
+def show_queue(tasks: "TaskQueue") -> None:
+    counts = tasks.counts()
+    say(
+        f"{tasks.options.name}: {counts.waiting:,} waiting, {counts.running:,} running, "
+        f"{counts.done:,} done, {counts.failed:,} dead"
+    )
+
+
+def list_dead(tasks: "TaskQueue", *, as_json: bool, with_traceback: bool) -> None:
+    for dead in tasks.failures():
+        if as_json:
+            click.echo(json.dumps(vars(dead)))
+            continue
+        say(f"dead\t{tasks.options.name}({dead.arguments})\t{' '.join(dead.reason.split())}")
+        if with_traceback and dead.traceback:
+            say(dead.traceback)
+
+
+COMMANDS = (work, clear)

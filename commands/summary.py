@@ -1,0 +1,57 @@
+"""The closing summary of a crawl."""
+
+import shlex
+from collections.abc import Iterator
+
+from commands.console import plural, program, table
+from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
+from model.job import Counts
+from persist.health import ParserHealth
+
+REASONS_SHOWN = 5
+FIELDS_SHOWN = 15
+
+
+def summarise(report: Report) -> Iterator[str]:
+    counts = report.counts
+    if report.status == INTERRUPTED:
+        yield f"Interrupted: {describe(counts)}. The same command resumes."
+        return
+    if report.status == CANNOT_RUN:
+        yield "Error: no start URL could be fetched, so no output was written."
+    else:
+        how = "Finished with gaps" if report.status else "Finished"
+        yield f"{how} in {report.seconds:.1f} s: {describe(counts)}."
+        yield from parser_table(report.parsers)
+    if groups := group_by_reason(report.setbacks()):
+        yield ""
+        for count, (first, *_) in groups[:REASONS_SHOWN]:
+            yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
+            yield f"      {'such as ' * (count > 1)}{first.url[:200]}"
+        if report.status != CANNOT_RUN:
+            yield f"  To list them all: {program()} failures {shlex.quote(str(report.job))}"
+    if lines := [f"ALARM: {alarm}" for alarm in report.alarms] + report.remarks:
+        yield from ["", *lines]
+    if report.outputs:
+        yield from ["", *(f"Output: {output}" for output in report.outputs)]
+
+
+def describe(counts: Counts) -> str:
+    parts = [plural(counts.items, "item"), f"{plural(counts.done, 'page')} done"]
+    parts += [f"{counts.failed:,} failed", f"{counts.skipped:,} skipped"]
+    left = counts.waiting + counts.running
+    return ", ".join(parts + [f"{left:,} waiting"] * bool(left))
+
+
+def parser_table(parsers: dict[str, ParserHealth]) -> list[str]:
+    rows: list[tuple[object, ...]] = [("parser", "pages", "items", "fields filled")]
+    for name, health in parsers.items():
+        fills = [f"{field} {percent(n, health.items)}" for field, n in health.filled.items()]
+        shown = fills[:FIELDS_SHOWN] + ["..."] * (len(fills) > FIELDS_SHOWN)
+        rows.append((name.rpartition(":")[2], health.pages, health.items, ", ".join(shown)))
+    return ["", *(f"  {line}" for line in table(rows))] if parsers else []
+
+
+def percent(part: int, whole: int) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(max(round(100 * part / whole), part > 0), 100 - (part < whole))}%"

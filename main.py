@@ -1,0 +1,62 @@
+"""The command line. Each command lives in commands/, and loads what it needs when it runs."""
+
+import sys
+from typing import Any
+
+import click
+
+from commands import authoring, crawling, jobs, queues
+from commands.console import say
+from model.errors import SkitterError, UsageError
+from model.settings import VERSION
+
+EXAMPLES = """\
+Examples:
+  {0} demo                          crawl a bundled site, with no network
+  {0} https://example.com           every page's title and text, with no code
+  {0} new shop https://example.com  write shop.py, a site module to edit
+  {0} shop.py -o shop.csv           crawl it; the same command resumes
+  {0} failures                      what failed or was skipped, and why
+
+Skitter is a fast, polite, crash-safe web crawler. `{0} crawl --help` lists its options.
+"""
+
+
+class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args:
+            args = ["--help"]
+        elif args[0] not in (*self.commands, "--help", "-h", "--version"):
+            args = ["crawl", *args]
+        return super().parse_args(ctx, args)
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(EXAMPLES.format(ctx.info_name) + "\n")
+        super().format_help(ctx, formatter)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SkitterError as error:
+            say(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, UsageError) else 1)
+        except BrokenPipeError:
+            sys.exit(0)  # the reader has had enough, as `head` does
+        except KeyboardInterrupt:
+            say("Interrupted. The same command resumes.", err=True)
+            sys.exit(130)
+
+
+@click.group(
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(VERSION, prog_name="skitter")
+def cli() -> None:
+    pass
+
+
+for command in (*crawling.COMMANDS, *authoring.COMMANDS, *jobs.COMMANDS, *queues.COMMANDS):
+    cli.add_command(command)
+
+if __name__ == "__main__":
+    cli(prog_name="python main.py" if not __package__ else "python -m skitter")
