@@ -1,0 +1,407 @@
+"""One contract for task queues, on every back end and in every mode."""
+
+import asyncio
+import collections
+import inspect
+import itertools
+import json
+import os
+import random
+import signal
+import threading
+import time
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from skitter import SkitterError, TaskQueue, task
+from tests.helpers import cli, crawl, need_module, tree_paths, wait_until, write
+
+
+def backend_fixture(*names):
+    @pytest.fixture(params=names)
+    def fixture(request):
+        is_server = request.param in ("redis", "kafka")
+        return request.getfixturevalue(request.param) if is_server else request.param
+
+    return fixture
+
+
+backend = backend_fixture("memory", "sqlite", "redis", "kafka")
+lasting = backend_fixture("sqlite", "redis", "kafka")
+ordered = backend_fixture("memory", "sqlite", "redis")
+
+
+@pytest.fixture
+def name():
+    return f"q{os.urandom(4).hex()}"
+
+
+def write_tasks(name, backend, body="pass", options="", is_async=False):
+    """jobs.py, whose task notes in ran.log when each call starts and ends."""
+    return write(
+        "jobs.py",
+        f"""
+        import asyncio, os, threading, time
+        from skitter import task
+
+        def note(what, n):
+            with open("ran.log", "a") as log:
+                facts = what, n, os.getpid(), time.monotonic(), threading.active_count()
+                log.write(" ".join(map(str, facts)) + "\\n")
+
+        @task({name!r}, backend={backend!r}, {options})
+        {"async " * is_async}def job(n):
+            note("start", n)
+            {body}
+            note("end", n)
+        """,
+    )
+
+
+def ran(what, column=1):
+    lines = Path("ran.log").read_text().split("\n")[:-1] if Path("ran.log").exists() else []
+    return [json.loads(line.split()[column]) for line in lines if line.startswith(what)]
+
+
+def test_tasks_run_once_with_their_arguments(backend, name):
+    calls = []
+
+    @task(name, backend=backend)
+    def add(a, b=0, *, note=None):
+        calls.append((a, b, note))
+        return a + b
+
+    assert add.pub(1, 2, note={"é": [None, 1.5]})
+    assert add.pub_list(iter([{"a": 2}, (3, 4), 5])) == 3
+    assert TaskQueue(name, backend=backend).pub_list({"a": n} for n in range(10, 3000)) == 2990
+    assert (add.counts().waiting, calls) == (2994, [])
+    counts = add.start(until_empty=True)
+    assert sorted(calls)[:4] == [
+        (1, 2, {"é": [None, 1.5]}),
+        (2, 0, None),
+        (3, 4, None),
+        (5, 0, None),
+    ]
+    assert (len(calls), len({a for a, *_ in calls}), counts.done, counts.waiting) == (
+        2994,
+        2994,
+        2994,
+        0,
+    )
+    assert (add(1, 2), add.__name__, list(inspect.signature(add).parameters)) == (
+        3,
+        "add",
+        ["a", "b", "note"],
+    )
+    assert [t.name for t in threading.enumerate() if t.name.startswith("skitter-w")] == []
+
+
+def test_retries_back_off_then_the_task_is_dead_until_it_is_retried(backend, name):
+    tries, broken = collections.defaultdict(list), {"always"}
+
+    @task(name, backend=backend, retries=1)
+    def flaky(kind):
+        tries[kind].append(time.monotonic())
+        if kind in broken or len(tries[kind]) == 1:
+            raise ValueError(f"bad {kind}")
+
+    flaky.pub_list(["once", "always"])
+    counts = flaky.start(until_empty=True)
+    assert (counts.done, counts.failed, [len(times) for times in tries.values()]) == (1, 1, [2, 2])
+    assert tries["once"][1] - tries["once"][0] >= 0.49
+    [dead] = flaky.failures()
+    assert (dead.args, "ValueError: bad always (test_tasks.py:" in dead.reason) == (
+        ["always"],
+        True,
+    )
+    assert "raise ValueError" in dead.traceback
+    broken.clear()
+    assert flaky.retry() == 1
+    counts = flaky.start(until_empty=True)
+    assert (counts.done, counts.failed, list(flaky.failures())) == (2, 0, [])
+
+
+def test_a_queue_can_be_cleared(backend, name):
+    calls = []
+    job = task(name, backend=backend)(lambda n: calls.append(n))
+    job.pub_list(range(5))
+    job.clear()
+    job.pub(9)
+    job.start(until_empty=True)
+    assert calls == [9]
+
+
+def test_qps_counts_retries_and_saves_nothing_up(backend, name):
+    times = []
+
+    @task(name, backend=backend, qps=12.5, retries=1)
+    def job(n):
+        times.append(time.monotonic())
+        assert n > 2
+
+    job.pub_list(range(12))
+    started = time.monotonic()
+    job.start(until_empty=True)
+    assert len(times) == 15
+    assert all(at - started >= n / 12.5 - 0.005 for n, at in enumerate(sorted(times)))
+
+
+def test_arguments_are_checked_when_they_are_published(ordered, name):
+    job = task(name, backend=ordered)(lambda sku, currency="EUR": None)
+    job.pub("A")
+    for publisher in (job, TaskQueue(name, backend=ordered)):
+        with pytest.raises(TypeError, match="missing a required argument: 'sku'"):
+            publisher.pub(currency="USD")
+        with pytest.raises(TypeError, match="is a date that JSON cannot hold"):
+            publisher.pub(date.min)
+    with pytest.raises(TypeError, match="The 2 before it were published"):
+        job.pub_list(["B", "C", {"oops": 1}, "D"])
+    assert job.counts().waiting == 3
+
+
+def test_dedupe_covers_waiting_running_and_succeeded(ordered, name):
+    while_running = []
+
+    @task(name, backend=ordered, dedupe=True, retries=0)
+    def job(sku, currency="EUR", **more):
+        while_running.append(job.pub(sku, currency, **more))
+        assert sku != "bad"
+
+    by_name = TaskQueue(name, backend=ordered)
+    assert [
+        job.pub("A"),
+        job.pub(sku="A"),
+        job.pub("A", "EUR"),
+        by_name.pub(currency="EUR", sku="A"),
+    ] == [True, False, False, False]
+    assert [job.pub("A", x={"a": 1, "b": 2}, y=1), job.pub(y=1, x={"b": 2, "a": 1}, sku="A")] == [
+        True,
+        False,
+    ]
+    assert job.pub_list(["bad", "bad", ("A", "USD")]) == 2
+    job.start(until_empty=True)
+    assert (while_running, job.pub("A"), job.pub("bad")) == ([False] * 4, False, True)
+
+
+def test_dedupe_can_expire(ordered, name):
+    job = task(name, backend=ordered, dedupe=0.2)(lambda n: None)
+    job.pub(1)
+    time.sleep(0.25)
+    assert not job.pub(1)  # it is still waiting
+    job.start(until_empty=True)
+    assert wait_until(lambda: job.pub(1))
+
+
+def test_delay_and_priority(ordered, name):
+    calls = {}
+    job = task(name, backend=ordered, workers=1)(lambda n: calls.update({n: time.monotonic()}))
+    published = time.monotonic()
+    job.using(delay=1.0, priority=9).pub("late")
+    job.pub("plain")
+    job.pub_list(["urgent"], priority=5)
+    job.start(until_empty=True)
+    assert [n for n in calls if n != "late"] == ["urgent", "plain"]
+    assert calls["late"] - published >= 0.99
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backend": "kafka://h", "dedupe": True}, "Kafka cannot dedupe"),
+        ({"backend": "kafka://h", "qps": 1, "processes": 2}, "cannot share one qps"),
+        ({"backend": "memory", "processes": 2}, "cannot share"),
+        ({"backend": "amqp://h"}, "the backend must be"),
+        ({"mode": "asyncio"}, "needs an `async def`"),
+        ({"qps": -1}, "qps must be"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_when_the_task_is_defined(options, message):
+    with pytest.raises(SkitterError, match=message):
+        task("q", **options)(print)
+
+
+def test_kafka_refuses_delays_and_priorities():
+    with pytest.raises(SkitterError, match="no delays"):
+        TaskQueue("q", backend="kafka://h").pub_list([1], priority=1)
+
+
+def test_the_environment_can_set_the_backend(monkeypatch):
+    monkeypatch.setenv("SKITTER_BACKEND", "sqlite:///elsewhere")
+    TaskQueue("q").pub(1)
+    assert Path("elsewhere/q.sqlite").exists()
+    assert "1 waiting" in cli("status", "q").stdout
+
+
+def test_threads_grow_with_the_backlog_and_shrink_when_idle(name, monkeypatch):
+    monkeypatch.setattr("scheduler.queued.IDLE_SECONDS", 0.1)
+    meeting = threading.Barrier(6)
+    job = task(name, backend="memory", workers=6)(lambda: meeting.wait(30))
+
+    def workers():
+        return sum(thread.name == "skitter-worker" for thread in threading.enumerate())
+
+    (consumer := threading.Thread(target=job.start)).start()
+    for done in (12, 24):
+        job.pub_list([()] * 5)
+        wait_until(lambda: meeting.n_waiting == workers() == 5)
+        job.pub_list([()] * 7)
+        wait_until(lambda: job.counts().done == done and workers() == 0)  # noqa: B023
+    job.stop()
+    consumer.join()
+
+
+def test_an_async_task_that_cancels_or_exits_fails_alone(name):
+    @task(name, backend="memory", retries=0)
+    async def job(error):
+        await asyncio.sleep(0)
+        if error:
+            raise {"cancel": asyncio.CancelledError, "exit": SystemExit}[error]
+
+    job.pub_list(["cancel", "exit", None])
+    counts = job.start(until_empty=True)
+    assert (counts.done, counts.failed) == (1, 2)
+
+
+@pytest.fixture(params=["threads", "gevent", "asyncio"])
+def mode(request):
+    if request.param == "gevent":
+        need_module("gevent", "gevent")
+    return request.param
+
+
+def sleeper(name, backend, mode, seconds, options=""):
+    sleep = "await asyncio.sleep" if mode == "asyncio" else "time.sleep"
+    return write_tasks(
+        name, backend, f"{sleep}({seconds})", f"mode={mode!r}, {options}", mode == "asyncio"
+    )
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_every_mode_overlaps_its_waits(queue, name, mode, processes):
+    sleeper(name, queue, mode, 2.5, f"workers={60 // processes}, processes={processes}")
+    TaskQueue(name, backend=queue).pub_list(range(60))
+    assert "60 done" in cli("work", "jobs.py", "--until-empty").stdout
+    assert (sorted(ran("end")), len(set(ran("end", 2)))) == (list(range(60)), processes)
+    assert sum(at < min(ran("end", 3)) for at in ran("start", 3)) >= 30
+    assert (max(ran("start", 4)) < 15) == (mode != "threads")
+
+
+def test_a_timeout_stops_the_task_in_every_mode(name, mode):
+    sleeper(name, "sqlite", mode, "n", "timeout=0.5, retries=0, workers=1")
+    TaskQueue(name).pub_list([1.5, 0, 0.3, 0.3, 0.3, 0.3, 0.3])
+    assert "6 done, 1 dead" in cli("work", "jobs.py", "--until-empty", status=3).stdout
+    assert (1.5 in ran("end"), cli("failures").stdout) == (
+        False,
+        f"dead\t{name}(1.5)\ttimed out after 0.5 s\n",
+    )
+    assert "Queued 1 dead task" in cli("retry", name).stdout
+    assert "Deleted 1 waiting task" in cli("clear", name, "--yes").stdout
+
+
+def test_qps_holds_across_consumers(queue, name, start):
+    write_tasks(name, queue, options="qps=20")
+    consumers = [start("work", "jobs.py") for _ in range(3)]
+    for consumer in consumers:
+        consumer.stdout.readline()
+    published = time.monotonic()
+    TaskQueue(name, backend=queue).pub_list(range(50))
+    wait_until(lambda: len(ran("end")) == 50)
+    assert all(at - published >= n / 20 - 0.005 for n, at in enumerate(sorted(ran("start", 3))))
+    assert len(set(ran("end", 2))) > 1
+
+
+def test_kill_9_loses_no_task(lasting, name, start):
+    dice = random.Random(7)
+    write_tasks(name, lasting, "time.sleep(0.02)", "workers=4")
+    TaskQueue(name, backend=lasting).pub_list(range(600))
+    for _ in range(2):
+        consumer, goal = start("work", "jobs.py"), len(ran("end")) + dice.randrange(20, 200)
+        wait_until(lambda: len(ran("end")) > goal)  # noqa: B023
+        consumer.kill()
+    assert "600 done, 0 dead" in cli("work", "jobs.py", "--until-empty").stdout
+    assert set(ran("end")) == set(range(600))
+    assert len(ran("end")) < 800  # what was acknowledged is not run again
+
+
+def test_a_long_task_is_not_handed_out_twice(lasting, name, start):
+    write_tasks(name, lasting, "time.sleep(12)")
+    TaskQueue(name, backend=lasting).pub_list(range(8))
+    first = start("work", "jobs.py", "--until-empty")
+    wait_until(lambda: len(ran("start")) == 8)
+    cli("work", "jobs.py", "--until-empty")
+    assert (first.wait(), sorted(ran("start"))) == (0, list(range(8)))
+
+
+def test_ctrl_c_lets_running_tasks_finish(lasting, name, start):
+    write_tasks(name, lasting, "time.sleep(3)", "workers=2")
+    tasks = TaskQueue(name, backend=lasting)
+    tasks.pub_list(range(6))
+    consumer = start("work", "jobs.py")
+    wait_until(lambda: len(ran("start")) == 2)
+    consumer.send_signal(signal.SIGINT)
+    assert (consumer.wait(), len(ran("start")), len(ran("end"))) == (130, 2, 2)
+    assert (tasks.counts().done, tasks.counts().waiting) == (2, 4)
+
+
+def test_a_task_that_kills_its_worker_ends_in_the_dead_list(lasting, name):
+    write_tasks(name, lasting, "n == 3 and os._exit(1); time.sleep(0.05)", "processes=2, retries=1")
+    TaskQueue(name, backend=lasting).pub_list(range(12))
+    assert "11 done, 1 dead" in cli("work", "jobs.py", "--until-empty", status=3).stdout
+    assert "(3)\tits process died" in cli("failures", name, "--queue", lasting).stdout
+
+
+def test_work_drains_queues_that_feed_each_other():
+    write(
+        "jobs.py",
+        """
+        import time
+        from skitter import task
+
+        @task("second")
+        def second(n):
+            print("got", n)
+
+        @task("first")
+        def first(n):
+            time.sleep(0.3)
+            second.pub(n + 1)
+        """,
+    )
+    TaskQueue("first").pub(1)
+    assert "got 2" in cli("work", "jobs.py", "--until-empty").stdout
+    assert cli("status").stdout.count("1 done") == 2
+
+
+def test_a_crawls_items_go_to_kafka(web, kafka, name):
+    from scheduler.kafka_client import split_url
+    from scheduler.kafka_topic import Topic
+
+    crawl(web.tree(30), output=f"{kafka.partition('?')[0]}/{name}")
+    topic = Topic(split_url(kafka, needs_topic=False)[0], name)
+    assert sorted(json.loads(value)["path"] for value in topic.unread(topic.spans())) == tree_paths(
+        30
+    )
+    topic.close()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_kafka_window_commits_only_finished_work_and_hands_the_rest_on(seed):
+    from model.job import Job
+    from scheduler.kafka_window import Window
+
+    dice, window = random.Random(seed), Window(-1, "")
+    entries = {offset: window.admit(offset, Job("q", "")) for offset in range(100, 140)}
+    for entry in entries.values():
+        entry.is_finished = dice.random() < 0.7
+        entry.is_running = not entry.is_finished and dice.random() < 0.5
+    offset, metadata = window.position()
+    assert offset == next(itertools.dropwhile(lambda o: entries[o].is_finished, entries))
+    heir = Window(offset, metadata)
+    for at in range(offset, 140):
+        taken = heir.admit(at, Job("q", ""))
+        assert (taken.is_finished, taken.job.crashes) == (
+            entries[at].is_finished,
+            entries[at].is_running,
+        )
