@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from commands import authoring, crawling, jobs, queues
+from commands import authoring, crawling, jobs, queues, watching
 from commands.console import say
 from model.errors import SkitterError, UsageError
 from model.settings import VERSION
@@ -55,7 +55,13 @@ def cli() -> None:
     pass
 
 
-for command in (*crawling.COMMANDS, *authoring.COMMANDS, *jobs.COMMANDS, *queues.COMMANDS):
+for command in (
+    *crawling.COMMANDS,
+    *authoring.COMMANDS,
+    *jobs.COMMANDS,
+    *queues.COMMANDS,
+    *watching.COMMANDS,
+):
     cli.add_command(command)
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import click
 from commands.console import plural, program, say
 from commands.options import crawl_options, given
 from commands.queues import find_queue
+from commands.watching import beside_crawl
 from model.errors import UsageError
 from model.settings import SECRETS
 from model.text import redact
@@ -122,13 +123,15 @@ def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
     from crawler.run import Crawl
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    has_dashboard = settings.pop("dashboard", False)
     job = Crawl(functools.partial(make_plan, target, settings))
     job.warn = functools.partial(say, err=True)
     if not settings.keys() & set(SECRETS) and all(redact(word) == word for word in sys.argv):
         job.command = [os.getcwd(), *(word for word in sys.argv[1:] if word != "--fresh")]
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
     job.watchers.append(functools.partial(show_progress, job.plan))
-    report = job.run()
+    with beside_crawl(job.plan.folder) if has_dashboard else contextlib.nullcontext():
+        report = job.run()
     for line in summarise(report):
         say(line, err="-" in job.plan.outputs or report.status in (1, 130))
     sys.exit(report.status)

@@ -84,6 +84,7 @@ CRAWLING = [
     ("--processes N", "Processes on this machine."),
     ("--engine _", "What the workers are."),
     ("--scheduler _", "A channel for each worker, or one shared."),
+    ("--dashboard", "Watch it in a browser."),
     ("--trace", "Print each hand-over between scheduler, workers and store."),
 ]
 

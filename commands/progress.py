@@ -12,7 +12,7 @@ import msgspec
 
 from commands.console import plural, say
 from crawler.plan import Plan
-from engine.heartbeat import every
+from model.repeat import every
 from model.text import printable
 from scheduler.backlog import Store
 

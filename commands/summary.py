@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from commands.console import plural, program, table
 from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
 from model.job import Counts
-from persist.health import ParserHealth
+from persist.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
 FIELDS_SHOWN = 15
@@ -50,8 +50,3 @@ def parser_table(parsers: dict[str, ParserHealth]) -> list[str]:
         shown = fills[:FIELDS_SHOWN] + ["..."] * (len(fills) > FIELDS_SHOWN)
         rows.append((name.rpartition(":")[2], health.pages, health.items, ", ".join(shown)))
     return ["", *(f"  {line}" for line in table(rows))] if parsers else []
-
-
-def percent(part: int, whole: int) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{min(max(round(100 * part / whole), part > 0), 100 - (part < whole))}%"

@@ -11,8 +11,8 @@ from typing import Any
 from crawler.conclusion import Verdict
 from crawler.plan import Plan
 from crawler.report import Report
-from engine.heartbeat import every
 from model.errors import SkitterError
+from model.repeat import every
 from persist.feeds import CallbackSink, Feed, SinkDownError, open_sink
 from persist.outputs import STDOUT, is_file
 from scheduler.backlog import Store

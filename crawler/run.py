@@ -17,10 +17,11 @@ from crawler.report import CANNOT_RUN, GAPS, INTERRUPTED, Report
 from crawler.seeding import seed
 from engine.assembly import Engine
 from engine.event_loop import EventLoop
-from engine.heartbeat import every
 from engine.signals import on_interrupt
 from model.errors import SkitterError
+from model.repeat import every
 from persist.folder import History
+from persist.pace import pacing
 from scheduler.backlog import Store
 from scheduler.sqlite_store import SqliteStore
 
@@ -63,8 +64,7 @@ class Crawl:
             store = folder.open(history.current, shared=plan.settings.processes > 1)
             if folder.queue != "memory":  # there, the report needs it to stay open
                 stack.enter_context(contextlib.closing(store))
-            if isinstance(store, SqliteStore):
-                store.take_over()
+            _join(store)
             feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
             with open_crawler(plan, history, store, self._loop) as crawler:
                 self._prepare(crawler)
@@ -94,7 +94,12 @@ class Crawl:
         else:
             self._engine = build_engine(crawler, self._loop)
         watch = functools.partial(self._watch_for_stranded_work, crawler, set())
-        with on_interrupt(self.stop), feeding.in_background(), every(1.0, watch, "watch"):
+        with (
+            on_interrupt(self.stop),
+            feeding.in_background(),
+            every(1.0, watch, "watch"),
+            pacing(crawler.store),
+        ):
             if not self._stopped:
                 self._engine.run()
         if self._error:
@@ -155,3 +160,11 @@ class Crawl:
                     SkitterError(f"the pages that remain need {names}. Run a node that has it.")
                 )
         mentioned.update(left.values())
+
+
+def _join(store: Store) -> None:
+    if isinstance(store, SqliteStore):
+        store.take_over()
+    store.set_note("run", store.node, only_if="")  # tells it from any other run of its number
+    if store.note("paused") and not store.nodes():
+        store.set_note("paused", "")  # whoever starts it again wants it to go

@@ -1,0 +1,1 @@
+"""A web page for watching crawls and task queues, and for searching what was collected."""

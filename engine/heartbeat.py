@@ -5,38 +5,14 @@ It has a thread of its own, so a slow page or a slow callback never looks like a
 
 import contextlib
 import heapq
-import threading
 import time
-from collections.abc import Callable, Iterator
 
 import msgspec
 
-from model.errors import SkitterError
+from model.repeat import every
 from scheduler.frontier import Frontier
 
 LANES_SHOWN = 50
-
-
-@contextlib.contextmanager
-def every(
-    seconds: float, action: Callable[[], object], name: str, patience: float | None = 2.0
-) -> Iterator[None]:
-    """Repeat an action on another thread for as long as the block runs."""
-    over = threading.Event()
-
-    def repeat() -> None:
-        while not over.wait(seconds):
-            # The main loop uses the same store, and it is the one that reports its troubles.
-            with contextlib.suppress(SkitterError):
-                action()
-
-    thread = threading.Thread(target=repeat, name=f"skitter-{name}", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join(patience)  # it may be waiting for a server that is down
 
 
 def heartbeat(requests: Frontier) -> contextlib.AbstractContextManager[None]:

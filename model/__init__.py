@@ -1,1 +1,1 @@
-"""Plain data. Everything imports from here, and this package imports none of the others."""
+"""Plain data and small helpers. Everything imports from here; this imports none of the rest."""

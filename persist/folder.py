@@ -85,6 +85,9 @@ class JobFolder:
             self.queue, self._file(run), f"crawl:{self.name}:{run}", shared=shared, node=node
         )
 
+    def search_index(self, run: int) -> Path:
+        return self._file(run).with_suffix(".search")
+
     def history(self) -> History:
         with contextlib.closing(self.open(0)) as book:
             return msgspec.json.decode(book.note("history") or "{}", type=History)
@@ -176,9 +179,13 @@ class JobFolder:
 
 
 def local_jobs() -> list[Path]:
-    """The jobs under crawls/, and those that were given a folder of their own just below here."""
-    labels = [*HOME.glob(f"*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
-    return sorted(label.parent for label in labels if (label.parent / "lock").exists())
+    """The jobs under crawls/, and any others one or two folders below here."""
+    labels = [*Path().glob(f"*/*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
+    return sorted(
+        label.parent
+        for label in labels
+        if (label.parent / "lock").exists() and label.parent.name != "replay"
+    )
 
 
 def read_label(folder: Path) -> Label:

@@ -79,3 +79,8 @@ def find_alarms(now: Health, before: Health, *, cut_short: bool) -> list[str]:
 def _renamed(old: ParserHealth, now: Health, before: Health) -> ParserHealth | None:
     newcomers = (parser for name, parser in now.parsers.items() if name not in before.parsers)
     return next((parser for parser in newcomers if parser.filled.keys() == old.filled.keys()), None)
+
+
+def percent(part: int, whole: int) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(max(round(100 * part / whole), part > 0), 100 - (part < whole))}%"

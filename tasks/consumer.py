@@ -18,6 +18,8 @@ from engine.work import is_dismissal
 from model.errors import SkitterError
 from model.job import Job, Outcome, State
 from model.text import blame, printable
+from persist.pace import pacing
+from scheduler.backlog import Backlog
 from scheduler.frontier import Frontier
 from scheduler.lane import Rules
 from scheduler.retry import retry_or_fail
@@ -84,7 +86,10 @@ class TaskWork:
 class Consumer:
     """Runs one task's function on its queue, in this process or in several."""
 
-    def __init__(self, function: Callable[..., Any], options: Options, file: str = "") -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: Options, backlog: Backlog, file: str = ""
+    ) -> None:
+        self._backlog = backlog  # the publisher's: each node opens its own
         self._function = function
         self._options = options
         self._file = file  # where `work` loaded it from
@@ -98,7 +103,8 @@ class Consumer:
             self._engine.stop(math.inf)
 
     def run(self, *, until_empty: bool) -> None:
-        with self._open() as self._engine:
+        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self._backlog)
+        with charted, self._open() as self._engine:
             if not self._stopped:
                 self._engine.run(until_empty=until_empty)
 
@@ -116,8 +122,7 @@ class Consumer:
         node = functools.partial(
             _child_node, self._file, function.__module__, function.__qualname__, options
         )
-        with contextlib.closing(open_backlog(options)) as backlog:
-            yield Supervisor(node, options.processes, backlog, lambda: None)
+        yield Supervisor(node, options.processes, self._backlog, lambda: None)
 
 
 def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:

@@ -61,8 +61,7 @@ class Task(TaskQueue, Generic[P, R]):
         if self._consumers and self.options.backend == "memory":
             raise UsageError("a queue in memory takes one consumer at a time; give it more workers")
         prepare(self.options.mode)
-        self.backlog  # noqa: B018 - opening it leaves the note for publishers
-        return Consumer(self.function, replace(self.options, **overrides), file)
+        return Consumer(self.function, replace(self.options, **overrides), self.backlog, file)
 
     def _open(self) -> Backlog:
         backlog = super()._open()

@@ -1,0 +1,248 @@
+"""The pages.
+
+They are rendered here, where Jinja escapes every value; the script only refreshes them.
+"""
+
+import contextlib
+import copy
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from flask import Blueprint, Flask, abort, current_app, redirect, render_template, request, url_for
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException
+
+from crawler.conclusion import read_verdict
+from crawler.report import Failure, group_by_reason, read_failures
+from crawler.upkeep import revive
+from dashboard import display
+from dashboard.background import Background
+from dashboard.catalog import Catalog, Entry, Snapshot
+from dashboard.security import protect
+from model.errors import SkitterError, UsageError
+from model.text import redact
+from persist.csv_export import csv_rows
+from persist.diff import Change, changes_of
+from persist.folder import JobFolder
+from persist.health import Health, percent
+from persist.outputs import json_line
+from persist.search import COUNT_LIMIT, SearchIndex
+from tasks.queue import DeadTask, read_call
+
+PER_PAGE = 50
+EXAMPLES = 20
+CHANGES_SHOWN = 200
+pages = Blueprint("pages", __name__)
+
+
+def create_app(catalog: Catalog, token: str | None = None, names: Sequence[str] = ()) -> Flask:
+    app = Flask(__name__)
+    app.config.update(CATALOG=catalog, BACKGROUND=Background(), MAX_CONTENT_LENGTH=10_000)
+    app.jinja_env.filters.update(
+        number=display.number, cell=display.cell, duration=display.duration
+    )
+    app.jinja_env.filters.update(percent=percent, redact=redact)
+    app.jinja_env.globals.update(chart=display.chart, time_left=display.time_left)
+    protect(app, token, names)
+    app.register_blueprint(pages)
+    return app
+
+
+@pages.app_errorhandler(HTTPException)
+def refuse(error: HTTPException) -> tuple[str, int]:
+    return render_template(
+        "error.html", title=error.name, message=error.description
+    ), error.code or 500
+
+
+@pages.app_errorhandler(SkitterError)
+def explain(error: SkitterError) -> tuple[str, int]:
+    return render_template(
+        "error.html", title="That did not work", message=error
+    ), 400 if isinstance(error, UsageError) else 503
+
+
+def find(id: str) -> Entry:
+    catalog: Catalog = current_app.config["CATALOG"]
+    return next((entry for entry in catalog.entries() if entry.id == id), None) or abort(
+        404, "There is no such job."
+    )
+
+
+def find_crawl(id: str) -> tuple[Entry, JobFolder]:
+    entry = find(id)
+    return entry, entry.folder or abort(404, "A task queue has no items.")
+
+
+def in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple[Any, bool]:
+    background: Background = current_app.config["BACKGROUND"]
+    version = now.counts.done, now.counts.failed, now.counts.skipped
+    return background.get((what, entry.id, now.history.current), version, compute)
+
+
+@pages.get("/")
+def overview() -> str:
+    catalog: Catalog = current_app.config["CATALOG"]
+    rows, problems = [], []
+    for entry in catalog.entries():
+        try:
+            rows.append((entry, entry.snapshot()))
+        except SkitterError as error:
+            problems.append(str(error))
+    rows.sort(key=lambda row: (not row[1].nodes, row[0].name))
+    return render_template("overview.html", rows=rows, problems=[*problems, catalog.problem])
+
+
+@pages.get("/job/<id>")
+def job(id: str) -> str:
+    entry = find(id)
+    now = entry.snapshot()
+    statuses = [msgspec.json.decode(status or "{}") for status in now.nodes.values()]
+    lanes: dict[str, dict[str, Any]] = {}
+    for lane in (lane for status in statuses for lane in status.get("lanes", ())):
+        merged = lanes.setdefault(lane["name"], lane | {"rate": 0.0, "busy": 0})
+        merged.update(rate=merged["rate"] + lane["rate"], busy=merged["busy"] + lane["busy"])
+    busy = [sum(lane["busy"] for lane in status.get("lanes", ())) for status in statuses]
+    shown = {"entry": entry, "now": now, "nodes": list(zip(now.nodes, busy, strict=True))}
+    if not entry.folder:
+        return render_template("queue.html", groups=_groups(entry, now), **shown)
+
+    def count_fields(before: Health | None) -> Health:
+        with entry.open() as store:
+            return copy.deepcopy(before or Health()).update(store)
+
+    is_over = now.state == "finished"
+    verdict = read_verdict(entry.folder, now.history.current) if is_over else None
+    health = verdict.health if verdict else in_background("health", entry, now, count_fields)[0]
+    changes = _changes(entry, entry.folder, now)
+    return render_template(
+        "crawl.html", lanes=lanes.values(), health=health, verdict=verdict, changes=changes, **shown
+    )
+
+
+@pages.get("/job/<id>/failures")
+def failures(id: str) -> str:
+    entry, _ = find_crawl(id)
+    now = entry.snapshot()
+    return render_template("failures.html", entry=entry, now=now, groups=_groups(entry, now))
+
+
+def _groups(entry: Entry, now: Snapshot) -> Any:
+    def compute(before: object) -> list[tuple[int, list[Failure]]]:
+        with entry.open() as store:
+            if entry.folder:
+                return group_by_reason(read_failures(store), EXAMPLES)
+            dead = (DeadTask(*read_call(s.payload), s.reason, s.detail) for s in store.setbacks())
+            calls = (
+                Failure(f"({d.arguments})", "failed", d.reason, "", d.traceback, True) for d in dead
+            )
+            return group_by_reason(calls, EXAMPLES)
+
+    return in_background("failures", entry, now, compute)[0]
+
+
+@pages.get("/job/<id>/changes")
+def changes(id: str) -> str:
+    entry, folder = find_crawl(id)
+    now = entry.snapshot()
+    return render_template(
+        "changes.html", entry=entry, now=now, changes=_changes(entry, folder, now)
+    )
+
+
+def _changes(entry: Entry, folder: JobFolder, now: Snapshot) -> Any:
+    def compute(before: object) -> tuple[Counter[str], list[Change]]:
+        totals: Counter[str] = Counter()
+        firsts = []
+        for change in changes_of(folder):
+            totals[change.kind] += 1
+            if change.kind != "unknown" and totals[change.kind] <= CHANGES_SHOWN:
+                firsts.append(change)
+        return totals, firsts
+
+    can_compare = now.state == "finished" and now.history.previous
+    return in_background("changes", entry, now, compute)[0] if can_compare else None
+
+
+@pages.get("/job/<id>/items")
+def items(id: str) -> str:
+    entry, folder = find_crawl(id)
+    now = entry.snapshot()
+    path = folder.search_index(now.history.current)
+
+    def update(before: object) -> None:
+        with entry.open() as store, contextlib.closing(SearchIndex(path)) as index:
+            index.update(store)
+
+    _, is_indexed = in_background("index", entry, now, update)
+    query, sort = request.args.get("q", ""), request.args.get("sort", "")
+    page = min(max(request.args.get("page", 1, type=int), 1), 10**9)
+    results, problem = None, ""
+    with contextlib.closing(SearchIndex(path)) as index:
+        indexed = index.state.items
+        try:
+            results = index.search(query, sort, (page - 1) * PER_PAGE, PER_PAGE + 1)
+        except UsageError as error:
+            problem = str(error)
+    return render_template(
+        "items.html",
+        entry=entry,
+        now=now,
+        query=query,
+        sort=sort,
+        page=page,
+        results=results,
+        problem=problem,
+        is_indexed=is_indexed,
+        indexed=indexed,
+        per_page=PER_PAGE,
+        count_limit=COUNT_LIMIT,
+    )
+
+
+@pages.get("/job/<id>/items.<any(csv, jsonl):kind>")
+def download(id: str, kind: str) -> Response:
+    entry, folder = find_crawl(id)
+    query, sort = request.args.get("q", ""), request.args.get("sort", "")
+
+    def lines() -> Iterator[bytes]:
+        with contextlib.closing(
+            SearchIndex(folder.search_index(folder.history().current))
+        ) as index:
+            with entry.open() as store:
+                index.update(store)  # a download is never of a part
+            index.search(query, sort, limit=0)
+            yield b"\xef\xbb\xbf" if kind == "csv" else b""
+            with index.frozen():
+                if kind == "jsonl":
+                    yield from map(json_line, index.every_match(query, sort))
+                    return
+                for row in csv_rows(lambda: index.every_match(query, sort)):
+                    csv.writer(text := io.StringIO()).writerow(row)
+                    yield text.getvalue().encode()
+
+    body = lines()
+    first = next(body)  # a malformed query must fail before the response begins
+    chunks = iter(lambda: b"".join(itertools.islice(body, 500)), b"")
+    response = Response(
+        itertools.chain([first], chunks),
+        mimetype="text/csv" if kind == "csv" else "application/jsonl",
+    )
+    response.headers["Content-Disposition"] = f"attachment; filename=items.{kind}"
+    return response
+
+
+@pages.post("/job/<id>/<any(pause, resume, retry):action>")
+def act(id: str, action: str) -> Response:
+    entry = find(id)
+    with entry.open() as store:
+        if action != "retry":
+            store.set_note("paused", "yes" if action == "pause" else "")
+            return redirect(url_for("pages.job", id=id), 303)
+        count = revive(entry.folder) if entry.folder else store.revive()
+    return redirect(url_for("pages.job", id=id, queued=count), 303)

@@ -1,0 +1,105 @@
+"""The jobs that the dashboard may show. A request picks one by id, and never names a path."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from model.errors import SkitterError
+from model.job import Counts
+from persist.folder import HOME, History, JobFolder, local_jobs, read_label
+from persist.pace import read_pace
+from scheduler.backlog import Store, open_store, stores_on
+from tasks.places import local_queues, sqlite_file
+
+
+@dataclass
+class Snapshot:
+    state: str
+    counts: Counts
+    nodes: dict[str, str]
+    pace: list[tuple[float, float, float]]
+    rate: float
+    history: History
+
+
+@dataclass
+class Entry:
+    name: str
+    backend: str
+    folder: JobFolder | None = None  # None for a task queue
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(f"{self.where} {bool(self.folder)} {self.name}".encode()).hexdigest()[
+            :12
+        ]
+
+    @property
+    def where(self) -> str:
+        return "SQLite" if self.backend == "sqlite" else "Redis"
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Store]:
+        if self.folder:
+            store = self.folder.open(self.folder.history().current)
+        else:
+            file = sqlite_file("sqlite", self.name)
+            store = open_store(self.backend, file, f"task:{self.name}", dedupe_for=float("inf"))
+        with contextlib.closing(store):
+            yield store
+
+    def snapshot(self) -> Snapshot:
+        history = self.folder.history() if self.folder else History()
+        with self.open() as store:
+            counts, nodes, pace = store.counts(), store.nodes(), read_pace(store)
+            is_paused = bool(store.note("paused"))
+        if nodes:
+            state = (
+                "paused" if is_paused else "running" if counts.waiting + counts.running else "idle"
+            )
+        elif self.folder:
+            state = {"good": "finished", "unfinished": "stopped"}.get(history.state, history.state)
+        else:
+            state = "no workers"
+        recent = [rate for at, rate, _ in pace if at > time.time() - 5]
+        return Snapshot(state, counts, nodes, pace, sum(recent) / max(len(recent), 1), history)
+
+
+class Catalog:
+    def __init__(self, redis_url: str | None, also: JobFolder | None = None) -> None:
+        self._redis_url = redis_url
+        self._also = also  # the job of `crawl --dashboard`, wherever its folder is
+        self.problem = ""
+        self._remote: list[Entry] = []
+        self._scanned_at = -1e9
+
+    def entries(self) -> list[Entry]:
+        found = []
+        for path in local_jobs():
+            with contextlib.suppress(SkitterError):
+                if (label := read_label(path)).queue == "sqlite":
+                    found.append(Entry(str(path), "sqlite", JobFolder(label.name, "sqlite", path)))
+        found += [Entry(name, "sqlite") for name in local_queues()] + self._on_redis()
+        if self._also and not self._also.is_fleet:
+            found.append(Entry(str(self._also.path), "sqlite", self._also))
+        return list({entry.id: entry for entry in found}.values())
+
+    def _on_redis(self) -> list[Entry]:
+        if not (url := self._redis_url) or time.monotonic() - self._scanned_at < 2:
+            return self._remote
+        self._scanned_at, self.problem, entries = time.monotonic(), "", []
+        try:
+            for kind, _, name in (store.partition(":") for store in stores_on(url)):
+                if kind == "task":
+                    entries.append(Entry(name, url))
+                elif name.endswith(":0"):
+                    # Its name came from Redis, so it is not trusted as a path for the search index.
+                    cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
+                    entries.append(Entry(name[:-2], url, JobFolder(name[:-2], url, cache)))
+        except SkitterError as error:
+            self.problem = str(error)
+        self._remote = entries
+        return entries

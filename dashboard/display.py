@@ -1,0 +1,59 @@
+"""Numbers and values as the pages show them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from dashboard.catalog import Snapshot
+from persist.tables import as_text
+
+WIDTH, HEIGHT = 600, 160
+MAX_CELL = 300
+
+
+@dataclass
+class Chart:
+    jobs: str  # the points of an SVG polyline
+    items: str
+    top: float
+    seconds: float
+
+
+def chart(pace: list[tuple[float, float, float]]) -> Chart | None:
+    if len(pace) < 2:
+        return None
+    start, seconds = pace[0][0], pace[-1][0] - pace[0][0]
+    peak = max(1.0, *(max(sample[1:]) for sample in pace))
+    unit = 10 ** math.floor(math.log10(peak))
+    top = next(step * unit for step in (1, 2, 4, 6, 8, 10, 20) if step * unit >= peak * 1.05)
+
+    def line(index: int) -> str:
+        return " ".join(
+            f"{(s[0] - start) / seconds * WIDTH:.1f},{HEIGHT - s[index] / top * HEIGHT:.1f}"
+            for s in pace
+        )
+
+    return Chart(line(1), line(2), top, seconds)
+
+
+def time_left(now: Snapshot) -> str:
+    """For what is queued. A crawl may yet find more, so for it this is the least."""
+    left = now.counts.waiting + now.counts.running
+    return duration(left / now.rate) if now.state == "running" and now.rate else ""
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def cell(value: Any) -> str:
+    is_plain_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    text = "" if value is None else ", ".join(value) if is_plain_list else as_text(value)
+    return text if len(text) <= MAX_CELL else f"{text[:MAX_CELL]}…"
+
+
+def number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.{int(value < 100)}f}"

@@ -1,0 +1,69 @@
+"""Who may see the dashboard, and what may act through it."""
+
+import hmac
+import ipaddress
+import secrets
+import socket
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from flask import Flask, abort, redirect, request
+from werkzeug import Response
+
+COOKIE = "skitter_token"
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "connect-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def protect(app: Flask, token: str | None, names: Sequence[str]) -> None:
+    form_secret = app.jinja_env.globals["form_secret"] = secrets.token_urlsafe()
+    known = {
+        "localhost",
+        *map(str.lower, names),
+        *([socket.gethostname().lower()] if token else []),
+    }
+
+    @app.before_request
+    def check() -> Response | None:
+        # A hostile site can point a name of its own at this address, but not make it one of ours.
+        name = urlsplit(f"//{request.host}").hostname or ""
+        if name not in known and not (is_loopback(name) or (token and _is_address(name))):
+            abort(400, "This Host is not the dashboard's. To allow a name, use --allow-host.")
+        if token and _same(request.args.get("token"), token):
+            response = redirect(request.script_root + "/")  # out of the address bar and the history
+            response.set_cookie(COOKIE, token, httponly=True, samesite="Lax")
+            return response
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token and not (_same(request.cookies.get(COOKIE), token) or _same(bearer, token)):
+            abort(401, "Open this address once with ?token=... after it.")
+        if request.method == "POST":
+            is_foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
+            if is_foreign or not _same(request.form.get("secret"), form_secret):
+                abort(403, "That action did not come from this dashboard. Reload the page.")
+        return None
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(HEADERS)
+        return response
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _same(given: str | None, wanted: str) -> bool:
+    return hmac.compare_digest((given or "").encode(), wanted.encode())

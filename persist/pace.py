@@ -1,0 +1,39 @@
+"""The last few minutes of a run's counts, kept with the run for the dashboard's chart."""
+
+import itertools
+import time
+from contextlib import AbstractContextManager
+
+import msgspec
+
+from model.repeat import every
+from scheduler.backlog import Backlog
+
+NOTE = "pace"
+MAX_SAMPLES = 300
+
+
+def pacing(backlog: Backlog) -> AbstractContextManager[None]:
+    record_pace(backlog)
+    return every(1.0, lambda: record_pace(backlog), "pace")
+
+
+def record_pace(backlog: Backlog) -> None:
+    """Every node calls this once a second, and the first to come adds the sample."""
+    samples = msgspec.json.decode(backlog.note(NOTE) or "[]")
+    counts, now = backlog.counts(), round(time.time(), 2)
+    if samples and abs(now - samples[-1][0]) < 0.7:
+        return
+    sample = [now, counts.done + counts.failed, counts.items]
+    if len(samples) < 5 or samples[-5][1] != sample[1]:  # an idle queue writes nothing
+        backlog.set_note(NOTE, msgspec.json.encode([*samples[1 - MAX_SAMPLES :], sample]).decode())
+
+
+def read_pace(backlog: Backlog) -> list[tuple[float, float, float]]:
+    """Times, with jobs a second and items a second."""
+    pairs = itertools.pairwise(msgspec.json.decode(backlog.note(NOTE) or "[]"))
+    return [
+        (b[0], max(b[1] - a[1], 0) / (b[0] - a[0]), max(b[2] - a[2], 0) / (b[0] - a[0]))
+        for a, b in pairs
+        if b[0] > a[0]
+    ]

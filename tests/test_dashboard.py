@@ -1,0 +1,186 @@
+"""The dashboard, over HTTP and in Chromium, against live jobs."""
+
+import re
+import time
+from pathlib import Path
+
+import pytest
+import requests
+
+from skitter import task
+from tests.helpers import cli, exported, need_module, tree_paths, wait_until, write_site
+from tests.test_outputs import export
+from tests.test_reruns import Shop
+from tests.web import Answer, html
+
+
+@pytest.fixture
+def dashboard(start):
+    need_module("flask", "dashboard")
+
+    def open_dashboard(*options):
+        line = start("dashboard", "--port", 0, *options).stdout.readline()
+        return re.search(r"http://\S+?/", line)[0]
+
+    return open_dashboard
+
+
+@pytest.fixture
+def page(chromium):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        page, problems = browser.new_page(), []
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        yield page
+        browser.close()
+    assert problems == []
+
+
+def see(page, text):
+    page.get_by_text(text).first.wait_for()
+
+
+def tile(page, label):
+    return int(page.locator(".tile", has_text=label).locator("b").inner_text().replace(",", ""))
+
+
+def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
+    page.goto(dashboard())
+    see(page, "No jobs here yet")
+    crawl = start("demo", "--people", 300, "--rate", 25, "--job", "people")
+    page.get_by_role("link", name="people").click()
+    for text in ("rate limit", "parse_profile", "≥"):
+        see(page, text)
+    page.wait_for_selector("polyline.jobs", state="attached")
+    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Resume").wait_for()
+    time.sleep(3)
+    done = tile(page, "Pages done")
+    time.sleep(2)
+    assert 0 < tile(page, "Pages done") == done < 321
+    page.get_by_role("button", name="Resume").click()
+    see(page, "finished")
+    assert crawl.wait() == 0
+
+    page.get_by_role("link", name="Items").click()
+    page.get_by_role("link", name="Next").click()
+    see(page, "Page 2")
+    page.get_by_role("searchbox").fill("city:北京 age:<30")
+    page.keyboard.press("Enter")
+    ages = sorted(age for n in range(4, 300, 10) if (age := 18 + n * 7 % 53) < 30)
+    see(page, f"{len(ages)} items")
+    page.get_by_role("link", name="age", exact=True).click()
+    see(page, "age ↑")
+    assert page.locator("td:nth-child(4)").all_inner_texts() == list(map(str, ages))
+    for name, header_lines in (("CSV", 1), ("JSON Lines", 0)):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=name).click()
+        assert (
+            len(Path(download.value.path()).read_bytes().splitlines()) == len(ages) + header_lines
+        )
+    page.get_by_role("searchbox").fill("citty:x")
+    page.keyboard.press("Enter")
+    see(page, "Did you mean city?")
+    page.set_viewport_size({"width": 360, "height": 700})
+    for view in ("Progress", "Items", "Failures", "Skitter"):
+        page.get_by_role("link", name=view).click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_scraped_text_stays_text(dashboard, page, web):
+    attack = '<img src=x onerror=alert(1)><script>alert(2)</script>"'
+    export(web, "out.jsonl", [{"old": 1}], job="job")
+    export(web, "out.jsonl", [{attack: attack, "link": "javascript:alert(3)"}], job="job")
+    page.goto(dashboard())
+    page.get_by_role("link", name="job").click()
+    for view in ("Progress", "Items", "Changes"):
+        page.get_by_role("link", name=view).click()
+        see(page, "onerror=alert(1)")
+        assert page.locator("main img, main script, a[href^=javascript]").count() == 0
+
+
+def test_failures_alarms_and_retry(dashboard, page, web):
+    shop = Shop(web)
+    cli("shop.py")
+    shop.tag, shop.broken, shop.prices[5] = "i", {"/3": 500, "/4": 500}, "</i><h1>x</h1>"
+    Path("shop.py").write_text(
+        Path("shop.py")
+        .read_text()
+        .replace("    import helper", "    import helper\n    assert '>x<' not in page.text")
+    )
+    cli("shop.py", status=3)
+    page.goto(dashboard())
+    page.get_by_role("link", name="shop").click()
+    see(page, "left 'price' empty")
+    see(page, "0 added, 17 changed, 0 removed")
+    page.get_by_role("link", name="Failures").click()
+    groups = page.locator("details").all_text_contents()
+    assert all(text in groups[0] for text in ("HTTP 500", "/3", "/4", f"linked from {web.url}"))
+    assert "Traceback" in groups[1]
+    page.get_by_role("button", name="Retry 3 failed").click()
+    see(page, "Run the crawl's command")
+    assert "3 waiting" in cli("status").stdout
+
+
+def test_task_queues_and_crawls_on_redis(dashboard, page, redis, web):
+    job = task("prices", backend=redis, retries=0)(lambda n: 1 / n)
+    job.pub_list([0, 1, 2])
+    job.start(until_empty=True)
+    export(web, "out.jsonl", [{"name": "oak"}], job="shared", queue=redis)
+    url = dashboard("--queue", redis)
+    page.goto(url)
+    page.get_by_role("link", name="prices").click()
+    see(page, "ZeroDivisionError")
+    page.get_by_role("button", name="Retry 1 dead").click()
+    see(page, "They run when a worker starts")
+    assert (tile(page, "Waiting"), job.counts().waiting) == (1, 1)
+    page.goto(url)
+    page.get_by_role("link", name="shared").click()
+    page.get_by_role("link", name="Items").click()
+    see(page, "oak")
+
+
+def test_the_host_and_every_action_are_checked(dashboard, web):
+    web["/"], web["/bad"] = html("/bad"), Answer(status=500)
+    cli(write_site(web.url), "--retries", 0, status=3)
+    url = dashboard()
+    job = url + re.search(r"job/\w+", requests.get(url).text)[0]
+    secret = {"secret": re.search(r'name="secret" value="(.*?)"', requests.get(job).text)[1]}
+    refused = [
+        requests.get(url, headers={"Host": "attacker.test"}),
+        requests.get(f"{job}/retry"),
+        requests.post(f"{job}/retry"),
+        requests.post(f"{job}/retry", secret, headers={"Sec-Fetch-Site": "cross-site"}),
+        requests.get(f"{url}job/..%2F..%2Fcrawls"),
+        requests.get(f"{job}/items.csv?q=nope:1"),
+    ]
+    assert [response.status_code for response in refused] == [400, 405, 403, 403, 404, 400]
+    assert "1 failed" in cli("status").stdout
+    assert requests.post(f"{job}/retry", secret).ok
+    assert "1 waiting" in cli("status").stdout
+
+
+def test_a_token(dashboard):
+    assert "Give a --token" in cli("dashboard", "--host", "0.0.0.0", status=2).stderr
+    url = dashboard("--token", "s3cret")
+    with requests.Session() as visitor:
+        tries = [visitor.get(url + ending) for ending in ("", "?token=guess", "?token=s3cret", "")]
+    assert [response.status_code for response in tries] == [401, 401, 200, 200]
+    assert "s3cret" not in tries[2].url
+
+
+def test_beside_a_crawl(web, start, tmp_path_factory):
+    need_module("flask", "dashboard")
+    write_site(web.tree(30))
+    seen = []
+    web["/p/9"] = lambda hit: wait_until(lambda: seen) and web.otherwise
+    crawl = start(
+        "shop.py", "--dashboard", "-o", "out.jsonl", "--job", tmp_path_factory.mktemp("far")
+    )
+    url = re.search(r"http://\S+/", crawl.stdout.readline())[0]
+    seen.append(wait_until(lambda: "running" in requests.get(url).text))
+    assert (crawl.wait(), exported()) == (0, tree_paths(30))
