@@ -51,7 +51,8 @@ def dashboard(
 
 def beside_crawl(folder: Any) -> contextlib.AbstractContextManager[None]:
     _require_dashboard()
-    from dashboard.server import beside, listen
+    from dashboard.server import listen, serve_quietly
+    from model.sidecar import sidecar
 
     if folder.queue == "memory":
         raise UsageError("the dashboard cannot see a queue in memory")
@@ -59,7 +60,7 @@ def beside_crawl(folder: Any) -> contextlib.AbstractContextManager[None]:
     say(f"The dashboard is at {url} while the crawl runs.", err=True)
     if sys.stderr.isatty():
         click.launch(url)
-    return beside(listener, folder)
+    return sidecar(serve_quietly, listener, folder)
 
 
 def _require_dashboard() -> None:

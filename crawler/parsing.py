@@ -109,7 +109,7 @@ class Parsing:
     # A crawl with no code fetches pages only.
 
     def wants_only_pages(self, visit: Visit) -> bool:
-        return self._links.names.find(visit.parser) is parse_page
+        return visit.kind == "page" and self._links.names.find(visit.parser) is parse_page
 
     def may_be_a_file(self, visit: Visit) -> bool:
         """An ending is only a hint: /wiki/File:Cat.jpg is a page."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from model.errors import SkitterError
 from model.job import Counts
 from persist.folder import HOME, History, JobFolder, local_jobs, read_label
-from persist.pace import read_pace
+from persist.pace import Pace, read_pace
 from scheduler.backlog import Store, open_store, stores_on
 from tasks.places import local_queues, sqlite_file
 
@@ -20,7 +20,7 @@ class Snapshot:
     state: str
     counts: Counts
     nodes: dict[str, str]
-    pace: list[tuple[float, float, float]]
+    pace: list[Pace]
     rate: float
     history: History
 
@@ -64,7 +64,7 @@ class Entry:
             state = {"good": "finished", "unfinished": "stopped"}.get(history.state, history.state)
         else:
             state = "no workers"
-        recent = [rate for at, rate, _ in pace if at > time.time() - 5]
+        recent = [sample.jobs for sample in pace if sample.at > time.time() - 5]
         return Snapshot(state, counts, nodes, pace, sum(recent) / max(len(recent), 1), history)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dashboard.catalog import Snapshot
+from persist.pace import Pace
 from persist.tables import as_text
 
 WIDTH, HEIGHT = 600, 160
@@ -19,11 +20,11 @@ class Chart:
     seconds: float
 
 
-def chart(pace: list[tuple[float, float, float]]) -> Chart | None:
+def chart(pace: list[Pace]) -> Chart | None:
     if len(pace) < 2:
         return None
     start, seconds = pace[0][0], pace[-1][0] - pace[0][0]
-    peak = max(1.0, *(max(sample[1:]) for sample in pace))
+    peak = max(1.0, *(max(sample.jobs, sample.items) for sample in pace))
     unit = 10 ** math.floor(math.log10(peak))
     top = next(step * unit for step in (1, 2, 4, 6, 8, 10, 20) if step * unit >= peak * 1.05)
 
@@ -37,9 +38,16 @@ def chart(pace: list[tuple[float, float, float]]) -> Chart | None:
 
 
 def time_left(now: Snapshot) -> str:
-    """For what is queued. A crawl may yet find more, so for it this is the least."""
-    left = now.counts.waiting + now.counts.running
-    return duration(left / now.rate) if now.state == "running" and now.rate else ""
+    """It can be known only while the backlog shrinks steadily, with little being added."""
+    recent = [sample.draining for sample in now.pace[-5:]]
+    if (
+        now.state != "running"
+        or not recent
+        or min(recent) < 0
+        or sum(recent) <= now.rate * len(recent) / 2
+    ):
+        return ""
+    return duration((now.counts.waiting + now.counts.running) * len(recent) / sum(recent))
 
 
 def duration(seconds: float) -> str:

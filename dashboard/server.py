@@ -1,13 +1,9 @@
 """Serves the dashboard with waitress: by itself, or in a process beside a crawl."""
 
-import contextlib
 import logging
-import multiprocessing
 import os
-import signal
 import socket
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from model.errors import SkitterError
@@ -50,29 +46,8 @@ def serve(
     )
 
 
-@contextlib.contextmanager
-def beside(listener: socket.socket, folder: Any) -> Iterator[None]:
-    """In a process of its own and at a low priority, so that watching does not slow the crawl."""
-    process = multiprocessing.get_context("spawn").Process(
-        target=_serve_quietly, args=(listener, folder), daemon=True
-    )
-    with listener:
-        process.start()
-    try:
-        yield
-    finally:
-        process.kill()
-        process.join()
-
-
-def _serve_quietly(listener: socket.socket, folder: Any) -> None:
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def serve_quietly(listener: socket.socket, folder: Any) -> None:
+    """Beside a crawl: at a low priority, so that watching does not slow it."""
     if hasattr(os, "nice"):
         os.nice(19)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
     serve(listener, folder.queue if folder.is_fleet else None, also=folder)

@@ -43,7 +43,7 @@ def page(path: str, people: int) -> str | None:
     """The page at this path on a site of so many people. Person n lives in city n % 10."""
     if path == "/":
         links = [_link("city", f"/city/{n}/1", name) for n, name in enumerate(CITIES[:people])]
-        return _layout("Cities", f"<ul>{''.join(links)}</ul>")
+        return layout("Cities", f"<ul>{''.join(links)}</ul>")
     if found := re.fullmatch(r"/city/(\d)/([1-9]\d{0,9})", path):
         return _listing(int(found[1]), int(found[2]), people)
     if (found := re.fullmatch(r"/person/(\d{1,12})", path)) and int(found[1]) < people:
@@ -54,17 +54,17 @@ def page(path: str, people: int) -> str | None:
 def _listing(city: int, number: int, people: int) -> str | None:
     residents = range(city, people, len(CITIES))
     shown = residents[(number - 1) * PER_PAGE : number * PER_PAGE]
-    links = [_link("person", f"/person/{person}", _name(person)) for person in shown]
+    links = [_link("person", f"/person/{person}", name_of(person)) for person in shown]
     if len(residents) > number * PER_PAGE:
         links.append(_link("next", f"/city/{city}/{number + 1}", "More"))
-    return _layout(CITIES[city], f"<ul>{''.join(links)}</ul>") if shown else None
+    return layout(CITIES[city], f"<ul>{''.join(links)}</ul>") if shown else None
 
 
 def _profile(person: int) -> str:
     joined = date(2020, 1, 1) + timedelta(days=person * 37 % 2000)
     hobbies = "".join(f"<li>{HOBBIES[(person + 3 * n) % 7]}</li>" for n in range(1 + person % 3))
-    return _layout(
-        _name(person),
+    return layout(
+        name_of(person),
         f"""<article data-id="{person}">
 <p>Age <span class="age">{18 + person * 7 % 53}</span></p>
 <p class="occupation">{WORK[person // 3 % len(WORK)]}</p>
@@ -75,7 +75,7 @@ def _profile(person: int) -> str:
     )
 
 
-def _name(person: int) -> str:
+def name_of(person: int) -> str:
     return f"{GIVEN[person % len(GIVEN)]} {FAMILY[person % len(FAMILY)]}"
 
 
@@ -83,7 +83,7 @@ def _link(kind: str, href: str, text: str) -> str:
     return f'\n<li><a class="{kind}" href="{href}">{text}</a></li>'
 
 
-def _layout(title: str, content: str) -> str:
+def layout(title: str, content: str) -> str:
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title></head>
 <body><nav><a href="/">All cities</a></nav>

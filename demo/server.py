@@ -1,7 +1,7 @@
 """Serves the demo site on loopback."""
 
 import contextlib
-import threading
+import socket
 import time
 import zlib
 from collections.abc import Iterator
@@ -9,12 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from demo.pages import page
-
-ROBOTS = "User-agent: *\nDisallow: /private/\n"
+from demo.practice import Answer, answer
+from model.sidecar import sidecar
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 1024
     people = 0
     latency = 0.0
 
@@ -29,17 +28,22 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         time.sleep(self.server.latency)
-        is_robots = self.path == "/robots.txt"
-        text = ROBOTS if is_robots else page(self.path.partition("?")[0], self.server.people)
-        body = (text or "No such page").encode()
+        path, people = self.path.partition("?")[0], self.server.people
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        found = Answer(text) if (text := page(path, people)) else None
+        found = found or answer(path, sent, self.headers.get("Cookie", ""), people)
+        found = found or Answer("No such page", status=404)
+        body = found.text.encode()
         etag = f'"{zlib.crc32(body):x}"'
-        unchanged = self.headers.get("If-None-Match") == etag
-        self.send_response(304 if unchanged else 200 if text else 404)
-        self.send_header("ETag", etag)
-        self.send_header("Content-Type", f"text/{'plain' if is_robots else 'html'}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
+        unchanged = found.status == 200 and self.headers.get("If-None-Match") == etag
+        self.send_response(304 if unchanged else found.status)
+        headers = {"ETag": etag, "Content-Type": f"{found.type}; charset=utf-8", **found.headers}
+        for name, value in (headers | {"Content-Length": str(len(body))}).items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if unchanged else body)
+        self.wfile.write(b"" if unchanged or self.command == "HEAD" else body)
+
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, *_: Any) -> None:
         pass
@@ -47,13 +51,15 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def serve(people: int, port: int = 0, latency: float = 0.0) -> Iterator[str]:
-    """Serve on another thread while the block runs, and yield the site's URL."""
-    with Server(("127.0.0.1", port), Handler) as server:
-        server.people, server.latency = people, latency
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True)
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
-            thread.join()
+    """Serve from another process while the block runs, and yield the site's URL."""
+    with (
+        socket.create_server(("127.0.0.1", port), backlog=1024) as listener,
+        sidecar(_serve_forever, listener, people, latency),
+    ):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+
+
+def _serve_forever(listener: socket.socket, people: int, latency: float) -> None:
+    server = Server(listener.getsockname(), Handler, bind_and_activate=False)
+    server.socket, server.people, server.latency = listener, people, latency
+    server.serve_forever()

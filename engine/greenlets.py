@@ -78,7 +78,7 @@ class GreenletWorkers:
         while not self._over.wait(60):  # the timeout keeps the hub from thinking it has no work
             pass
         self._group.kill(Abandoned, timeout=2.0)
-        hub.destroy(destroy_loop=True)
+        hub.destroy(destroy_loop=False)  # sockets that are closed later still refer to its loop
 
     def hire(self) -> Channel:
         def start() -> None:

@@ -3,6 +3,7 @@
 import itertools
 import time
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,16 +25,22 @@ def record_pace(backlog: Backlog) -> None:
     counts, now = backlog.counts(), round(time.time(), 2)
     if samples and abs(now - samples[-1][0]) < 0.7:
         return
-    sample = [now, counts.done + counts.failed, counts.items]
+    sample = [now, counts.done + counts.failed, counts.items, counts.waiting + counts.running]
     if len(samples) < 5 or samples[-5][1] != sample[1]:  # an idle queue writes nothing
         backlog.set_note(NOTE, msgspec.json.encode([*samples[1 - MAX_SAMPLES :], sample]).decode())
 
 
-def read_pace(backlog: Backlog) -> list[tuple[float, float, float]]:
-    """Times, with jobs a second and items a second."""
+class Pace(NamedTuple):
+    at: float
+    jobs: float  # each is a rate, in so many a second
+    items: float
+    draining: float  # how fast the backlog shrinks
+
+
+def read_pace(backlog: Backlog) -> list[Pace]:
     pairs = itertools.pairwise(msgspec.json.decode(backlog.note(NOTE) or "[]"))
     return [
-        (b[0], max(b[1] - a[1], 0) / (b[0] - a[0]), max(b[2] - a[2], 0) / (b[0] - a[0]))
+        Pace(b[0], max(b[1] - a[1], 0) / seconds, (b[2] - a[2]) / seconds, (a[3] - b[3]) / seconds)
         for a, b in pairs
-        if b[0] > a[0]
+        if (seconds := b[0] - a[0]) > 0
     ]

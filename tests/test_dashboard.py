@@ -53,7 +53,7 @@ def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
     see(page, "No jobs here yet")
     crawl = start("demo", "--people", 300, "--rate", 25, "--job", "people")
     page.get_by_role("link", name="people").click()
-    for text in ("rate limit", "parse_profile", "≥"):
+    for text in ("rate limit", "parse_profile"):
         see(page, text)
     page.wait_for_selector("polyline.jobs", state="attached")
     page.get_by_role("button", name="Pause").click()
@@ -184,3 +184,17 @@ def test_beside_a_crawl(web, start, tmp_path_factory):
     url = re.search(r"http://\S+/", crawl.stdout.readline())[0]
     seen.append(wait_until(lambda: "running" in requests.get(url).text))
     assert (crawl.wait(), exported()) == (0, tree_paths(30))
+
+
+def test_time_left_is_given_only_while_the_backlog_shrinks():
+    from dashboard.catalog import Snapshot
+    from dashboard.display import time_left
+    from model.job import Counts
+    from persist.pace import Pace
+
+    def estimate(draining):
+        return time_left(
+            Snapshot("running", Counts(3000), {}, [Pace(0, 10, 10, draining)], 10, None)
+        )
+
+    assert [estimate(10), estimate(1), estimate(-5)] == ["5 min", "", ""]

@@ -143,7 +143,8 @@ def test_one_sitemap_in_every_form(web, transport, form):
 
 
 def test_sitemaps_on_the_command_line(web):
-    web["/sitemap.xml"], web["/1"], web["/"] = urlset(f"{web.origin}/1"), html(), html()
+    web["/sitemap.xml"] = Answer(urlset(f"{web.origin}/1"), headers={"Content-Type": "text/xml"})
+    web["/1"] = web["/"] = html()
     for args, count in (
         ([web.url, "--sitemap"], 2),
         (["--sitemap", web.url], 2),
