@@ -4,9 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import crawls, sites
+from bench import crawls, queues, scale, sites
 
-BENCHMARKS = {function.__name__: function for function in crawls.BENCHMARKS}
+BENCHMARKS = {
+    function.__name__: function for m in (crawls, queues, scale) for function in m.BENCHMARKS
+}
 
 listing = "\n".join(f"  {name:10} {function.__doc__}" for name, function in BENCHMARKS.items())
 parser = argparse.ArgumentParser(epilog=listing, formatter_class=argparse.RawTextHelpFormatter)

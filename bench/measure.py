@@ -7,14 +7,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SKITTER = [sys.executable, str(HERE.parent / "main.py")]
-TIME_LIMIT = 1200
+# A child's peak memory starts at its parent's, so a small process does the measuring.
+LAUNCHER = """
+import os, signal, sys, time
+started = time.perf_counter()
+child = os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
+signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+signal.alarm(900)
+_, status, used = os.wait4(child, 0)
+figures = time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+print(os.waitstatus_to_exitcode(status), *figures, file=open(sys.argv[1], "w"), flush=True)
+"""
 
 
 @dataclass
@@ -42,25 +50,22 @@ def peers_python():
 def measure(command, env=None, cwd=None, statuses=(0,)):
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         cwd = cwd or scratch
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [str(word) for word in command],
+        report = Path(scratch, ".usage")
+        launch = [sys.executable, "-S", "-c", LAUNCHER, report, *command]
+        subprocess.run(
+            list(map(str, launch)),
             cwd=cwd,
             env=os.environ | (env or {}),
             stdout=log,
             stderr=log,
+            check=True,
         )
-        (limit := threading.Timer(TIME_LIMIT, process.kill)).start()
-        _, status, usage = os.wait4(process.pid, 0)
-        run = Run(
-            time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-        )
-        limit.cancel()
-        process.returncode = os.waitstatus_to_exitcode(status)
+        status, *usage = map(float, report.read_text().split())
+        run = Run(*usage)
         log.seek(max(log.seek(0, os.SEEK_END) - 3000, 0))
         run.printed = log.read().decode(errors="replace")
-        if process.returncode not in statuses:
-            raise SystemExit(f"{command} ended with {process.returncode}:\n{run.printed}")
+        if status not in statuses:
+            raise SystemExit(f"{command} ended with {status:g}:\n{run.printed}")
         if (output := Path(cwd, "items.jsonl")).exists():
             with output.open("rb") as lines:
                 for line in lines:

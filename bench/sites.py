@@ -32,7 +32,6 @@ http {{
   uwsgi_temp_path {root}/t; scgi_temp_path {root}/t;
   server {{
     listen 127.0.0.1:{plain} backlog=4096;
-    location /endless/list/ {{ alias {root}/www/list/; }}
     location ~ ^/endless/\\d+/(.*)$ {{ alias {root}/www/$1; }}
     {manuals}
   }}

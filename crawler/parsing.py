@@ -1,7 +1,6 @@
 """Calls the user's parser, and turns what it returns into an outcome that can be stored."""
 
 import inspect
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,12 @@ from crawler.recrawl import Recrawl
 from crawler.replies import failure
 from crawler.turns import Turn, Turns
 from engine.event_loop import EventLoop
-from engine.work import is_dismissal
 from model.job import Job, Outcome, Record, State
 from model.request import ParseResult
-from model.text import blame
-from model.urls import resolve
 from model.visit import Trip, Visit
-from parser.generic import parse_page
 from parser.page import Page
 from persist.items import Item, StoredPage, store_item
 from scheduler.backlog import Store
-
-_FILE_ENDING = re.compile(
-    r"[^?]*/[^/?]*/.*\.(?!s?x?html?$|php$|aspx?$|jsp$|cgi$|cfm$|do$)[a-z]\w{1,6}"
-)
 
 
 class Parsing:
@@ -40,29 +31,17 @@ class Parsing:
     def parse(self, job: Job, page: Page) -> Outcome:
         visit: Visit = job.progress.visit
         parser: Any = self._links.names.find(visit.parser)
-        try:
-            with Turn(self._turns, visit.parser):
-                result = parser(page, **(visit.args or {}))
-                if type(result) is ParseResult:
-                    return self._collect(job, page, result)
-            if inspect.isawaitable(result):
-                result = self._loop.run(result)
-            return self._collect(job, page, result)
-        except BaseException as error:
-            if is_dismissal(error):
-                raise
-            return failure(job, *blame(error))
+        with Turn(self._turns, visit.parser):
+            result = parser(page, **(visit.args or {}))
+            if type(result) is ParseResult or not inspect.isawaitable(result):
+                return self._collect(job, page, result)
+        return self._collect(job, page, self._loop.run(result))
 
     async def parse_async(self, job: Job, page: Page) -> Outcome:
         visit: Visit = job.progress.visit
         parser: Any = self._links.names.find(visit.parser)
-        try:
-            result = parser(page, **(visit.args or {}))
-            return self._collect(job, page, await result if inspect.isawaitable(result) else result)
-        except BaseException as error:
-            if is_dismissal(error):
-                raise
-            return failure(job, *blame(error))
+        result = parser(page, **(visit.args or {}))
+        return self._collect(job, page, await result if inspect.isawaitable(result) else result)
 
     def _collect(self, job: Job, page: Page, result: Any) -> Outcome:
         trip: Trip = job.progress
@@ -105,46 +84,6 @@ class Parsing:
 
     def carry_over(self, job: Job) -> Outcome:
         return self._done(job, *job.progress.recalled)
-
-    # A crawl with no code fetches pages only.
-
-    def wants_only_pages(self, visit: Visit) -> bool:
-        return visit.kind == "page" and self._links.names.find(visit.parser) is parse_page
-
-    def may_be_a_file(self, visit: Visit) -> bool:
-        """An ending is only a hint: /wiki/File:Cat.jpg is a page."""
-        path = visit.url.partition("?")[0].lower()
-        return self.wants_only_pages(visit) and _FILE_ENDING.fullmatch(path) is not None
-
-    # Sitemaps.
-
-    def found_sitemaps(self, job: Job, urls: list[str]) -> Outcome:
-        visit: Visit = job.progress.visit
-        urls = urls or [visit.url.replace("/robots.txt", "/sitemap.xml")]
-        sitemaps = [Visit(url, visit.parser, visit.args, kind="sitemap") for url in urls]
-        return Outcome(job, State.DONE, jobs=self._links.admit(sitemaps, visit.url, 0))
-
-    def read_sitemap(self, job: Job, body: bytes) -> Outcome:
-        from parser import sitemap
-
-        trip: Trip = job.progress
-        visit, outcome = trip.visit, Outcome(job, State.DONE)
-        try:
-            for text, is_sitemap in sitemap.read_sitemap(body):
-                if is_sitemap and visit.depth >= sitemap.MAX_NESTING:
-                    raise sitemap.SitemapError(f"sitemaps nest deeper than {sitemap.MAX_NESTING}")
-                url = resolve(trip.url, text) or f"({text[:200]})"
-                entry = Visit(
-                    url, visit.parser, visit.args, kind="sitemap" if is_sitemap else "page"
-                )
-                entry.render = self._plan.settings.render and not is_sitemap
-                outcome.jobs += self._links.admit(
-                    [entry], trip.url, visit.depth + 1 if is_sitemap else 0
-                )
-        except sitemap.SitemapError as error:
-            # The URLs read before the fault are still good.
-            outcome.state, outcome.reason, outcome.is_gap = State.FAILED, str(error), True
-        return outcome
 
 
 def _defined_at(parser: Any) -> str:

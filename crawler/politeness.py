@@ -24,10 +24,10 @@ class Politeness:
         self._robots = Robots(str(fetcher.credentials.public["User-Agent"]))
         self._obey = not settings.ignore_robots
 
-    def spacing(self, origin: str) -> float | None:
+    def spacing(self, url: str) -> float | None:
         if not self._obey:
             return 0.0
-        rules = self._robots.rules(origin)
+        rules = self._robots.rules(origin_of(url))
         return rules.delay if rules else None
 
     def refusal(self, job: Job, trip: Trip) -> Outcome | None:
@@ -92,7 +92,7 @@ class Politeness:
         trip.robots_attempts += 1
         return Outcome(job, State.AGAIN, pause=max(pause, backoff(trip.robots_attempts - 1)))
 
-    def fetch_in_turn(self, call: Call, backlog: Backlog) -> Reply:
+    def fetch_in_turn(self, backlog: Backlog, call: Call) -> Reply:
         """For what a rendered page loads. The scheduler never sees those, so they wait here."""
         rules = self._rules_now(call.url, backlog) if self._obey else None
         if rules and (rules.unreachable or not rules.allows(call.url)):

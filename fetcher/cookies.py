@@ -162,12 +162,14 @@ class Cookies:
             try:
                 domain, wide, path, secure, expiry, name, value = [*columns, ""][:7]
                 expires = int(float(expiry or 0)) or None  # 0 marks a session cookie
-                f"{name}={value}".encode("latin-1")
             except (ValueError, OverflowError):
                 raise UsageError(
                     f"{file}, line {number}: expected the seven tab-separated columns of a "
                     "Netscape cookies.txt"
                 ) from None
+            name, value = (
+                part.encode().decode("latin-1") for part in (name, value)
+            )  # as on the wire
             domain = "." * (wide.upper() == "TRUE") + domain.lstrip(".")
             self.add(domain, path, name, value, secure=secure.upper() == "TRUE", expires=expires)
             found = True

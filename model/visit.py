@@ -33,8 +33,10 @@ class Trip:
     method: str
     hops: int = 0
     spent: float = 0.0  # seconds of the page's deadline used by earlier hops
+    pages_only: bool = False  # a crawl with no code has no use for other files
     peek: bool = False  # ask with HEAD first whether this is a page at all
     allowed: str = ""  # the URL that robots.txt was last found to allow
+    proxy: str = ""  # the one that this turn uses
     proxies_tried: int = 0
     # While its turns go to fetching robots.txt:
     robots_url: str = ""

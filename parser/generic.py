@@ -15,6 +15,12 @@ _BLOCK_TAG = re.compile(
     r"aside|nav|header|footer|main|form|option|button|figcaption|caption|summary|address)[\s/>])",
     re.IGNORECASE,
 )
+_FILE_ENDING = re.compile(r"\.(?!s?x?html?$|php$|aspx?$|jsp$|cgi$|cfm$|do$)[a-z]\w{1,6}$")
+
+
+def may_be_a_file(url: str) -> bool:
+    """An ending is only a hint, to be checked with HEAD: /wiki/File:Cat.jpg is a page."""
+    return _FILE_ENDING.search(url.partition("?")[0][-8:].lower()) is not None
 
 
 def parse_page(page: Page, fields: dict[str, str] | None = None, follow: str = "") -> ParseResult:

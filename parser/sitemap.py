@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from lxml import etree
 from w3lib.encoding import html_to_unicode
 
-# The protocol allows 52,428,800 bytes and 50,000 URLs. Real sitemaps overshoot.
-MAX_BYTES = 100 * 1024 * 1024
+# The protocol allows 50,000 URLs, but real sitemaps overshoot.
 MAX_URLS = 250_000
-MAX_NESTING = 5
 _PIECE = 64 * 1024
 
 
@@ -19,12 +17,12 @@ class SitemapError(ValueError):
     pass
 
 
-def read_sitemap(body: bytes) -> Iterator[tuple[str, bool]]:
+def read_sitemap(body: bytes, max_bytes: int) -> Iterator[tuple[str, bool]]:
     """Each URL, and whether it is another sitemap.
 
     The content decides the format, not the label.
     """
-    pieces = _pieces(body)
+    pieces = _pieces(body, max_bytes)
     first = next(pieces, b"")
     is_xml = html_to_unicode(None, first[:1000])[1].lstrip().startswith("<")
     entries = _from_xml(first, pieces) if is_xml else _from_text(first + b"".join(pieces))
@@ -34,14 +32,14 @@ def read_sitemap(body: bytes) -> Iterator[tuple[str, bool]]:
         yield entry
 
 
-def _pieces(body: bytes) -> Iterator[bytes]:
+def _pieces(body: bytes, max_bytes: int) -> Iterator[bytes]:
     source = (
         gzip.GzipFile(fileobj=io.BytesIO(body)) if body[:2] == b"\x1f\x8b" else io.BytesIO(body)
     )
     try:
         while piece := source.read(_PIECE):
-            if source.tell() > MAX_BYTES:
-                raise SitemapError(f"the sitemap unpacks to more than {MAX_BYTES:,} bytes")
+            if source.tell() > max_bytes:
+                raise SitemapError(f"the sitemap unpacks to more than {max_bytes:,} bytes")
             yield piece
     except (OSError, EOFError, zlib.error) as error:
         raise SitemapError(f"the sitemap's gzip stream is damaged: {error}") from None

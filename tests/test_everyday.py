@@ -7,7 +7,6 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from parser import sitemap
 from parser.seeds import BadLine, read_seeds
 from skitter import ParseResult, Request, SkitterError
 from tests.helpers import cli, crawl, exported, parse, paths, reasons, tree_paths, wait_until, write
@@ -84,7 +83,7 @@ def test_a_browsers_cookies_txt(web, encoding):
         "# Netscape HTTP Cookie File",
         "",
         "#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t0\tsid\tabc",
-        "127.0.0.1 FALSE / FALSE 9999999999.5 spaces 1",
+        "127.0.0.1 FALSE / FALSE 9999999999.5 spaces Ж",
         "127.0.0.1\tFALSE\t/\tFALSE\t1\texpired\t1",
         "127.0.0.1\tFALSE\t/\tTRUE\t0\tsecure\t1",
         "127.0.0.1\tFALSE\t/\tFALSE\t0\tempty\t",
@@ -93,7 +92,11 @@ def test_a_browsers_cookies_txt(web, encoding):
     Path("cookies.txt").write_bytes("\r\n".join(lines).encode(encoding))
     web["/"] = html()
     crawl(web.url, cookie_file="cookies.txt")
-    assert sorted(web.log[-1].headers["Cookie"].split("; ")) == ["empty=", "sid=abc", "spaces=1"]
+    assert sorted(web.log[-1].headers["Cookie"].split("; ")) == [
+        "empty=",
+        "sid=abc",
+        "spaces=\xd0\x96",
+    ]
     with pytest.raises(SkitterError, match=r"bad\.txt, line 2"):
         crawl(web.url, cookie_file=write("bad.txt", "\nsid=abc"))
 
@@ -154,7 +157,7 @@ def test_sitemaps_on_the_command_line(web):
 
 
 def test_a_bad_sitemap_is_refused_with_its_reason(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(sitemap, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr("crawler.sitemaps.SITEMAP_SIZE", 1_000_000)
     write("secret", f"{web.origin}/leak")
     entity = f'<!DOCTYPE urlset [<!ENTITY x SYSTEM "file://{tmp_path}/secret">]>'
     web["/bomb"] = gzip.compress(b"<urlset>" + b"<url/>" * 1_000_000)

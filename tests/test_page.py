@@ -231,3 +231,19 @@ def test_form_encodings():
     assert 'name="q"\r\n\r\né\r\n'.encode() in request.data
     with pytest.raises(ValueError, match="no form matches '#nope'"):
         legacy.form("#nope", parse)
+
+
+def test_a_page_that_a_library_chokes_on_costs_only_itself(web, transport, monkeypatch):
+    class Panic(BaseException):
+        """As a library written in Rust raises."""
+
+    def choke(page):
+        if page.url.endswith("/p/1"):
+            raise Panic
+
+    monkeypatch.setattr(Page, "refresh_url", choke)
+    url = web.tree(4)
+    web["/p/2"] = "<meta"  # frostwork 0.2.2 does panic on this
+    report = crawl(url, **transport)
+    assert {"/p/0", "/p/3"} <= {item["path"] for item in report.items()}
+    assert (report.status, report.failures[0].state) == (3, "failed")

@@ -1,0 +1,57 @@
+"""Task queues, side by side with the peers."""
+
+import json
+import statistics
+import sys
+
+from bench.crawls import flushed, redis_server
+from bench.measure import HERE, measure, peers_python
+
+COUNT = 20_000
+COLUMNS = ("consume", "pub", "pub_list")
+
+
+def rates(python, *arguments):
+    def run():
+        command = [python, HERE / "contenders/queues.py", *arguments]
+        return json.loads(
+            measure(command, {"PYTHONPATH": str(HERE.parent)}).printed.splitlines()[-1]
+        )
+
+    return run
+
+
+def tasks(bench):
+    """20,000 no-op tasks on 8 workers"""
+    from confluent_kafka import Producer
+
+    cluster = Producer({"test.mock.num.brokers": 1, "log_level": 3})
+    [broker] = cluster.list_topics(timeout=10).brokers.values()
+    with redis_server() as url:
+        ours = {
+            "Redis": (url, COUNT),
+            "Redis, asyncio": (url, COUNT, "asyncio"),
+            "Redis, gevent": (url, COUNT, "gevent"),
+            "SQLite": ("sqlite", COUNT),
+            "memory": ("memory", COUNT),
+            "Kafka's mock cluster": (f"kafka://{broker.host}:{broker.port}", COUNT),
+        }
+        contenders = {
+            f"Skitter, {k}": rates(sys.executable, "skitter", *v) for k, v in ours.items()
+        }
+        for peer in () if bench.alone else ("huey", "dramatiq", "leek"):
+            contenders[f"{peer}, Redis"] = rates(peers_python(), peer, url, COUNT)
+        results = {name: [] for name in contenders}
+        for _ in range(bench.runs):
+            for name, start in contenders.items():
+                results[name].append(flushed(url, start)())
+    print(f"\n### {tasks.__doc__}, in tasks a second\n")
+    print("| Contender | Consuming | `pub` | `pub_list` |\n| --- | --: | --: | --: |")
+    for name, runs in results.items():
+        cells = [
+            f"{statistics.median(r[c] for r in runs):,.0f}" if c in runs[0] else "" for c in COLUMNS
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+BENCHMARKS = (tasks,)
