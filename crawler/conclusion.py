@@ -10,6 +10,7 @@ from crawler.links import PAGE_LIMIT, TOO_DEEP
 from crawler.plan import Plan
 from crawler.report import GAPS, Report
 from model.job import Outcome, State
+from persist.diff import GONE
 from persist.folder import History, JobFolder
 from persist.health import Health, find_alarms
 from persist.items import read_items
@@ -62,7 +63,9 @@ def judge(plan: Plan, history: History, store: Store) -> Verdict:
         )
     much_is_missing = counts.gaps > 0 and counts.items < max(0.9 * expected, 1)
     verdict.is_sound = settings.accept or not (verdict.alarms or much_is_missing)
-    verdict.is_whole = not (cut_short or counts.gaps)
+    failures = (setback for setback in store.setbacks() if setback.state == "failed")
+    is_hidden = counts.failed and any(failure.reason not in GONE for failure in failures)
+    verdict.is_whole = not (cut_short or counts.gaps or is_hidden)
     verdict.is_baseline = settings.accept or (verdict.is_sound and not cut_short)
     store.set_note("verdict", msgspec.json.encode(verdict).decode())
     return verdict

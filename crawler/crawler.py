@@ -35,7 +35,7 @@ class Crawler:
         settings = self.settings = plan.settings
         self.plan = plan
         self.store = store
-        self.scope = Scope(settings, plan.own_urls, store)
+        self.scope = Scope(settings, plan.start_urls, store)
         self.links = Links(settings, self.scope, ParserNames(plan.site.parser))
         credentials = Credentials.of(settings, self.scope.may_see_credentials, plan.passwords)
         self.fetcher = Fetcher(settings, credentials, self.scope.must_be_public)

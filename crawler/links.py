@@ -34,13 +34,13 @@ class Links:
         # Most links on a page were on the last page too. This spares the store from seeing them.
         self._stored: set[str] = set()
 
-    def describe(self, request: Request, base: str) -> Visit:
+    def describe(self, request: Request, base: str, encoding: str = "utf-8") -> Visit:
         """The request as plain data. Raise if it cannot be stored."""
         if not isinstance(request, Request):
             raise TypeError(f"ParseResult.requests holds a {type(request).__name__}, not a Request")
         if not isinstance(request.url, str):
             raise TypeError(f"a Request's URL must be a string, not {request.url!r}")
-        url = request.url if type(request.url) is Resolved else resolve(base, request.url)
+        url = request.url if type(request.url) is Resolved else resolve(base, request.url, encoding)
         url = split_credentials(str(url))[0] if url else f"({printable(redact(request.url[:200]))})"
         visit = Visit(url, self.names.name(request.parser))
         if request.args:

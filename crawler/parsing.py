@@ -48,7 +48,9 @@ class Parsing:
         try:
             check_result(result)
             base = page.base_url if result.requests else ""
-            visits = [self._links.describe(request, base) for request in result.requests]
+            visits = [
+                self._links.describe(request, base, page.encoding) for request in result.requests
+            ]
             items = [store_item(item, self._plan.settings.key) for item in result.items]
             memo = self._recrawl.memo(trip, page, visits)
             outcome = self._done(job, items, visits, memo)

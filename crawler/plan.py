@@ -31,6 +31,7 @@ class Plan:
         self.own_urls = [request.url for request in given] + [self.sitemap_url] * bool(
             self.sitemap_url
         )
+        self.start_urls = [request.url for request in given] or self.own_urls
         # Seeds and sitemaps take the place of a site's own start URLs, but not of typed ones.
         is_typed = bool(settings.start) or site.parser is parse_page
         replaced = (settings.seeds or settings.sitemap) and not is_typed

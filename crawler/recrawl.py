@@ -6,6 +6,7 @@ They are trusted only if the code and the arguments that made them are still the
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -31,7 +32,11 @@ _decode = msgspec.json.Decoder(Memo).decode
 class Recrawl:
     def __init__(self, plan: Plan, previous: Store | None) -> None:
         self._previous = previous
-        self._code = fingerprint(plan.site.parser, plan.settings.key, plan.settings.render)
+        firsts: list[Any] = [plan.site, *plan.start, *filter(None, [plan.login])]
+        parsers = dict.fromkeys(first.parser for first in firsts)  # the rest are reached from these
+        self._code = "".join(
+            fingerprint(p, plan.settings.key, plan.settings.render) for p in parsers
+        )
 
     def memo(self, trip: Trip, page: Page, links: list[Visit]) -> bytes:
         validators, headers = {}, page.headers

@@ -31,6 +31,8 @@ class Scope:
         self._suffixes: tuple[str, ...] = ()
         for host in settings.allow_host:
             self._allow(host)
+        if isinstance(settings.sitemap, str):
+            self.name(typed_url(settings.sitemap))
         if settings.login:
             self._named.add(host_of(typed_url(settings.login.url)))
         self._lanes = {host.removeprefix("www.") for host in self._named}

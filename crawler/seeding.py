@@ -8,7 +8,7 @@ from crawler.scope import SEED_HOST
 from fetcher import guard
 from model.errors import UsageError
 from model.job import Job
-from model.urls import host_of, origin_of, split_credentials
+from model.urls import host_of, origin_of
 from model.visit import Visit
 
 BATCH = 5000
@@ -44,7 +44,7 @@ def _seed_from_file(crawler: Crawler, file: str, parser: str, warn: Callable[[st
         return
     bad = 0
     while batch := list(itertools.islice(entries, BATCH)):
-        urls = [split_credentials(entry)[0] for entry in batch if isinstance(entry, str)]
+        urls = [entry for entry in batch if isinstance(entry, str)]
         origins = list(dict.fromkeys(map(origin_of, urls)))
         store.mark([SEED_HOST + origin for origin in origins])
         visits = [Visit(url, parser, args, render=settings.render) for url in urls]

@@ -10,7 +10,7 @@ from crawler.politeness import Politeness
 from crawler.scope import Scope
 from crawler.sitemaps import SITEMAP_SIZE, Sitemaps
 from fetcher.browser import Browser
-from fetcher.call import PAGE_TYPES, Call, FetchError, Reply, media_type
+from fetcher.call import PAGE_TYPES, Call, FetchError, Reply, TransientError, media_type
 from fetcher.fetcher import Fetcher
 from model.job import Job, Outcome, State
 from model.urls import lane_of, resolve
@@ -111,4 +111,7 @@ class Steps:
                 return Outcome(job, State.AGAIN)  # a dead proxy costs the page no retry
         if trip.robots_url:
             return self.politeness.robots_failed(job, error)
+        if trip.peek and isinstance(error, TransientError):
+            trip.peek = False  # some servers hang up on HEAD
+            return Outcome(job, State.AGAIN)
         return replies.of_error(job, error, self.plan.settings)

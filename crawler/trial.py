@@ -104,7 +104,9 @@ class Trial:
                 with contextlib.closing(EventLoop()) as loop:
                     result = loop.run(result)
             check_result(result)
-            visits = [links.describe(request, page.base_url) for request in result.requests]
+            visits = [
+                links.describe(request, page.base_url, page.encoding) for request in result.requests
+            ]
             items = [msgspec.json.decode(store_item(item).json) for item in result.items]
         except Exception as error:
             raise SkitterError("\n".join(blame(error))) from None

@@ -20,7 +20,10 @@ class AiohttpTransport:
         self._ca_file = ca_file
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
 
-    async def send(self, call: Call) -> Spool:
+    async def send(self, call: Call) -> Spool | None:
+        """None if aiohttp is stricter about these headers than a browser, and so cannot do it."""
+        if not all(value.isascii() and value.isprintable() for value in call.headers.values()):
+            return None
         try:
             async with self._session(call.public_only).request(
                 call.method,
@@ -43,6 +46,8 @@ class AiohttpTransport:
                     spool.write(chunk)
                 return spool.rewound()
         except (aiohttp.ClientError, OSError, ValueError) as error:
+            if type(error) is aiohttp.ClientResponseError and call.method in ("GET", "HEAD"):
+                return None
             raise explain(call, error) from None
 
     @functools.cached_property
@@ -60,6 +65,7 @@ class AiohttpTransport:
                 skip_auto_headers=["Content-Type"],
                 max_line_size=MAX_HEADER,
                 max_field_size=MAX_HEADER,
+                max_headers=1000,
             )
         return self._sessions[public_only]
 

@@ -10,17 +10,19 @@ import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from playwright.async_api import Browser, BrowserContext, Playwright, Route, async_playwright
 from playwright.async_api import Error as BrowserError
 
 from fetcher.call import Call, FetchError, Reply, TransientError
+from fetcher.cookies import Cookie
 from fetcher.fetcher import Fetcher
+from fetcher.guard import bare_name
 from model.errors import SkitterError
 from model.headers import Headers
-from model.urls import WEB_SCHEMES, lane_of, origin_of, resolve, split_credentials
+from model.urls import WEB_SCHEMES, host_of, lane_of, origin_of, resolve, split_credentials
 
 PAGES_AT_ONCE = 4
 QUIET = 0.5  # a page is complete when it has asked for nothing for this many seconds
@@ -176,27 +178,23 @@ class Chromium:
 
     async def _share_cookies(self, tab: Tab) -> None:
         """Scripts read and write cookies too, so the browser's jar and ours are kept alike."""
-        url = tab.document.url
-        for cookie in await tab.context.cookies():
-            key = cookie["domain"], cookie["path"], cookie["name"]
-            if tab.cookies.get(key) != cookie["value"] and cookie["value"].isascii():
-                tab.cookies[key] = cookie["value"]
-                expires = int(cookie["expires"]) if cookie["expires"] > 0 else None
-                self._fetcher.cookies.add(
-                    *key, cookie["value"], secure=cookie["secure"], expires=expires
-                )
-        for domain, path, name, value, is_secure in self._fetcher.readable_cookies(url):
-            if tab.cookies.get((domain, path, name)) != value:
-                tab.cookies[domain, path, name] = value
-                ours: Any = {
-                    "domain": domain,
-                    "path": path,
-                    "name": name,
-                    "value": value,
-                    "secure": is_secure,
-                }
+        url, fetcher = tab.document.url, self._fetcher
+        for theirs in await tab.context.cookies():
+            place = theirs["domain"], theirs["path"], theirs["name"]
+            if tab.cookies.get(place) != theirs["value"] and theirs["value"].isascii():
+                tab.cookies[place] = theirs["value"]
+                expires = theirs["expires"] if theirs["expires"] > 0 else None
+                fetcher.cookies.add(Cookie(*place, theirs["value"], theirs["secure"], expires))
+        given = fetcher.credentials.private.get("Cookie", "") * fetcher.credentials.is_for(url)
+        pairs = [pair.strip().partition("=") for pair in given.split(";") if pair]
+        typed = [Cookie(bare_name(host_of(url)), "/", name, value) for name, _, value in pairs]
+        ours = {(c.domain, c.path, c.name): c for c in typed + fetcher.cookies.of_host(url)}
+        for place, cookie in ours.items():
+            if tab.cookies.get(place) != cookie.value:
+                tab.cookies[place] = cookie.value
+                described: Any = asdict(cookie) | {"expires": -1}
                 with contextlib.suppress(BrowserError):  # one that Chromium would not have taken
-                    await tab.context.add_cookies([ours])
+                    await tab.context.add_cookies([described])
 
     async def _running(self) -> Browser:
         """The browser, started anew if it has crashed."""

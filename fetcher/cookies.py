@@ -1,22 +1,20 @@
 """The crawl's cookies: one set for all workers, kept in the store so that a login survives.
 
-The rules are those of the standard library's jar. That jar searches every domain for every
-request, so each site gets its own.
+The rules are RFC 6265's, which are a browser's. The standard library's jar drops cookies that
+browsers keep, knows no public suffixes, and searches every cookie for every request.
 """
 
-import contextlib
-import math
+import functools
 import os
+import re
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from email.message import Message
-from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass
+from http.cookiejar import http2time  # type: ignore[attr-defined]
 from typing import Any
-from urllib.request import Request
 
 import msgspec
-from requests.cookies import MockResponse, create_cookie
 
 from fetcher.guard import bare_name
 from model.errors import UsageError
@@ -24,174 +22,176 @@ from model.urls import host_of
 
 NOTE = "cookie "
 MAX_COOKIE = 8192
-MAX_COOKIES_A_SITE = 1000
-_REGISTRIES = frozenset(["ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"])
+MAX_COOKIES_A_DOMAIN = 200
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-class _Jar(CookieJar):
-    """One site's cookies. It reports each change, and remembers the headers it worked out."""
+@dataclass(frozen=True, slots=True)
+class Cookie:
+    domain: str  # with a leading dot, it takes in subdomains
+    path: str
+    name: str
+    value: str
+    secure: bool = False
+    expires: float | None = None
 
-    def __init__(self, changes: dict[str, Cookie | None]) -> None:
-        # As in a browser, a cookie set without a Domain is not sent to subdomains.
-        super().__init__(
-            DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain)
-        )
-        self._changes = changes
-        self._headers: dict[tuple[str, ...], str] = {}
-        self._paths: list[str] = []
-        self._valid_until = 0.0
-
-    def set_cookie(self, cookie: Cookie) -> None:
-        name = _note_name(cookie.domain, cookie.path, cookie.name)
-        if len(self) < MAX_COOKIES_A_SITE or any(c.name == cookie.name for c in self):
-            super().set_cookie(cookie)
-            self._changes[name], self._valid_until = cookie, 0.0
-
-    def clear(self, domain: Any = None, path: Any = None, name: Any = None) -> None:
-        super().clear(domain, path, name)
-        self._changes[_note_name(domain, path, name)], self._valid_until = None, 0.0
-
-    def header(self, url: str) -> str:
-        if time.time() >= self._valid_until:
-            self.clear_expired_cookies()
-            self._headers.clear()
-            self._paths = sorted({cookie.path for cookie in self} - {"/"})
-            self._valid_until = min((c.expires or math.inf for c in self), default=math.inf)
-        scheme, _, host, rest = url.split("/", 3)
-        if any(f"/{rest}".startswith(path) for path in self._paths) or "%" in "".join(self._paths):
-            return self._work_out(url)
-        if (scheme, host) not in self._headers:
-            self._headers[scheme, host] = self._work_out(url)
-        return self._headers[scheme, host]
-
-    def _work_out(self, url: str) -> str:
-        request = Request(url)
-        self.add_cookie_header(request)
-        return request.get_header("Cookie", "")
+    def is_live(self, now: float) -> bool:
+        return self.expires is None or self.expires > now
 
 
 class Cookies:
     def __init__(self) -> None:
-        self._jars: dict[str, _Jar] = {}
-        self._changes: dict[str, Cookie | None] = {}
+        self._domains: dict[str, dict[tuple[str, str], Cookie]] = {}
+        self._changes: dict[str, Cookie] = {}  # not yet stored, by the name of their note
         self._lock = threading.Lock()
         self._writer = os.urandom(4).hex()
 
     def header(self, url: str) -> str:
-        if not self._jars or (jar := self._jars.get(_site(bare_name(host_of(url))))) is None:
+        if not self._domains:
             return ""
+        path, is_secure = _path_of(url), url.startswith("https:")
+        found = [
+            c for c in self.of_host(url) if _covers(c.path, path) and (is_secure or not c.secure)
+        ]
+        found.sort(key=lambda cookie: -len(cookie.path))
+        return "; ".join([f"{c.name}={c.value}" if c.name else c.value for c in found])
+
+    def of_host(self, url: str) -> list[Cookie]:
+        now = time.time()
         with self._lock:
-            return jar.header(url)
+            jars = filter(None, map(self._domains.get, _domains_of(host_of(url))))
+            return [cookie for jar in jars for cookie in jar.values() if cookie.is_live(now)]
 
     def receive(self, url: str, set_cookies: Iterable[str]) -> None:
-        message = Message()
         for line in set_cookies:
-            if len(line) <= MAX_COOKIE and "\r" not in line and "\n" not in line:
-                message["Set-Cookie"] = line
-        with self._lock:
-            response: Any = MockResponse(message)
-            self._jar(bare_name(host_of(url))).extract_cookies(response, Request(url))
+            if cookie := _parse(line, url):
+                self.add(cookie)
 
-    def add(self, domain: str, path: str, name: str, value: str | None, **more: Any) -> None:
-        """Set a cookie described as a browser stores it: a leading dot takes in subdomains."""
-        # The standard jar files a host without dots under this name.
-        domain = domain.lower() if "." in domain else f"{domain.lower()}.local"
-        cookie: Cookie = create_cookie(name, "", domain=domain, path=path, **more)
-        cookie.value = value
-        cookie.domain_specified = domain.startswith(".")
+    def add(self, cookie: Cookie, *, is_news: bool = True) -> None:
+        """A cookie that has expired deletes the one in its place."""
         with self._lock:
-            self._jar(domain).set_cookie(cookie)
-
-    def of_site(self, url: str) -> list[tuple[str, str, str, str, bool]]:
-        """Domain, path, name, value and whether it is secure, for each cookie of the URL's site."""
-        with self._lock:
-            host = bare_name(host_of(url))
-            return [
-                (
-                    host if c.domain == f"{host}.local" else c.domain,
-                    c.path,
-                    c.name,
-                    c.value or "",
-                    c.secure,
-                )
-                for c in self._jar(host)
-            ]
-
-    def _jar(self, domain: str) -> _Jar:
-        if (site := _site(domain)) not in self._jars:
-            self._jars[site] = _Jar(self._changes)
-        return self._jars[site]
+            jar, place = self._domains.setdefault(cookie.domain, {}), (cookie.path, cookie.name)
+            if is_news and jar.get(place) != cookie:
+                self._changes[NOTE + msgspec.json.encode([cookie.domain, *place]).decode()] = cookie
+            jar[place] = cookie
+            if not cookie.is_live(time.time()):
+                del jar[place]
+            elif len(jar) > MAX_COOKIES_A_DOMAIN:
+                del jar[
+                    max(jar, key=lambda place: place[0].count("/"))
+                ]  # a session's path is short
 
     def take_changes(self) -> dict[str, str]:
         """What changed since the last call, as notes for the store."""
         with self._lock:
-            changes = dict(self._changes)
-            self._changes.clear()
+            changes, self._changes = self._changes, {}
         return {
-            name: msgspec.json.encode([self._writer, c and [c.value, c.secure, c.expires]]).decode()
-            for name, c in changes.items()
+            k: msgspec.json.encode([self._writer, *astuple(c)]).decode() for k, c in changes.items()
         }
 
     def restore(self, notes: Mapping[str, str]) -> None:
         """Apply what an earlier process, or another node, stored."""
-        for note, stored in notes.items():
-            if not note.startswith(NOTE) or note in self._changes:
-                continue
-            writer, state = msgspec.json.decode(stored)
-            domain, path, name = msgspec.json.decode(note.removeprefix(NOTE))
-            if writer == self._writer:
-                continue
-            if state:
-                self.add(domain, path, name, state[0], secure=state[1], expires=state[2])
-            else:
-                with self._lock, contextlib.suppress(KeyError):
-                    self._jar(domain).clear(domain, path, name)
-            with self._lock:
-                self._changes.pop(note, None)
-
-    def load(self, file: str) -> None:
-        """Read a browser's exported cookies.txt."""
-        from model.textfile import read_lines
-
-        found = False
-        for number, line in enumerate(read_lines(file), 1):
-            text = line.strip().removeprefix("#HttpOnly_")
-            if not text or text.startswith("#"):
-                continue
-            columns = text.split("\t") if "\t" in text else text.split(None, 6)
-            try:
-                domain, wide, path, secure, expiry, name, value = [*columns, ""][:7]
-                expires = int(float(expiry or 0)) or None  # 0 marks a session cookie
-            except (ValueError, OverflowError):
-                raise UsageError(
-                    f"{file}, line {number}: expected the seven tab-separated columns of a "
-                    "Netscape cookies.txt"
-                ) from None
-            name, value = (
-                part.encode().decode("latin-1") for part in (name, value)
-            )  # as on the wire
-            domain = "." * (wide.upper() == "TRUE") + domain.lstrip(".")
-            self.add(domain, path, name, value, secure=secure.upper() == "TRUE", expires=expires)
-            found = True
-        if not found:
-            raise UsageError(f"{file} holds no cookies")
+        for name, stored in notes.items():
+            if name.startswith(NOTE) and name not in self._changes:
+                writer, *fields = msgspec.json.decode(stored)
+                if writer != self._writer:
+                    self.add(Cookie(*fields), is_news=False)
 
 
-def merge_cookies(*headers: str) -> str:
-    """Join Cookie headers. A name in a later header replaces that name in earlier ones."""
-    pairs: list[str] = []
-    for header in filter(None, headers):
-        newer = [pair.strip() for pair in header.split(";") if pair.strip()]
-        names = {pair.partition("=")[0] for pair in newer}
-        pairs = [pair for pair in pairs if pair.partition("=")[0] not in names] + newer
-    return "; ".join(pairs)
+def _parse(line: str, url: str) -> Cookie | None:
+    """An attribute that makes no sense is ignored. A Domain that is not the sender's is refused."""
+    pair, *rest = line.split(";")
+    name, equals, value = (part.strip(" \t") for part in pair.partition("="))
+    if len(line) > MAX_COOKIE or _CONTROL.search(line) or not (name or value):
+        return None
+    given = {k.strip().lower(): v.strip() for k, _, v in (part.partition("=") for part in rest)}
+    host, domain = bare_name(host_of(url)), given.get("domain", "").removeprefix(".").lower()
+    is_wide = (
+        f".{domain}" in _domains_of(host_of(url)) and _can_be_owned(domain) if domain else False
+    )
+    if domain and not is_wide and domain != host:
+        return None
+    path = given.get("path", "")
+    if re.fullmatch(r"-?[0-9]{1,15}", given.get("max-age", "")):
+        expires = time.time() + int(given["max-age"])
+    else:
+        expires = _date(given.get("expires", ""))
+    return Cookie(
+        f".{domain}" if is_wide else host,
+        path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/",
+        *((name, value) if equals else ("", name)),
+        secure="secure" in given,
+        expires=expires,
+    )
 
 
-def _site(domain: str) -> str:
-    labels = domain.removesuffix(".local").strip(".[]").split(".")
-    under_registry = len(labels) > 2 and labels[-2] in _REGISTRIES and len(labels[-1]) == 2
-    return ".".join(labels[-3 if under_registry else -2 :])
+def _date(text: str) -> float | None:
+    try:
+        seconds: float | None = http2time(text) if text else None
+    except (ValueError, OverflowError):
+        return None
+    return 0.0 if seconds is None and re.search(r"\b(19[0-6]\d|1601|0001)\b", text) else seconds
 
 
-def _note_name(domain: str, path: str, name: str) -> str:
-    return NOTE + msgspec.json.encode([domain, path, name]).decode()
+@functools.lru_cache(maxsize=4096)
+def _domains_of(host: str) -> tuple[str, ...]:
+    """Where the cookies that go to this host are filed."""
+    labels = (name := bare_name(host)).split(".")
+    is_address = ":" in name or labels[-1].isdigit()
+    return (name, *(f".{'.'.join(labels[n:])}" for n in range(1 if is_address else len(labels))))
+
+
+def _can_be_owned(domain: str) -> bool:
+    """No site may set a cookie for all of co.uk or github.io."""
+    return bool(_public_suffixes().privatesuffix(domain))
+
+
+@functools.cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+def _path_of(url: str) -> str:
+    return url[url.index("/", 8) :].partition("?")[0]
+
+
+def _covers(prefix: str, path: str) -> bool:
+    return path.startswith(prefix) and (
+        prefix.endswith("/") or path[len(prefix) :][:1] in ("", "/")
+    )
+
+
+def read_cookies_txt(file: str) -> Iterator[Cookie]:
+    """A browser's export, in the Netscape format."""
+    from model.textfile import read_lines
+
+    found = False
+    for number, line in enumerate(read_lines(file), 1):
+        text = line.strip().removeprefix("#HttpOnly_")
+        if not text or text.startswith("#"):
+            continue
+        columns = text.encode().decode("latin-1").split("\t" if "\t" in text else None, 6)
+        try:
+            domain, wide, path, secure, expiry, name, value = [*columns, ""][:7]
+            expires = int(float(expiry or 0)) or None  # 0 marks a session cookie
+        except (ValueError, OverflowError):
+            raise UsageError(
+                f"{file}, line {number}: expected the seven tab-separated columns of a "
+                "Netscape cookies.txt"
+            ) from None
+        domain, found = "." * (wide.upper() == "TRUE") + domain.lstrip(".").lower(), True
+        yield Cookie(domain, path, name, value, secure.upper() == "TRUE", expires)
+    if not found:
+        raise UsageError(f"{file} holds no cookies")
+
+
+def merge_cookies(given: str, newer: str) -> str:
+    """Join two Cookie headers. A name in the newer one replaces that name in the other."""
+    if not given:
+        return newer
+    pairs = [pair.strip() for pair in newer.split(";") if pair.strip()]
+    names = {pair.partition("=")[0] for pair in pairs}
+    kept = [p.strip() for p in given.split(";") if p.strip().partition("=")[0] not in {*names, ""}]
+    return "; ".join(kept + pairs)

@@ -40,7 +40,7 @@ class Credentials:
         if any("=" not in cookie for cookie in settings.cookie):
             raise UsageError("a cookie must look like name=value. For a file, use --cookie-file.")
         if settings.cookie:
-            private["Cookie"] = merge_cookies(private.get("Cookie", ""), *settings.cookie)
+            private["Cookie"] = merge_cookies(private.get("Cookie", ""), "; ".join(settings.cookie))
         auth = settings.auth
         if settings.bearer:
             private["Authorization"] = f"Bearer {settings.bearer.strip()}"

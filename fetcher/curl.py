@@ -142,7 +142,7 @@ class _Handle:
         status, *lines = blocks.rpartition("\n\n")[2].split("\n")
         parts = [line.partition(":") for line in lines]
         pairs = [(name.lower(), value.strip(" \t")) for name, _, value in parts]
-        return Spool(self._call, int(status.split()[1]), pairs)
+        return Spool(self._call, int(status.split()[1][:3]), pairs)
 
     def _open_socket(self, purpose: int, target: Any) -> socket.socket | int:
         try:

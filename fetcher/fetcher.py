@@ -22,7 +22,7 @@ from requests.structures import CaseInsensitiveDict
 
 from fetcher import guard
 from fetcher.call import Call, Reply, TransientError, explain
-from fetcher.cookies import Cookies, merge_cookies
+from fetcher.cookies import Cookies, merge_cookies, read_cookies_txt
 from fetcher.credentials import Credentials
 from fetcher.decoding import PIECE, decode
 from fetcher.proxies import Proxies
@@ -50,20 +50,12 @@ class Fetcher:
         self.on_reply: Callable[[Call, Reply], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
-        if settings.cookie_file:
-            self.cookies.load(settings.cookie_file)
+        for cookie in read_cookies_txt(settings.cookie_file) if settings.cookie_file else ():
+            self.cookies.add(cookie)
 
     def use(self, adapter: BaseAdapter) -> None:
         self.adapter = adapter
         self._is_plain = type(adapter).__name__ == "CurlAdapter" and not self.credentials.auth
-
-    def readable_cookies(self, url: str) -> list[tuple[str, str, str, str, bool]]:
-        """The cookies that this page's scripts may see, in the form of `Cookies.of_site`."""
-        given = self.credentials.private.get("Cookie", "") if self.credentials.is_for(url) else ""
-        pairs = [pair.strip().partition("=") for pair in given.split(";") if pair]
-        kept = self.cookies.of_site(url)
-        host, names = guard.bare_name(host_of(url)), {cookie[2] for cookie in kept}
-        return [(host, "/", k, v, False) for k, _, v in pairs if k not in names] + kept
 
     def prepare(
         self,
@@ -111,7 +103,11 @@ class Fetcher:
 
             self._aiohttp = AiohttpTransport(self.ca_file)
         call.start()
-        with await self._aiohttp.send(call) as response:
+        if (response := await self._aiohttp.send(call)) is None:
+            import asyncio
+
+            return await asyncio.to_thread(self.fetch, call)
+        with response:
             return self.read(call, response)
 
     @property

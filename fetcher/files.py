@@ -1,5 +1,6 @@
 """Saves a download under a name that is safe on every system, whatever the server suggests."""
 
+import contextlib
 import hashlib
 import mimetypes
 import re
@@ -31,7 +32,9 @@ def file_name(url: str, headers: Mapping[str, str], body: bytes = b"") -> str:
     disposition["Content-Disposition"] = sent.encode("latin-1", "replace").decode(
         "utf-8", "replace"
     )
-    suggested = disposition.get_filename() or unquote(urlsplit(url).path)
+    suggested = unquote(urlsplit(url).path)
+    with contextlib.suppress(ValueError, TypeError, LookupError):  # the header is malformed
+        suggested = disposition.get_filename() or suggested
     name = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", suggested)[-1]).strip("._-")
     parts = re.fullmatch(r"(.*?)((?:\.tar)?\.[A-Za-z0-9]{1,8})?", name)
     stem, suffix = parts.groups("") if parts else (name, "")

@@ -1,5 +1,6 @@
 """The address rule: a crawl of the public web must not be led into the user's own network."""
 
+import contextlib
 import ipaddress
 import socket
 
@@ -38,7 +39,7 @@ def check_name(host: str) -> None:
     name = bare_name(host).rstrip(".")
     if name == "localhost" or name.endswith(".localhost"):
         name = "127.0.0.1"
-    if ":" in name or name.replace(".", "").isdigit():
+    with contextlib.suppress(ValueError):  # it is a name, not an address
         check_address(name)
 
 

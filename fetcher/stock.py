@@ -7,9 +7,11 @@ before it connects. urllib3 has no hooks for these, so its connection classes ge
 import functools
 import http.client
 import io
+import re
 import socket
 import ssl
 from contextvars import ContextVar
+from email.parser import HeaderParser
 from typing import Any
 
 from requests import PreparedRequest, Response
@@ -20,6 +22,9 @@ from fetcher import guard
 from fetcher.call import Call
 from model.urls import origin_of
 
+MAX_HEAD = 300 * 1024  # as much as libcurl takes
+_FIELD = re.compile(rb"[!-9;-~]+:|[ \t]")
+_FRAMING = re.compile(rb"(?i)(content-length|transfer-encoding|connection|keep-alive):")
 _current: ContextVar[Call] = ContextVar("call")
 
 
@@ -75,6 +80,30 @@ class _Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
         super().__init__(sock, *args, **kwargs)
         self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
+
+    def begin(self) -> None:
+        """http.client would take a cut-off head as whole, and stop at its first malformed line."""
+        stream, room = self.fp, MAX_HEAD
+        while True:
+            lines = []
+            while (line := stream.readline(room)).strip(b"\r\n"):
+                lines.append(line)
+                room -= len(line)
+            if not line or not lines:
+                raise http.client.RemoteDisconnected(
+                    "the connection closed before the headers ended"
+                )
+            if not re.match(rb"HTTP/\S+ 1\d\d", lines[0]):  # such as "103 Early Hints"
+                break
+        status = re.sub(rb"^(\S+ +\d{3})\S+", rb"\1", lines[0])
+        fields = [line for line in lines[1:] if _FIELD.match(line)]
+        self.fp = io.BufferedReader(io.BytesIO(b"".join([status, *filter(_FRAMING.match, fields)])))
+        try:
+            super().begin()
+        finally:
+            self.fp = stream
+        text = b"".join(fields).decode("latin-1")
+        self.headers = self.msg = HeaderParser(http.client.HTTPMessage).parsestr(text)
 
 
 @functools.cache

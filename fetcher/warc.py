@@ -58,7 +58,7 @@ class Recorder:
         headers = [
             (name, value)
             for name, value in reply.headers.items()
-            if name.lower() not in _UNDONE and not SECRET_HEADER.search(name)
+            if name.isascii() and name.lower() not in _UNDONE and not SECRET_HEADER.search(name)
         ]
         size = reply.path.stat().st_size if reply.path else len(reply.body)
         headers += [("Content-Length", str(size))] + [("Location", reply.location or "")] * bool(

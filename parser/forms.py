@@ -2,33 +2,44 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
-from parsel import Selector, SelectorList
 from urllib3 import encode_multipart_formdata
 from w3lib.encoding import resolve_encoding
 
 from model.request import Parser, Request
 from model.urls import origin_of, resolve
+from parser.selecting import build_tree
 
-_CONTROLS = "//input | //button | //select | //textarea"
+_CONTROLS = ("input", "button", "select", "textarea")
+_FORM_END = "skitter: end of form"
 
 
-def submit(
-    matches: SelectorList[Selector],
-    css: str,
-    page_url: str,
-    base_url: str,
-    encoding: str,
-    parser: Parser,
-    fields: Mapping[str, Any],
-) -> Request:
+class Source(Protocol):
+    url: str
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def base_url(self) -> str: ...
+    @property
+    def encoding(self) -> str: ...
+
+
+def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, Any]) -> Request:
     """`css` picks the form, or the button to press. A field set to None is left out."""
-    form = _owner(matches[0].root) if matches else None
-    if form is None:
+    page_url, base_url, encoding = page.url, page.base_url, page.encoding
+    tree, _ = build_tree(re.sub(r"(?i)(?=</form\s*>)", f"<!--{_FORM_END}-->", page.text), False)
+    owners, matches = _owners(tree.root), tree.css(css)
+    inside = matches[0].root.iter("form", *_CONTROLS) if matches else ()
+    if (
+        form := next((owners[each] for each in inside if owners.get(each) is not None), None)
+    ) is None:
         raise ValueError(f"no form matches {css!r} on {page_url}")
-    controls = [c for c in form.xpath(_CONTROLS) if _owner(c) is form and not _is_disabled(c)]
+    controls = [
+        c for c, f in owners.items() if f is form and c.tag != "form" and not _is_disabled(c)
+    ]
     buttons = [c for c in controls if _kind(c) in ("submit", "image")]
     chosen = [b for b in buttons if b is matches[0].root or b.get("name") in fields]
     chosen.sort(key=lambda button: fields.get(button.get("name")) != button.get("value"))
@@ -61,12 +72,15 @@ def _fill(
 ) -> Iterator[tuple[str, str]]:
     """Names and values in the page's order, then the fields that the form does not have."""
     left = dict(fields)
+    boxes = {control.get("name") for control in controls if _kind(control) == "checkbox"}
     for control in controls:
         name, kind = control.get("name", ""), _kind(control)
         if control is button and kind == "image":
             yield from ((f"{name}.{axis}".lstrip("."), "0") for axis in "xy")
         elif not name or (kind in ("submit", "image", "reset", "button") and control is not button):
             continue
+        elif kind == "hidden" and name in boxes:  # it stands for the box when that is not ticked
+            yield name, control.get("value", "")
         elif name in left:
             value = left.pop(name)
             if kind in ("checkbox", "radio") and isinstance(value, bool):
@@ -93,10 +107,10 @@ def _defaults(control: Any, kind: str) -> list[str]:
     if kind != "select":
         return ["" if kind == "file" else control.get("value", "")]
     enabled = control.xpath(".//option[not(@disabled or parent::optgroup/@disabled)]")
-    selected = control.xpath(".//option[@selected]")
+    selected, allowed = control.xpath(".//option[@selected]"), set(enabled)
     if "multiple" not in control.attrib:
         selected = selected[-1:] or enabled[:1]
-    return [o.get("value", " ".join(o.text_content().split())) for o in selected if o in enabled]
+    return [o.get("value", " ".join(o.text_content().split())) for o in selected if o in allowed]
 
 
 def _encode(
@@ -126,12 +140,18 @@ def _kind(control: Any) -> str:
     return str(control.get("type", default).lower() if default else control.tag)
 
 
-def _owner(element: Any) -> Any:
-    if element.get("form"):
-        forms = element.xpath("//form[@id=$name]", name=element.get("form"))
-    else:
-        forms = element.xpath("ancestor-or-self::form[1]") or element.xpath(".//form")
-    return forms[0] if forms else None
+def _owners(root: Any) -> dict[Any, Any]:
+    """A control belongs to the form that was open where it was written, however the tags nest."""
+    by_id = {form.get("id"): form for form in root.iter("form")}
+    owners, current = {}, None
+    for element in root.iter():
+        if element.tag == "form" and current is None:
+            current = element
+        if element.tag == "form" or element.tag in _CONTROLS:
+            owners[element] = by_id.get(element.get("form")) if element.get("form") else current
+        elif element.text == _FORM_END:
+            current = None
+    return owners
 
 
 def _is_disabled(control: Any) -> bool:

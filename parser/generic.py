@@ -9,7 +9,8 @@ from parser.page import Page
 from parser.selecting import link_query
 
 EVERY_LINK = "a::attr(href), area::attr(href), frame::attr(src), iframe::attr(src)"
-_VISIBLE = "body::text, body :not(script):not(style):not(noscript):not(template)::text"
+_UNSEEN = ("script", "style", "noscript", "template", "title")
+_VISIBLE = "".join(f":not({tag})" for tag in _UNSEEN) + "::text"
 _BLOCK_TAG = re.compile(
     r"<(?=/?(?:p|div|br|hr|li|[uod]l|d[td]|t[rdh]|table|h[1-6]|pre|blockquote|section|article|"
     r"aside|nav|header|footer|main|form|option|button|figcaption|caption|summary|address)[\s/>])",
@@ -27,28 +28,33 @@ def parse_page(page: Page, fields: dict[str, str] | None = None, follow: str = "
     args = {name: value for name, value in (("fields", fields), ("follow", follow)) if value}
     requests = page.follow(follow or EVERY_LINK, parse_page, **args)
     if not fields:
-        return ParseResult(requests, [{"url": page.url, "status": page.status} | _read(page)])
+        return ParseResult(requests, [{"url": page.url, "status": page.status} | _read(page.text)])
     found = {name.removesuffix("[]"): _field(page, name, css) for name, css in fields.items()}
     # A page on which nothing matches, such as a listing, is only a way to the others.
     return ParseResult(requests, [{"url": page.url} | found] if any(found.values()) else [])
 
 
-def _read(page: Page) -> dict[str, Any]:
+def _read(markup: str) -> dict[str, Any]:
     # A space before each block keeps "<p>a</p><p>b</p>" two words and "<b>a</b>b" one.
-    spaced = Page(page.url, _BLOCK_TAG.sub(" <", page.text))
-    found = spaced.extract(title="title::text", text=[_VISIBLE])
+    found = Page("", _BLOCK_TAG.sub(" <", markup)).extract(title="title::text", text=[_VISIBLE])
     title = found["title"] and " ".join(found["title"].split())
     return {"title": title, "text": " ".join("".join(found["text"]).split())}
 
 
 def _field(page: Page, name: str, css: str) -> str | list[str] | None:
     """An element gives its text. A name that ends in [] takes every match."""
-    values = (
-        match.root if isinstance(match.root, str) else "".join(match.root.itertext())
-        for match in page.css(css)
+    texts = filter(None, map(_text_of, page.css(css)))
+    return list(texts) if name.endswith("[]") else next(texts, None)
+
+
+def _text_of(match: Any) -> str:
+    if isinstance(match.root, str):
+        return " ".join(match.root.split())
+    return (
+        str(_read(match.get())["text"])
+        if len(match.root)
+        else " ".join((match.root.text or "").split())
     )
-    tidy = (" ".join(value.split()) for value in values if value.strip())
-    return list(tidy) if name.endswith("[]") else next(tidy, None)
 
 
 def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_LINKS = 250_000
 MAX_REFRESH_DELAY = 5
+_UTF8_JSON = "application/json; charset=utf-8"
 
 
 class Page:
@@ -62,7 +63,9 @@ class Page:
         return self._text
 
     def json(self) -> Any:
-        return json.loads(self.text)
+        # JSON is UTF-8 unless it is said not to be, whatever markup its strings hold.
+        said = self.headers.get("content-type", "")
+        return json.loads(html_to_unicode(said if "charset" in said else _UTF8_JSON, self.body)[1])
 
     def refresh_url(self) -> str | None:
         """Where a prompt meta refresh leads.
@@ -133,7 +136,7 @@ class Page:
         """The request that a browser would send on submitting the form with these values."""
         from parser.forms import submit
 
-        return submit(self.css(css), css, self.url, self.base_url, self.encoding, parser, fields)
+        return submit(self, css, parser, fields)
 
     def _is_xml(self) -> bool:
         # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.

@@ -11,7 +11,7 @@ from pathlib import Path
 from model.errors import UsageError
 from model.text import printable, redact
 from model.textfile import read_lines
-from model.urls import typed_url
+from model.urls import split_credentials, typed_url
 
 SAMPLE = 200  # lines read to find the layout
 _SCHEME = re.compile(r"https?://", re.IGNORECASE)
@@ -135,6 +135,8 @@ def _entries(rows: Iterator[tuple[int, list[str]]], column: int) -> Iterator[str
                 raise UsageError(
                     f"{redact(cell[:200])!r} is not a URL" if cell else "it has no URL"
                 )
-            yield typed_url(cell).partition("#")[0]
+            if split_credentials(url := typed_url(cell))[1]:
+                raise UsageError("a seed cannot hold a password; give that with --auth")
+            yield url.partition("#")[0]
         except UsageError as error:
             yield BadLine(number, printable(redact(cell[:200])), str(error)[:300])

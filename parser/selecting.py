@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
 _SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
+_STRAY_AMPERSAND = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!#?\w{1,32};)", re.DOTALL)
 _per_thread = threading.local()
 
 
@@ -33,13 +34,18 @@ def link_query(css: str) -> str:
     return ", ".join(p if _VALUE.search(p) else f"{p}::attr(href), {p}::attr(src)" for p in parts)
 
 
+def escape_stray_ampersands(xml: bytes) -> bytes:
+    """Feeds and sitemaps are full of them, and lxml would drop them with the text that follows."""
+    return _STRAY_AMPERSAND.sub(lambda found: found[1] or b"&amp;", xml)
+
+
 def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
     """parsel's selector, and a warning if lxml could not hold the whole document."""
     from lxml import etree, html
     from parsel import Selector
 
     if is_xml:
-        selector = Selector(text, type="xml")
+        selector = Selector(escape_stray_ampersands(text.encode()).decode(), type="xml")
         selector.remove_namespaces()  # so that "entry > title" works on a feed
         return selector, ""
     # lxml locks a parser while it is in use, so each thread has its own.
@@ -52,4 +58,9 @@ def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
     warning = "the page nests more than 2,048 elements, and .css() saw only what came before"
     if root is None:
         root = etree.fromstring(b"<html/>", parser)
+    for stray in list(root.itersiblings("html")):  # what follows </html> is a browser's body too
+        body = root.find("body")
+        (root if body is None else body).append(stray)
+        stray.tag = "body" if body is None else stray.tag
+        etree.strip_tags(root[-1] if body is None else body, "html", "body")
     return Selector(root=root, type="html"), warning if cut else ""

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from lxml import etree
 from w3lib.encoding import html_to_unicode
 
+from parser.selecting import escape_stray_ampersands
+
 # The protocol allows 50,000 URLs, but real sitemaps overshoot.
 MAX_URLS = 250_000
 _PIECE = 64 * 1024
@@ -25,7 +27,7 @@ def read_sitemap(body: bytes, max_bytes: int) -> Iterator[tuple[str, bool]]:
     pieces = _pieces(body, max_bytes)
     first = next(pieces, b"")
     is_xml = html_to_unicode(None, first[:1000])[1].lstrip().startswith("<")
-    entries = _from_xml(first, pieces) if is_xml else _from_text(first + b"".join(pieces))
+    entries = _from_xml(_mended(first, pieces)) if is_xml else _from_text(first + b"".join(pieces))
     for count, entry in enumerate(entries):
         if count == MAX_URLS:
             raise SitemapError(f"the sitemap has more than {MAX_URLS:,} URLs")
@@ -55,29 +57,48 @@ def _from_text(body: bytes) -> Iterator[tuple[str, bool]]:
         raise SitemapError("not a sitemap: it is neither XML nor a list of URLs")
 
 
-def _from_xml(first: bytes, rest: Iterator[bytes]) -> Iterator[tuple[str, bool]]:
-    parser = etree.XMLPullParser(("start", "end"), resolve_entities=False, no_network=True)
+def _from_xml(pieces: Iterator[bytes]) -> Iterator[tuple[str, bool]]:
+    # It reads on past a fault, as the URLs around one are still good, and reports it at the end.
+    parser = etree.XMLPullParser(
+        ("start", "end"), resolve_entities=False, no_network=True, recover=True
+    )
     open_tags: list[str] = []
-    piece = first.removeprefix(b"\xef\xbb\xbf").lstrip()
-    try:
-        while piece:
-            parser.feed(piece)
-            for event, element in parser.read_events():
-                if event == "start":
-                    open_tags.append(element.tag.rpartition("}")[2])
-                    if open_tags[0] not in ("urlset", "sitemapindex", "rss", "feed"):
-                        raise SitemapError(f"not a sitemap: it opens with <{open_tags[0][:40]}>")
-                    continue
-                where = "/".join(open_tags[-2:])
-                url = (element.get("href") or element.text or "").strip()
-                is_entry = where in ("url/loc", "sitemap/loc", "item/link", "entry/link")
-                if url and is_entry and element.get("rel", "alternate") == "alternate":
-                    yield url, where == "sitemap/loc"
-                open_tags.pop()
-                element.clear()  # keep the tree from growing
-                while open_tags and element.getprevious() is not None:
-                    del element.getparent()[0]
-            piece = next(rest, b"")
-        parser.close()
-    except etree.XMLSyntaxError as error:
-        raise SitemapError(f"the sitemap is not well-formed XML: {error.msg}") from None
+    has_ended = False
+    for piece in pieces:
+        parser.feed(piece)
+        for event, element in parser.read_events():
+            if event == "start":
+                open_tags.append(element.tag.rpartition("}")[2])
+                if open_tags[0] not in ("urlset", "sitemapindex", "rss", "feed"):
+                    raise SitemapError(f"not a sitemap: it opens with <{open_tags[0][:40]}>")
+                continue
+            where = "/".join(open_tags[-2:])
+            url = (element.get("href") or element.text or "").strip()
+            is_entry = where in ("url/loc", "sitemap/loc", "item/link", "entry/link")
+            if url and is_entry and element.get("rel", "alternate") == "alternate":
+                yield url, where == "sitemap/loc"
+            open_tags.pop()
+            if has_ended := not open_tags:
+                break
+            element.clear()  # keep the tree from growing
+            while element.getprevious() is not None:
+                del element.getparent()[0]
+    faults = [
+        e.message
+        for e in parser.feed_error_log.filter_from_fatals()
+        if "Extra content" not in e.message
+    ]
+    if faults or not has_ended:
+        raise SitemapError(
+            f"the sitemap is not well-formed XML: {faults[0] if faults else 'it is cut off'}"
+        )
+
+
+def _mended(first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    held = first.removeprefix(b"\xef\xbb\xbf").lstrip()
+    mend = bytes if b"\0" in held[:4] else escape_stray_ampersands  # UTF-16 is left as it is
+    for piece in rest:
+        cut = max(held.rfind(b"</"), 0) or len(held)  # never inside an entity
+        yield mend(held[:cut])
+        held = held[cut:] + piece
+    yield mend(held)

@@ -10,10 +10,12 @@ from typing import Any
 import msgspec
 
 from model.errors import SkitterError
+from model.visit import decode_visit
 from persist.folder import JobFolder
 from persist.items import read_pages
 from scheduler.backlog import SAME_PAGE, Store
 
+GONE = ("HTTP 404", "HTTP 410")  # any other failure only hides a page
 _COMPARE = """
 CREATE INDEX pages_by_parent ON pages (parent);
 -- Pages that the new run could not see: those that failed, and those found only through them.
@@ -81,13 +83,17 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
         db.executemany(
             "INSERT INTO fetched VALUES (?)", ([page.url] for _, page in read_pages(new))
         )
+        has_lost_a_sitemap = False
         for setback in new.setbacks():
-            url = msgspec.json.decode(setback.payload)["url"]
-            if setback.reason != SAME_PAGE:
-                is_gone = setback.reason in ("HTTP 404", "HTTP 410")
-                db.execute(f"INSERT INTO {'gone' if is_gone else 'missed'} VALUES (?)", [url])
-        # A sitemap that failed is the parent of its pages, though it is no stored page itself.
-        db.execute("INSERT INTO pages SELECT url, url, '' FROM missed")
+            visit = decode_visit(setback.payload)
+            if setback.reason in GONE:
+                db.execute("INSERT INTO gone VALUES (?)", [visit.url])
+            elif setback.reason != SAME_PAGE:
+                db.execute("INSERT INTO missed VALUES (?)", [visit.url])
+                has_lost_a_sitemap |= "sitemap" in visit.kind
+        if has_lost_a_sitemap:  # sitemaps are not stored, so any page from one may have been in it
+            db.execute("""INSERT INTO missed SELECT url FROM pages WHERE parent != '' AND
+                parent NOT IN (SELECT url FROM pages) AND url NOT IN fetched AND asked NOT IN gone""")
         db.executescript(_COMPARE)
         for group, identity in db.execute(_CHANGES):
             key = identity.split(" ", 2)[2] if identity.startswith("item ") else ""

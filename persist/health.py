@@ -50,7 +50,11 @@ class Health:
 
 
 def is_filled(value: Any) -> bool:
-    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+    if type(value) is str:
+        return bool(value.strip())
+    if isinstance(value, list | dict):
+        return any(map(is_filled, value.values() if isinstance(value, dict) else value))
+    return value is not None
 
 
 def find_alarms(now: Health, before: Health, *, cut_short: bool) -> list[str]:

@@ -73,7 +73,7 @@ def store_item(item: Any, key: Sequence[str] = ()) -> Item:
     except UnicodeEncodeError:
         return msgspec.structs.replace(store_item(_mend(fields), key), type=name)
     if not _PLAIN.issuperset(map(type, fields.values())):
-        stored.kinds = {str(k): kind for k, v in fields.items() if (kind := _kind(v))}
+        stored.kinds = {k: kind for k, v in fields.items() if type(k) is str and (kind := _kind(v))}
     if key and all(fields.get(part) not in (None, "") for part in key):
         stored.identity = f"item {name} {_encode([fields[part] for part in key]).decode()}"
     return stored

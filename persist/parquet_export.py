@@ -11,6 +11,7 @@ from pyarrow import parquet
 from persist.items import Item
 from persist.tables import Column, Table, as_text, survey
 
+MAX_LEAVES = 500
 GROUP_BYTES = 4 * 1024 * 1024
 _TYPES = {
     "bool": pa.bool_(),
@@ -63,9 +64,12 @@ def _array(values: list[Any], arrow_type: Any) -> Any:
 def _nested_types(items: Callable[[], Iterable[Item]], names: list[str]) -> dict[str, Any]:
     """The type of each nested column that has one. The others are written as JSON text."""
     schemas = {name: pa.schema([(name, pa.null())]) for name in names}
+    shapes: dict[str, dict[str, type]] = {name: {} for name in names}
     for rows in _groups(items) if names else ():
         for name in list(schemas):
             try:
+                for row in rows:
+                    _check_shape(row.get(name), "", shapes[name])
                 found = pa.schema([(name, pa.array([row.get(name) for row in rows]).type)])
                 merged = pa.unify_schemas([schemas[name], found], promote_options="permissive")
                 schemas[name] = merged
@@ -73,3 +77,19 @@ def _nested_types(items: Callable[[], Iterable[Item]], names: list[str]) -> dict
                 del schemas[name]
     # Parquet cannot hold a struct without fields.
     return {name: s.types[0] for name, s in schemas.items() if "struct<>" not in str(s.types[0])}
+
+
+def _check_shape(value: Any, path: str, leaves: dict[str, type]) -> None:
+    """Arrow would turn true into 1.0 beside a float, and give a column to each key of a mapping."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _check_shape(inner, f"{path}.{key}", leaves)
+    elif isinstance(value, list):
+        for inner in value:
+            _check_shape(inner, path, leaves)
+    elif len(leaves) > MAX_LEAVES:
+        raise TypeError("too many keys")
+    elif value is not None:
+        kind = float if type(value) is int and abs(value) < 2**53 else type(value)
+        if leaves.setdefault(path, kind) is not kind:
+            raise TypeError("mixed kinds")

@@ -36,7 +36,7 @@ _TYPES = {
     "instant": "timestamp with time zone",
     "json": "jsonb",
 }
-_KINDS = {sql_type: kind for kind, sql_type in _TYPES.items()} | {"bigint": "int"}
+_KINDS = {sql_type: kind for kind, sql_type in _TYPES.items()}
 _RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
 _MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
 
@@ -155,7 +155,7 @@ def _fit(db: psycopg.Connection[Any], table: str, wanted: Table) -> dict[str, st
         kinds[field], sql_type = new, _TYPES.get(new, "bigint")
         if old and _TYPES.get(old, "bigint") == sql_type:
             continue
-        change = "ALTER {0} TYPE {1} USING {0}::{1}" if old else change
+        change = "ALTER {0} TYPE {1} USING {0}::text::{1}" if old else change
         db.execute(SQL("ALTER TABLE {2} " + change).format(Identifier(field), SQL(sql_type), name))
     return {field: kinds[field] for field in wanted.columns}
 

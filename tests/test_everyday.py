@@ -7,6 +7,8 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from fetcher.files import file_name
+from parser import sitemap
 from parser.seeds import BadLine, read_seeds
 from skitter import ParseResult, Request, SkitterError
 from tests.helpers import cli, crawl, exported, parse, paths, reasons, tree_paths, wait_until, write
@@ -271,3 +273,17 @@ def test_a_file_is_never_left_half_written(web, transport):
 def test_a_page_with_too_many_links_is_refused(web):
     web["/"] = "".join(f"<a href={n}>" for n in range(250_001))
     assert "more than 250,000 links" in reasons(crawl(web.url, parse))["/"]
+
+
+def test_a_sitemap_with_the_usual_blemishes_is_read_whole():
+    urls = [f"http://a.test/{n}?x=1&y={'z' * 99}" for n in range(2000)]
+    entries = "".join(f"<url><loc>{url}</loc><image:loc>no</image:loc></url>" for url in urls)
+    body = f"<urlset>{entries}</urlset><script>cached()</script>".encode()
+    assert [url for url, _ in sitemap.read_sitemap(body, 10**7)] == urls
+
+
+def test_a_malformed_file_name_falls_back_to_the_urls():
+    for sent in ("filename*=undefined''x", "filename*=a; filename*0=b", "filename*=idna''%ff"):
+        assert file_name(
+            "http://a.test/real.pdf", {"content-disposition": f"a; {sent}"}
+        ).startswith("real-")

@@ -11,6 +11,7 @@ import pytest
 import requests
 import trustme
 
+from fetcher.cookies import Cookies
 from skitter import ParseResult, Request
 from tests.helpers import crawl, parse, paths, reasons
 from tests.servers import Nginx
@@ -312,3 +313,63 @@ def test_a_users_own_auth_object_may_answer_a_challenge(web, transport):
     assert paths(crawl(web.url, auth=requests.auth.HTTPDigestAuth("ann", "pw"), **transport)) == [
         "/"
     ]
+
+
+def test_heads_that_a_browser_reads(web, transport):
+    packed = gzip.compress(PAGE)
+    rest = b"Connection: close\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(
+        packed
+    )
+    heads = [
+        b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n" + OK,
+        OK + b"Bad Name: x\r\n",
+        OK + b"X-\xe9: \xff\r\n",
+        OK + b"".join(b"X-%d: 1\r\n" % n for n in range(150)),
+        OK + b"Content-Length: %d\r\n" % len(packed),
+        b"HTTP/1.1 200OK\r\n",
+    ]
+    for n, head in enumerate(heads):
+        web[f"/{n}"] = Raw([head + rest + packed])
+    web["/cut"], web["/iis"] = Raw([OK + b"X-Half: ye"]), Raw([b"HTTP/1.1 403.14 No\r\n\r\n"])
+    report = crawl([web.origin + path for path in web.pages], retries=0, **transport)
+    assert titles(report) == {f"/{n}": "whole" for n in range(len(heads))}
+    assert (sorted(reasons(report)), reasons(report)["/iis"]) == (["/cut", "/iis"], "HTTP 403")
+
+
+def test_a_cookie_goes_back_byte_for_byte(web, transport):
+    web["/"], web["/2"] = (
+        Answer(html("/2"), headers={"Set-Cookie": ["a=\xc3\xa9\xff", "b=\x01"]}),
+        html(),
+    )
+    crawl(web.url, **transport)
+    assert web.hits("/2")[0].headers["Cookie"] == "a=\xc3\xa9\xff"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "sent_to"),
+    [
+        ("", ["a.shop.co.uk/in/x"]),
+        ('Max-Age=; Domain=; path; Path="/"; Version=2; Expires=1 Foo 2200', ["a.shop.co.uk/in/x"]),
+        ("Domain=.Shop.co.uk; Path=/", ["a.shop.co.uk/in/x", "a.shop.co.uk/inn", "b.shop.co.uk/"]),
+        ("Domain=co.uk; Path=/", []),
+        ("Domain=else.co.uk; Path=/", []),
+        ("Expires=Thu, 01-Jan-1970 00:00:00 GMT", []),
+        ("Max-Age=60; Expires=Mon, 01 Jan 1900 00:00:00 GMT", ["a.shop.co.uk/in/x"]),
+    ],
+)
+def test_where_a_cookie_goes(attributes, sent_to):
+    cookies = Cookies()
+    cookies.receive("https://a.shop.co.uk/in/page", [f"k=v; {attributes}"])
+    places = ["a.shop.co.uk/in/x", "a.shop.co.uk/inn", "b.shop.co.uk/", "else.co.uk/"]
+    assert [place for place in places if cookies.header(f"https://{place}") == "k=v"] == sent_to
+
+
+def test_a_cookie_for_each_page_does_not_push_out_the_session():
+    cookies = Cookies()
+    cookies.receive("http://localhost/login", ["sid=1; Domain=localhost"])
+    for n in range(1000):
+        cookies.receive(f"http://localhost/p/{n}/x", ["seen=1"])
+    assert (cookies.header("http://localhost/"), len(cookies.of_host("http://localhost/"))) == (
+        "sid=1",
+        200,
+    )

@@ -15,7 +15,7 @@ import pytest
 from skitter import ParseResult, SkitterError
 from tests.helpers import cli, crawl, need_module, read_jsonl, wait_until, write_site
 from tests.servers import Postgres
-from tests.web import html
+from tests.web import Answer, html
 
 NASTY = 'x"; DROP TABLE items; -- %s'
 ITEMS = [
@@ -126,13 +126,13 @@ def test_parquet(web, monkeypatch):
         dict.fromkeys(COLUMNS) | item for item in ITEMS
     ]
     odd = [
-        {"a": [], "b": [1], "c": 1, "d": {}, "e": 10**30},
-        {"a": [{"x": 1}], "b": ["x"], "c": "x", "e": 0.5},
+        {"a": [], "b": [1.5], "c": 1, "d": {}, "e": 10**30},
+        {"a": [{"x": 1}], "b": [True], "c": "x", "e": 0.5},
     ]
     export(web, "out.parquet", odd)
     assert parquet.read_table("out.parquet").to_pydict() == {
         "a": [[], [{"x": 1}]],
-        "b": ["[1]", '["x"]'],
+        "b": ["[1.5]", "[true]"],
         "c": ["1", "x"],
         "d": ["{}", None],
         "e": [10**30, Decimal("0.5")],
@@ -253,3 +253,19 @@ def test_a_stream_to_a_terminal_has_no_control_codes(web):
     web["/"] = html(title="\x1b[2J\x9b2J\x7f").encode()
     line = cli(web.url, "--rate", 0, "-o", "-").stdout
     assert (json.loads(line)["title"], line.strip().isprintable()) == ("\x1b[2J\x9b2J\x7f", True)
+
+
+def test_widening_a_postgres_column_changes_no_value(web, postgres):
+    export(web, postgres.url, [{"k": 1, "a": 2**60 + 1, "b": 0.1 + 0.2}], key="k")
+    export(web, postgres.url, [{"k": 2, "a": 1.5, "b": 10**30}], key="k")
+    assert postgres.query("SELECT a, b FROM items WHERE k = 1") == [
+        (2**60 + 1, Decimal("0.30000000000000004"))
+    ]
+
+
+def test_rows_stay_when_their_page_only_failed(web, postgres):
+    url = web.tree(6)
+    crawl(url, output=postgres.url)
+    web["/p/2"] = Answer(status=403)
+    crawl(url, output=postgres.url)
+    assert postgres.query("SELECT count(*) FROM items") == [(6,)]

@@ -247,3 +247,30 @@ def test_a_page_that_a_library_chokes_on_costs_only_itself(web, transport, monke
     report = crawl(url, **transport)
     assert {"/p/0", "/p/3"} <= {item["path"] for item in report.items()}
     assert (report.status, report.failures[0].state) == (3, "failed")
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["<html><body><p>a</p></body></html>", "<html><head></head></html><html><body><p>a</p>"],
+)
+def test_what_follows_the_end_of_the_page_is_part_of_it(start):
+    assert page(f"{start}<p>b</p>").css("body > p::text").getall() == ["a", "b"]
+
+
+def test_stray_ampersands_in_xml_and_markup_in_json():
+    feed = page("<r><a>?x=1&y=2&amp;z</a><a><![CDATA[&]]></a></r>", "text/xml")
+    assert feed.css("a::text").getall() == ["?x=1&y=2&z", "&"]
+    assert page('["<meta charset=koi8-r>é"]'.encode(), "application/json").json()[0][-1] == "é"
+
+
+def test_forms_as_frameworks_and_careless_hands_write_them():
+    body = """<div><form><input type=hidden name=r value=0><input type=checkbox name=r value=1></div>
+        <input name=late value=x></form><input name=outside>"""
+    sent = [page(body).form("form", parse, r=tick).url.partition("?")[2] for tick in (True, False)]
+    assert sent == ["r=0&r=1&late=x", "r=0&late=x"]
+
+
+def test_a_field_is_the_text_that_a_reader_sees():
+    body = "<title>T</title><div>a<script>var x</script><br>b</div>"
+    [item] = generic.parse_page(page(body), {"div": "div", "title": "title"}).items
+    assert (item["div"], item["title"]) == ("a b", "T")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from persist.health import is_filled
 from skitter import ParseResult
 from tests.helpers import cli, crawl, read_jsonl, write
 from tests.web import Answer, html
@@ -187,3 +188,31 @@ def test_renaming_a_parser_raises_no_alarm(web):
     cli("shop.py")
     write("shop.py", Path("shop.py").read_text().replace("parse_item", "parse_product"))
     assert "ALARM" not in cli("shop.py").stdout
+
+
+def test_an_edit_to_the_parser_of_a_start_request_yields_no_stale_item(web):
+    Shop(web)
+    for css in ("h1::text", "b::text"):
+        source = f"""
+            from skitter import ParseResult, Request, Site
+            from tests.helpers import parse
+            def detail(page):
+                return ParseResult(items=[page.extract(x={css!r})])
+            site = Site(Request("{web.origin}/3", detail), parse, rate=0, output="out.jsonl")"""
+        cli(write("own.py", source))
+    assert read_jsonl() == [{"x": "3"}]
+
+
+def test_pages_behind_a_sitemap_that_failed_are_not_removed(web):
+    index = "<sitemapindex><sitemap><loc>{}</loc></sitemap></sitemapindex>"
+    web["/sitemap.xml"], web["/middle"] = index.format("/middle"), index.format("/list")
+    web["/list"], web["/a"], web["/"] = f"{web.origin}/a", html(), html()
+    cli(web.url, "--sitemap", "--rate", 0)
+    web["/middle"] = Answer(status=500)
+    cli(web.url, "--sitemap", "--rate", 0, "--retries", 0, status=3)
+    assert "0 removed; 1 not compared" in cli("diff").stdout
+
+
+def test_a_nested_field_with_nothing_in_it_is_empty():
+    values = [{"amount": None, "unit": " "}, [None], [[]], {"amount": 0}, False]
+    assert list(map(is_filled, values)) == [False, False, False, True, True]
