@@ -1,6 +1,8 @@
 """The command line. Each command lives in commands/, and loads what it needs when it runs."""
 
+import difflib
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +12,7 @@ from commands.console import say
 from model.errors import SkitterError, UsageError
 from model.settings import VERSION
 
+SITES = Path(__file__).with_name("parser")
 EXAMPLES = """\
 Examples:
   {0} demo                          crawl a bundled site, with no network
@@ -27,6 +30,16 @@ class Commands(click.Group):
         if not args:
             args = ["--help"]
         elif args[0] not in (*self.commands, "--help", "-h", "--version"):
+            close = difflib.get_close_matches(args[0], self.commands, 1, 0.75)
+            if (
+                close
+                and args[0].isalpha()
+                and not Path(f"{args[0]}.py").exists()
+                and not (SITES / f"{args[0]}.py").exists()
+            ):
+                raise click.UsageError(
+                    f"No such command or site {args[0]!r}. Did you mean {close[0]}?", ctx
+                )
             args = ["crawl", *args]
         return super().parse_args(ctx, args)
 

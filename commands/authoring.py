@@ -122,7 +122,10 @@ def shell(url: str, **options: Any) -> None:
     start = "http://localhost/" if Path(url).is_file() else url
     trial = Trial(skitter.Site(start, parse_page), given(options))
     names = {name: getattr(skitter, name) for name in skitter.__all__}
-    names |= {"page": trial.page(url), "fetch": trial.page}
+    names |= {
+        "page": trial.page(url),
+        "fetch": lambda link: trial.page(names["page"].urljoin(link) or link),
+    }
     with contextlib.suppress(ImportError):
         import readline
         import rlcompleter

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from commands.console import plural, program, say
-from commands.options import crawl_options, given
+from commands.options import crawl_options, given, queue_option
 from commands.queues import find_queue
 from commands.watching import beside_crawl
 from model.errors import UsageError
@@ -75,7 +75,7 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("job", required=False)
-@click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
+@queue_option
 def retry(job: str | None, queue: str | None) -> None:
     """Try a job's failed pages, or a queue's dead tasks, again."""
     from crawler.upkeep import revive
@@ -90,6 +90,8 @@ def retry(job: str | None, queue: str | None) -> None:
     label = read_label(folder.path) if (folder.path / "job.json").exists() else None
     if count and label and label.command:
         directory, *command = label.command
+        if directory != os.getcwd():
+            say(f"Running it in {directory}, as before.")
         os.chdir(directory)
         sys.argv[1:] = command
         click.get_current_context().find_root().command.main(command, program())

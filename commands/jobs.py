@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from commands.console import plural, say
+from commands.options import queue_option
 from commands.queues import find_queue, list_dead, show_queue
 from model.errors import SkitterError, UsageError
 
@@ -18,29 +19,45 @@ if TYPE_CHECKING:
 
 
 def job_command(function: Callable[..., None]) -> click.Command:
-    queue = click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
-    return click.command()(click.argument("job", required=False)(queue(function)))
+    return click.command()(click.argument("job", required=False)(queue_option(function)))
 
 
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
     from persist.folder import JobFolder, local_jobs
+    from scheduler.backlog import REDIS_SCHEMES, stores_on
+    from tasks.options import default_backend
     from tasks.places import local_queues
     from tasks.queue import TaskQueue
 
-    if tasks := find_queue(job, queue):
+    if job is not None:
+        if tasks := find_queue(job, queue):
+            show_queue(tasks)
+        else:
+            _show_job(JobFolder.find(job, queue))
+        return
+    folders = [] if queue else local_jobs()
+    queues = [] if queue else [TaskQueue(name, backend="sqlite") for name in local_queues()]
+    url = queue or default_backend()
+    stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
+    queues += [TaskQueue(name[5:], backend=url) for name in stores if name.startswith("task:")]
+    shared = [
+        name[6:-2] for name in stores if queue and name.startswith("crawl:") and name.endswith(":0")
+    ]
+    if not (folders or queues or shared):
+        raise UsageError(
+            f"there are no jobs {f'on {queue}' if queue else 'under crawls/ or queues/'}"
+        )
+    for path in folders:
+        try:
+            _show_job(JobFolder.find(str(path)))
+        except SkitterError as error:
+            say(f"{path}: {error}")
+    for name in shared:
+        _show_job(JobFolder(name, url))
+    for tasks in queues:
         show_queue(tasks)
-    elif job is None and len(local_jobs()) + len(local_queues()) > 1:
-        for path in local_jobs():
-            try:
-                _show_job(JobFolder.find(str(path), queue))
-            except SkitterError as error:
-                say(f"{path}: {error}")
-        for name in local_queues():
-            show_queue(TaskQueue(name, backend="sqlite"))
-    else:
-        _show_job(JobFolder.find(job, queue))
 
 
 def _show_job(folder: "JobFolder") -> None:
@@ -49,7 +66,7 @@ def _show_job(folder: "JobFolder") -> None:
 
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
-        counts, nodes = store.counts(), store.nodes()
+        counts, nodes = store.counts(), folder.live_nodes(store)
     state = {"good": "finished"}.get(history.state, history.state)
     say(f"{folder.path}: run {history.current} is {'running' if nodes else state}")
     say(f"  {describe(counts)}; {counts.discovered:,} discovered")
@@ -121,7 +138,7 @@ def export(
             if is_file(place):
                 export_file(store, Path(place), wanted)
             else:
-                with contextlib.closing(open_sink(place, folder.name)) as sink:
+                with contextlib.closing(open_sink(place, store)) as sink:
                     feed = Feed(store, sink, wanted, from_start=True)
                     if not feed.pump():
                         raise SkitterError(f"cannot write to {feed.trouble}")
@@ -149,7 +166,7 @@ def diff(job: str | None, queue: str | None, as_json: bool) -> None:
                 f"{_show(change.new or change.old)}"
             )
         else:
-            say(f"~ {change.url}  {change.key}".rstrip())
+            say(f"~ {change.url}  {change.key * (change.url not in change.key)}".rstrip())
             for name in change.changed_fields():
                 say(f"    {name}: {_show(change.old.get(name))} -> {_show(change.new.get(name))}")
     line = ", ".join(f"{totals[kind]:,} {kind}" for kind in ("added", "changed", "removed"))

@@ -89,6 +89,16 @@ CRAWLING = [
 ]
 
 
+def queue_option(command: F) -> F:
+    def check(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+        if value and "://" not in value and value != "sqlite":
+            raise click.BadParameter("it must be a URL, such as redis://localhost:6379")
+        return value
+
+    help = "The Redis or Kafka that holds it."
+    return click.option("--queue", "--backend", metavar="URL", callback=check, help=help)(command)
+
+
 def fetch_options(command: F) -> F:
     for flags, help in reversed(FETCHING):
         command = _option(flags, help)(command)

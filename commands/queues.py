@@ -1,6 +1,7 @@
 """Commands for task queues: work and clear, and their part of status, failures and retry."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from commands.console import plural, say
-from commands.options import given
+from commands.options import given, queue_option
 from model.errors import UsageError
 
 if TYPE_CHECKING:
     from tasks.queue import TaskQueue
+    from tasks.task import Task
 
 
 @click.command()
@@ -22,15 +24,16 @@ if TYPE_CHECKING:
 @click.option("--workers", type=int, metavar="N", help="Override each task's own setting.")
 @click.option("--processes", type=int, metavar="N", help="Override each task's own setting.")
 @click.option("--qps", type=float, metavar="R", help="Override each task's own setting.")
+@queue_option
 def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -> None:
     """Consume the tasks of a .py file, or only the named queues."""
-    from parser.loader import load_module
     from tasks.consumer import run_together
-    from tasks.task import Task
 
-    found = {t.options.name: t for t in vars(load_module(file)).values() if isinstance(t, Task)}
+    if backend := options.pop("queue"):
+        os.environ["SKITTER_BACKEND"] = backend  # the default for tasks that name none
+    found = tasks_in(file)
     if not found or not set(names) <= set(found):
-        raise UsageError(f"{file} has no such task. It has: {', '.join(found) or 'none'}")
+        raise UsageError(f"{file} has {'only ' + ', '.join(found) if found else 'no @task'}")
     tasks = [found[name] for name in names or found]
     consumers = [task.consumer(file, **given(options)) for task in tasks]
     say(f"Working on {', '.join(names or found)}. Ctrl-C lets running tasks finish.", err=True)
@@ -46,7 +49,7 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
 
 @click.command()
 @click.argument("name")
-@click.option("--queue", metavar="URL", help="The Redis or Kafka that holds it.")
+@queue_option
 @click.confirmation_option("--yes", prompt="Delete all of this queue's tasks?")
 def clear(name: str, queue: str | None) -> None:
     """Delete a task queue's waiting and dead tasks."""
@@ -55,6 +58,17 @@ def clear(name: str, queue: str | None) -> None:
     counts = tasks.counts()
     tasks.clear()
     say(f"Deleted {plural(counts.waiting, 'waiting task')} and {counts.failed:,} dead.")
+
+
+def tasks_in(file: str) -> "dict[str, Task[Any, Any]]":
+    from parser.loader import load_module
+    from tasks.task import Task
+
+    found: dict[str, Task[Any, Any]] = {}
+    for task in vars(load_module(file)).values():
+        if isinstance(task, Task) and found.setdefault(task.options.name, task) is not task:
+            raise UsageError(f"{file} has two functions for the queue {task.options.name}")
+    return found
 
 
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
@@ -66,6 +80,15 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
 
     if name is None and len(local_queues()) == 1 and not local_jobs():
         name, backend = local_queues()[0], "sqlite"
+    if (
+        name
+        and name.endswith(".py")
+        and Path(name).is_file()
+        and b"@task" in Path(name).read_bytes()
+    ):
+        if len(found := tasks_in(name)) > 1:
+            raise UsageError(f"which queue? {', '.join(found)}")
+        return next(iter(found.values()), None)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
     backend = backend or default_backend()
@@ -76,7 +99,7 @@ def show_queue(tasks: "TaskQueue") -> None:
     counts = tasks.counts()
     say(
         f"{tasks.options.name}: {counts.waiting:,} waiting, {counts.running:,} running, "
-        f"{counts.done:,} done, {counts.failed:,} dead"
+        f"{counts.done:,} done, {counts.failed:,} dead ({tasks.options.backend.partition('?')[0]})"
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from commands.console import plural, say
+from commands.options import queue_option
 from model.errors import UsageError, require
 
 PORT = 8700
@@ -73,7 +74,7 @@ def _require_dashboard() -> None:
 @click.argument("query", nargs=-1, required=True)
 @click.option("--sort", metavar="FIELD", default="", help="Put a minus first for descending order.")
 @click.option("--limit", type=click.IntRange(0), default=20, show_default=True, help="0 shows all.")
-@click.option("--queue", metavar="URL", help="The Redis that holds it.")
+@queue_option
 def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str | None) -> None:
     """Search a job's items, as in: search JOB 'city:Paris age:<30'"""
     from persist.folder import JobFolder

@@ -1,6 +1,7 @@
 """The end of a run: judge it beside the last good one, write its files, and close its history."""
 
 import contextlib
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from persist.diff import GONE
 from persist.folder import History, JobFolder
 from persist.health import Health, find_alarms
 from persist.items import read_items
-from persist.outputs import export_file, is_file
-from scheduler.backlog import Store
+from persist.outputs import SQLITE_SUFFIXES, export_file, is_file
+from scheduler.backlog import POLL, Store
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Verdict:
     is_sound: bool = True  # its items may replace the last export
     is_whole: bool = True  # it saw everything that the last good run would have
     is_baseline: bool = True
+    remarks: list[str] = field(default_factory=list)
 
 
 def read_verdict(folder: JobFolder, run: int) -> Verdict | None:
@@ -38,13 +40,17 @@ def read_verdict(folder: JobFolder, run: int) -> Verdict | None:
     return msgspec.json.decode(note, type=Verdict) if note else None
 
 
-def skip_the_rest(store: Store) -> None:
-    """The page limit is reached. What is still waiting must end too, with its reason."""
-    while not store.drained():
-        for lane in store.lanes():
-            store.settle(
-                [Outcome(j, State.SKIPPED, PAGE_LIMIT) for j in store.claim(lane, 5000)], {}
-            )
+def skip_the_rest(store: Store, max_pages: int | None) -> None:
+    """If the page limit is reached, what is still waiting must end too, with its reason."""
+    while max_pages and store.counts().pages >= max_pages and not store.drained():
+        store.hurry()
+        lanes = store.lanes()
+        for lane in lanes:
+            jobs = store.claim(lane, 5000)
+            store.settle([Outcome(job, State.SKIPPED, PAGE_LIMIT) for job in jobs], {})
+        if not lanes:  # another node is skipping some, or has died doing so
+            store.beat("")
+            time.sleep(POLL)
 
 
 def judge(plan: Plan, history: History, store: Store) -> Verdict:
@@ -67,6 +73,16 @@ def judge(plan: Plan, history: History, store: Store) -> Verdict:
     is_hidden = counts.failed and any(failure.reason not in GONE for failure in failures)
     verdict.is_whole = not (cut_short or counts.gaps or is_hidden)
     verdict.is_baseline = settings.accept or (verdict.is_sound and not cut_short)
+    if not counts.items and not counts.gaps:
+        verdict.remarks.append("No parser gave an item. `try` shows what one finds on a page.")
+    elif settings.key and counts.items and not verdict.health.has_identities:
+        verdict.remarks.append(
+            f"No item has the key {', '.join(settings.key)}, so it had no effect."
+        )
+    if cut_short and before:
+        verdict.remarks.append(
+            "This run saw a part of the site. `export --last-good` gives the whole."
+        )
     store.set_note("verdict", msgspec.json.encode(verdict).decode())
     return verdict
 
@@ -101,4 +117,6 @@ def write_files(plan: Plan, store: Store, verdict: Verdict, report: Report) -> N
                 f"{path} mixes {', '.join(verdict.health.types)}. --type picks one."
             )
         export_file(store, path, wanted)
+        if verdict.is_sound and path.suffix not in SQLITE_SUFFIXES:
+            aside.unlink(missing_ok=True)
         report.outputs.append(str(path))

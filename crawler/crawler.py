@@ -14,6 +14,7 @@ from crawler.politeness import Politeness
 from crawler.scope import Scope
 from crawler.sitemaps import Sitemaps
 from crawler.steps import NoPage, Steps
+from crawler.stranded import Stranded
 from engine.event_loop import EventLoop
 from engine.work import is_dismissal
 from fetcher.browser import Browser
@@ -21,7 +22,7 @@ from fetcher.call import FetchError
 from fetcher.credentials import Credentials
 from fetcher.fetcher import Fetcher
 from model.errors import SkitterError
-from model.job import Job, Outcome, State
+from model.job import Job, Outcome
 from model.text import blame
 from model.visit import Trip, decode_visit
 from parser.generic import may_be_a_file, parse_page
@@ -47,7 +48,7 @@ class Crawler:
             plan, self.scope, self.fetcher, self.politeness, self.parsing, sitemaps, self.browser
         )
         self.on_stored: Callable[[], object] = lambda: None
-        self.left_to_others: dict[int, str] = {}  # job id -> the parser that this node lacks
+        self._stranded = Stranded(store, is_fleet=plan.folder.is_fleet)
         self._notes_version = 0
         self.catch_up()
 
@@ -91,7 +92,7 @@ class Crawler:
     def screen(self, jobs: list[Job]) -> list[Outcome]:
         if jobs and self.store.shared:
             self.catch_up()  # the page that led to these jobs may have set a cookie elsewhere
-        outcomes = []
+        outcomes, unknown = [], []
         for job in jobs:
             visit = decode_visit(job.payload)
             trip = job.progress = Trip(visit, visit.url, visit.method)
@@ -99,18 +100,10 @@ class Crawler:
             if visit.kind == "page" and visit.parser and parser is parse_page:
                 trip.pages_only, trip.peek = True, may_be_a_file(visit.url)
             if parser is None:
-                outcomes.append(self._without_parser(job, visit.parser))
+                unknown.append((job, visit.parser))
             elif refusal := self.politeness.refusal(job, trip):
                 outcomes.append(refusal)
-        return outcomes
-
-    def _without_parser(self, job: Job, name: str) -> Outcome:
-        if not self.plan.folder.is_fleet:
-            return Outcome(
-                job, State.FAILED, f"the site no longer has a parser {name}", is_gap=True
-            )
-        self.left_to_others[job.id] = name
-        return Outcome(job, State.RETURNED, delay=0.5)
+        return outcomes + self._stranded.leave(unknown) if unknown else outcomes
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
         # A fetch ends by its own deadline. This catches a parser that never returns.

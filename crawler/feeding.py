@@ -34,7 +34,7 @@ class Feeding:
         self._far: list[Feed] = []
         for output in plan.outputs:
             if not is_file(output):
-                feed = Feed(store, open_sink(output, plan.folder.name), plan.settings.type)
+                feed = Feed(store, open_sink(output, store), plan.settings.type)
                 (self._near if output == STDOUT else self._far).append(feed)
 
     def __enter__(self) -> "Feeding":
@@ -77,4 +77,10 @@ class Feeding:
                 )
             elif feed in self._far:
                 report.outputs.append(feed.sink.name)
+        names = {f"fed {feed.sink.name}" for feed in self._far}
+        for note in self._store.notes()[1].keys() - names:
+            if note.startswith("fed ") and "://" in note:
+                report.remarks.append(
+                    f"{note[4:]} has only a part of this run. `export -o` completes it."
+                )
         return not any(feed.trouble for feed in self._far)

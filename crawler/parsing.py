@@ -27,6 +27,7 @@ class Parsing:
         self._loop = loop
         self._turns = Turns()
         self._recrawl = Recrawl(plan, previous)
+        self.code = self._recrawl.code
 
     def parse(self, job: Job, page: Page) -> Outcome:
         visit: Visit = job.progress.visit

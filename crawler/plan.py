@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,9 @@ class Plan:
         self.login = settings.login and self.request(settings.login)
         login_url = self.login.url.partition("?")[0] if self.login else ""
         self.login_url = login_url if login_url[:-1] != origin_of(login_url or "http://_/") else ""
-        self.target = self._identify(given, settings)
+        self.target = self._identify(given, settings, os.path.relpath)
+        # The same from whichever folder it is run, so that a database knows its own rows.
+        self.source = self._identify(given, settings, os.path.basename)
         job = settings.job or str(HOME / f"{self._name(settings)}-{self.target[:8]}")
         if settings.replay:
             # A replay is a job of its own inside the recorded one, so it disturbs no live run.
@@ -93,17 +95,26 @@ class Plan:
         file = getattr(shadowed.get(name) or sys.modules.get(name), "__file__", None)
         return Path(file) if file else None
 
-    def _identify(self, given: list[Request], settings: Settings) -> str:
+    def _identify(
+        self, given: list[Request], settings: Settings, place: Callable[[Any], Any]
+    ) -> str:
         """A digest of what is crawled.
 
         It is the same on every machine that runs the same command.
         """
         file = self._module_file()
         is_own = file is not None and file.parent == Path(parse_page.__code__.co_filename).parent
-        code = "" if file is None else file.stem if is_own else os.path.relpath(file)
+        code = "" if file is None else file.stem if is_own else place(file)
         starts = [(r.url, r.args, r.data, r.json) for r in given]
         parser = getattr(self.site.parser, "__qualname__", "")
-        parts = (code, parser, self.site.args, starts, settings.seeds, settings.sitemap)
+        parts = (
+            code,
+            parser,
+            self.site.args,
+            starts,
+            settings.seeds and place(settings.seeds),
+            settings.sitemap,
+        )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _name(self, settings: Settings) -> str:

@@ -34,7 +34,7 @@ class Recrawl:
         self._previous = previous
         firsts: list[Any] = [plan.site, *plan.start, *filter(None, [plan.login])]
         parsers = dict.fromkeys(first.parser for first in firsts)  # the rest are reached from these
-        self._code = "".join(
+        self.code = "".join(
             fingerprint(p, plan.settings.key, plan.settings.render) for p in parsers
         )
 
@@ -48,7 +48,7 @@ class Recrawl:
         if not validators or not _is_repeatable(trip.visit) or page.warning:
             return b""
         file = str(page.path or "")
-        memo = msgspec.json.encode(Memo(self._code, trip.visit.args, validators, file, links))
+        memo = msgspec.json.encode(Memo(self.code, trip.visit.args, validators, file, links))
         return memo if len(memo) < 2048 else zlib.compress(memo, 1)
 
     def validators(self, trip: Trip, key_of: Callable[[Trip], str]) -> dict[str, str]:
@@ -60,7 +60,7 @@ class Recrawl:
             return {}
         body, stored = found
         memo = _decode(stored if stored.startswith(b"[") else zlib.decompress(stored))
-        if (memo.code, memo.args) != (self._code, trip.visit.args):
+        if (memo.code, memo.args) != (self.code, trip.visit.args):
             return {}
         if memo.file and not Path(memo.file).is_file():
             return {}

@@ -64,7 +64,7 @@ class Crawl:
             store = folder.open(history.current, shared=plan.settings.processes > 1)
             if folder.queue != "memory":  # there, the report needs it to stay open
                 stack.enter_context(contextlib.closing(store))
-            _join(store)
+            _join(store, plan)
             feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
             with open_crawler(plan, history, store, self._loop) as crawler:
                 self._prepare(crawler)
@@ -81,23 +81,33 @@ class Crawl:
             from crawler.login import log_in
 
             log_in(crawler, self.plan.login, rules_of(self.plan.settings))
+        store, code = crawler.store, crawler.parsing.code
+        if (
+            not store.set_note("code", code, only_if="")
+            and store.note("code") != code
+            and not self.plan.folder.is_fleet
+        ):
+            self.warn(
+                "The site's code has changed since this run began. To redo its pages, add --fresh."
+            )
         seed(crawler, self.warn)
 
     def _work(self, crawler: Crawler, history: History, feeding: Feeding) -> None:
         crawler.on_stored = feeding.pump_here
+        alive: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if (count := self.plan.settings.processes) > 1:
             from engine.processes import Supervisor
 
             crawler.store.settle([], crawler.notes())
+            alive = every(1.0, lambda: crawler.store.beat(""), "heartbeat")  # it feeds the outputs
             node = functools.partial(child_node, self._make_plan, history)
             self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
         else:
             self._engine = build_engine(crawler, self._loop)
-        watch = functools.partial(self._watch_for_stranded_work, crawler, set())
         with (
             on_interrupt(self.stop),
             feeding.in_background(),
-            every(1.0, watch, "watch"),
+            alive,
             pacing(crawler.store),
         ):
             if not self._stopped:
@@ -119,7 +129,7 @@ class Crawl:
         if self._stopped and not store.drained():
             feeding.pump_here()
             return Report(folder.path, store.counts(), reopen, INTERRUPTED)
-        conclusion.skip_the_rest(store)
+        conclusion.skip_the_rest(store, self.plan.settings.max_pages)
         report = Report(folder.path, store.counts(), reopen)
         if conclusion.fetched_nothing(store):
             folder.set_state(history.current, "failed")
@@ -127,6 +137,7 @@ class Crawl:
             return report
         verdict = conclusion.judge(self.plan, history, store)
         report.parsers, report.alarms = verdict.health.parsers, verdict.alarms
+        report.remarks += verdict.remarks
         conclusion.write_files(self.plan, store, verdict, report)
         # The run ends last of all, so that a crash or an outage before this point is resumed.
         delivered = feeding.finish(verdict, report)
@@ -148,23 +159,11 @@ class Crawl:
         self._error = error
         self.stop()
 
-    def _watch_for_stranded_work(self, crawler: Crawler, mentioned: set[str]) -> None:
-        left = dict(crawler.left_to_others)
-        for name in set(left.values()) - mentioned:
-            self.warn(f"This node has no parser {name}, so it leaves those pages to other nodes.")
-        if left and mentioned and len(crawler.store.nodes()) == 1:
-            counts = crawler.store.counts()
-            if crawler.left_to_others and counts.waiting + counts.running <= len(left):
-                names = ", ".join(sorted(mentioned))
-                self._abort(
-                    SkitterError(f"the pages that remain need {names}. Run a node that has it.")
-                )
-        mentioned.update(left.values())
 
-
-def _join(store: Store) -> None:
+def _join(store: Store, plan: Plan) -> None:
     if isinstance(store, SqliteStore):
         store.take_over()
     store.set_note("run", store.node, only_if="")  # tells it from any other run of its number
+    store.set_note("source", plan.source, only_if="")
     if store.note("paused") and not store.nodes():
         store.set_note("paused", "")  # whoever starts it again wants it to go

@@ -55,6 +55,7 @@ class Entry:
         history = self.folder.history() if self.folder else History()
         with self.open() as store:
             counts, nodes, pace = store.counts(), store.nodes(), read_pace(store)
+            nodes = self.folder.live_nodes(store) if self.folder else nodes
             is_paused = bool(store.note("paused"))
         if nodes:
             state = (

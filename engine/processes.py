@@ -4,6 +4,7 @@ Each child is an ordinary node; the parent only watches them.
 """
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -46,6 +47,7 @@ class Supervisor:
         self._backlog = backlog
         self._on_tick = on_tick
         self._children: list[Child] = []
+        self._false_starts = 0
         self._grace: float | None = None
         self._error: BaseException | None = None
 
@@ -117,11 +119,14 @@ class Supervisor:
         child.process.join()
         child.pipe.close()
         self._children.remove(child)
-        if child.has_finished:
+        if child.has_finished:  # the work is done, or a task has asked for a stop
+            self._grace = math.inf if self._grace is None else self._grace
             return
         # On a thread, as another child may be frozen with the store's lock and need killing first.
         threading.Thread(target=self._release, args=[child.node], daemon=True).start()
-        if not child.has_started and child.process.exitcode == 1:
+        self._false_starts = 0 if child.has_started else self._false_starts + 1
+        has_failed = (child.process.exitcode or 0) > 0 or self._false_starts > 3 * self._count
+        if not child.has_started and has_failed and self._grace is None:
             raise SkitterError(
                 "a process could not start. A script that uses several processes must begin its "
                 'work under `if __name__ == "__main__":`.'
@@ -135,8 +140,9 @@ class Supervisor:
 
 
 def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> None:
-    # Ctrl-C reaches the whole process group, but only the parent acts on it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # These may reach the whole process group, but only the parent acts on them.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     _die_with_parent()
     sending = threading.Lock()
 

@@ -112,10 +112,9 @@ def _parse(line: str, url: str) -> Cookie | None:
     if domain and not is_wide and domain != host:
         return None
     path = given.get("path", "")
+    expires = _date(given.get("expires", ""))
     if re.fullmatch(r"-?[0-9]{1,15}", given.get("max-age", "")):
         expires = time.time() + int(given["max-age"])
-    else:
-        expires = _date(given.get("expires", ""))
     return Cookie(
         f".{domain}" if is_wide else host,
         path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/",

@@ -14,6 +14,5 @@ class UsageError(SkitterError, ValueError):
 def require(module: str, extra: str, feature: str) -> None:
     """Say what to install, before any work starts, when an optional feature is missing."""
     if importlib.util.find_spec(module) is None:
-        raise SkitterError(
-            f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'
-        )
+        project = "." if __package__ == "model" else "skitter"  # the checkout, or as installed
+        raise SkitterError(f'{feature} needs the "{extra}" extra: pip install "{project}[{extra}]"')

@@ -21,6 +21,7 @@ class Job:
     id: int = 0
     attempts: int = 0  # tries that failed
     crashes: int = 0  # processes that died while they held it
+    home: str = ""  # its own lane, once a first turn has been taken and `lane` may be another
     progress: Any = None  # the worker's own notes between turns; never stored
 
 

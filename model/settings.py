@@ -82,7 +82,11 @@ class Settings:
             for name, value in layer.items():
                 if name not in defaults:
                     close = difflib.get_close_matches(name, defaults, 1)
-                    hint = f" Did you mean {close[0]!r}?" if close else ""
+                    hint = (
+                        f" Did you mean {close[0]!r}?"
+                        if close
+                        else " See docs/options.md and migrating.md."
+                    )
                     raise UsageError(f"unknown setting {name!r}.{hint}")
                 if name == "headers":
                     merged[name] = merged.get(name, {}) | read_headers(value or ())

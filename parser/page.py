@@ -122,6 +122,10 @@ class Page:
             dict.fromkeys([url for href in distinct if (url := resolve(base, href, encoding))])
         )
 
+    def urljoin(self, href: str) -> str | None:
+        """One link, resolved as `links` does. None if it is not an http(s) URL."""
+        return resolve(self.base_url, href, self.encoding)
+
     def follow(self, css: str, parser: Parser, /, **args: Any) -> list[Request]:
         """The same links, as requests. `args` reach the parser as keywords."""
         return [Request(Resolved(url), parser, dict(args)) for url in self.links(css)]

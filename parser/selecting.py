@@ -21,6 +21,8 @@ def compile_scan(wanted: tuple[tuple[str, str, bool], ...]) -> frostwork.Page | 
     """A scan for those fields to which frostwork gives the same value as parsel."""
     scan = frostwork.Page()
     for name, css, every in wanted:
+        if css.startswith(("/", "./")):
+            raise ValueError(f"{css!r} is XPath. This takes CSS; use page.xpath() for the other.")
         # A selector of whole elements is left to parsel, which writes their markup anew.
         if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
             (scan.field_all if every else scan.field)(name, css, syntax="css")

@@ -93,7 +93,8 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
                 has_lost_a_sitemap |= "sitemap" in visit.kind
         if has_lost_a_sitemap:  # sitemaps are not stored, so any page from one may have been in it
             db.execute("""INSERT INTO missed SELECT url FROM pages WHERE parent != '' AND
-                parent NOT IN (SELECT url FROM pages) AND url NOT IN fetched AND asked NOT IN gone""")
+                parent NOT IN (SELECT url FROM pages)
+                AND url NOT IN fetched AND asked NOT IN gone""")
         db.executescript(_COMPARE)
         for group, identity in db.execute(_CHANGES):
             key = identity.split(" ", 2)[2] if identity.startswith("item ") else ""

@@ -56,11 +56,12 @@ class Feed:
                 for _, page in batch:
                     page.items = of_type(page, self._wanted)
                 self.sink.deliver([page for _, page in batch])
-                self._position = batch[-1][0]
-                if note:
-                    store.set_note(note, str(self._position))
-                    if store.shared and not store.seats(note, 1, 1):  # this renews the seat
-                        return False
+                before, self._position = self._position, batch[-1][0]
+                # If another node has moved it meanwhile, this one was taken for dead.
+                if note and not store.set_note(
+                    note, str(self._position), only_if=str(before or "")
+                ):
+                    return False
             self.trouble = ""
         except SinkDownError as error:
             self.trouble = str(error)
@@ -107,7 +108,7 @@ class StdoutSink(CallbackSink):
             raise
 
 
-def open_sink(output: str, job: str) -> Sink:
+def open_sink(output: str, store: Store) -> Sink:
     if output == STDOUT:
         return StdoutSink()
     if output.startswith(KAFKA_SCHEME):
@@ -116,4 +117,4 @@ def open_sink(output: str, job: str) -> Sink:
         return KafkaSink(output, redact(output))
     from persist.postgres_sink import PostgresSink
 
-    return PostgresSink(output, redact(output), job)
+    return PostgresSink(output, redact(output), store.note("source") or "")

@@ -60,6 +60,13 @@ class JobFolder:
     @classmethod
     def find(cls, given: str | None, queue: str | None = None) -> "JobFolder":
         """An existing job, by its folder or by its name under crawls/."""
+        folder = cls._locate(given, queue)
+        if not folder.history().current:
+            raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
+        return folder
+
+    @classmethod
+    def _locate(cls, given: str | None, queue: str | None) -> "JobFolder":
         if given is None:
             candidates = local_jobs()
         else:
@@ -71,7 +78,11 @@ class JobFolder:
         if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
             return cls(given, queue)
         if not candidates:
-            raise UsageError(f"there is no job at {given}" if given else f"no jobs under {HOME}/")
+            raise UsageError(
+                f"there is no job {f'at {given}, nor ' * bool(given)}under {HOME}/ or queues/ "
+                "here. "
+                "For one on Redis or Kafka, add --queue URL."
+            )
         label = read_label(candidates[0])
         if not queue and "***" in label.queue:
             raise UsageError(f"this job is on {label.queue}. Give that URL in full with --queue.")
@@ -84,6 +95,17 @@ class JobFolder:
         return open_store(
             self.queue, self._file(run), f"crawl:{self.name}:{run}", shared=shared, node=node
         )
+
+    def live_nodes(self, store: Store) -> dict[str, str]:
+        """A killed node stays listed until its lease runs out, but its lock goes at once."""
+        if self.is_fleet:
+            return store.nodes()
+        with contextlib.closing(sqlite3.connect(self.path / "lock", timeout=0)) as lock:
+            try:
+                lock.execute("PRAGMA user_version")
+            except sqlite3.OperationalError:
+                return store.nodes()
+        return {}
 
     def search_index(self, run: int) -> Path:
         return self._file(run).with_suffix(".search")
@@ -141,7 +163,7 @@ class JobFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             # SQLite's lock is the one file lock that works alike on every system.
-            lock = sqlite3.connect(self.path / "lock", timeout=0, isolation_level=None)
+            lock = sqlite3.connect(self.path / "lock", timeout=0.3, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
             raise SkitterError(f"cannot make the job folder {self.path}: {error}") from None
         with contextlib.closing(lock):

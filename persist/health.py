@@ -24,6 +24,7 @@ class ParserHealth:
 class Health:
     parsers: dict[str, ParserHealth] = field(default_factory=dict)
     types: list[str] = field(default_factory=list)
+    has_identities: bool = False
     position: int = 0
 
     def update(self, store: Store) -> "Health":
@@ -41,6 +42,7 @@ class Health:
                 parser.page_without_items = parser.page_without_items or page.url
             filled = parser.filled
             for item in page.items:
+                self.has_identities = self.has_identities or bool(item.identity)
                 if item.type not in self.types:
                     self.types.append(item.type)
                 for name, value in msgspec.json.decode(item.json).items():

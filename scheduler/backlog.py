@@ -12,6 +12,7 @@ from model.text import redact
 
 FORMAT_VERSION = 1
 LEASE = 10.0  # a node that is silent for this many seconds loses its jobs to the others
+POLL = 0.1  # how often to look for retries that fell due and for other nodes' jobs
 MAX_LANES = 5000  # lanes served at one time; the rest wait in the backlog
 SAME_PAGE = "leads to a page that is already stored"
 REDIS_SCHEMES = ("redis://", "rediss://")
@@ -85,6 +86,9 @@ class Store(Backlog, Protocol):
 
     def recall(self, key: str) -> tuple[str, bytes] | None:
         """The body and memo of a record that has a memo."""
+
+    def hurry(self) -> None:
+        """Make the delayed jobs due now."""
 
     def mark(self, keys: Sequence[str]) -> None:
         """Add keys to the seen set."""

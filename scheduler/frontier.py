@@ -8,11 +8,11 @@ import itertools
 from collections.abc import Callable
 
 from model.job import Job, Outcome, State
-from scheduler.backlog import Backlog
+from scheduler import sharing
+from scheduler.backlog import POLL, Backlog
 from scheduler.lane import Lane, Rules
 from scheduler.quarantine import Quarantine
 
-POLL = 0.1  # how often to look for retries that fell due and for other nodes' jobs
 FORGET = 60.0
 
 # Looks at jobs just claimed, and returns outcomes for those that need no worker and no tick.
@@ -60,9 +60,10 @@ class Frontier:
             self.backlog.tick(lane.name, 0.0, outcome.pause)  # tell other nodes, and later runs
         self._schedule(lane, now)
         if outcome.state is State.AGAIN:
-            job.lane = outcome.next_lane or job.lane
+            job.home, job.lane = job.home or job.lane, outcome.next_lane or job.lane
             self._push_front(job, now)
         else:
+            job.lane = job.home or job.lane
             self.outbox.append(outcome)
 
     def stored(self, count: int, now: float) -> None:
@@ -73,11 +74,11 @@ class Frontier:
         if suspect := self._quarantine.advance(self.held):
             self._push_front(suspect, now)
 
-    def give_back(self, now: float) -> None:
-        """Tasks that were claimed ahead and then got stuck behind slow ones go to other nodes."""
-        for lane in self.lanes.values() if self.rules.in_flight is None else ():
-            while len(lane.jobs) > 1 and now - lane.claimed_at > 1.0:
-                self.outbox.append(Outcome(lane.jobs.pop(), State.RETURNED))
+    def tend(self, now: float, *, is_full: bool) -> None:
+        """Upkeep, ten times a second. `is_full` says that every worker is busy."""
+        self.outbox += self._quarantine.give_up(now)
+        if is_full and self.backlog.shared:
+            self.outbox += sharing.give_back(self.backlog, self.lanes.values(), now)
 
     def wait(self, now: float) -> float:
         """How long until `pop` may have something."""
@@ -117,14 +118,8 @@ class Frontier:
             return False
         if limit is None or not self.backlog.shared:
             return limit is None or lane.busy < limit
-        if lane.dry and not lane.jobs and not lane.busy:
-            if lane.seats_at:
-                lane.seats, lane.seats_at = self.backlog.seats(lane.name, 0, 0), 0.0
-            return False
-        if now - lane.seats_at >= POLL:
-            lane.seats = self.backlog.seats(lane.name, max(lane.busy, lane.seats), limit)
-            lane.seats_at = now
-        if not lane.seats:
+        sharing.renew_seats(self.backlog, lane, limit, now)
+        if lane.seats_at and not lane.seats:
             self._schedule(lane, now + POLL)
         return lane.busy < lane.seats
 
@@ -143,7 +138,9 @@ class Frontier:
             ended = {id(outcome.job) for outcome in refused}
             jobs = [job for job in jobs if id(job) not in ended]
             lane.finished += len(refused)
-        lane.jobs.extend(self._quarantine.sort(jobs, self.outbox))
+            if any(outcome.state is State.RETURNED and not outcome.delay for outcome in refused):
+                lane.due = now + 3 * POLL  # they were left to another node, so let it get to them
+        lane.jobs.extend(self._quarantine.sort(jobs, self.outbox, now))
         if suspect := self._quarantine.advance(self.held):
             lane.jobs.append(suspect)
         if not lane.jobs:

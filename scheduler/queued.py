@@ -10,7 +10,8 @@ from queue import Empty, Queue, SimpleQueue
 from typing import Protocol
 
 from model.job import Job, Outcome
-from scheduler.frontier import POLL, Frontier
+from scheduler.backlog import POLL
+from scheduler.frontier import Frontier
 
 BATCH = 512  # outcomes in one transaction, at most...
 BATCH_SECONDS = 0.05  # ...and how long the first of them may wait for it
@@ -151,7 +152,7 @@ class QueuedScheduler:
         """Give up on workers that hang, and dismiss those that were not needed for a while."""
         self._checked_at = now
         crew.review(self._finished, now)
-        self.requests.give_back(now)
+        self.requests.tend(now, is_full=len(self._running) == crew.size)
         for job, started in list(self._running.values()):
             if outcome := crew.give_up(job, now - started):
                 del self._running[id(job)]

@@ -222,10 +222,20 @@ end
 function op.release() requeue_jobs_of(node, 0) end
 
 function op.beat(status)
+  -- If this node's own lease ran out unnoticed, the server was away, and so were all the others.
+  if tonumber(call("ZSCORE", nodes, node) or now) < now then
+    for _, other in ipairs(call("ZRANGE", nodes, 0, -1)) do call("ZADD", nodes, now + lease, other) end
+  end
   call("ZADD", nodes, now + lease, node)
   call("HSET", statuses, node, status)
   for _, other in ipairs(call("ZRANGEBYSCORE", nodes, 0, now)) do op.evict(other, 1) end
   return (call("HGET", notes, "paused") or "") ~= ""
+end
+
+function op.hurry()
+  local all = call("ZRANGE", delayed, 0, -1)
+  call("DEL", delayed)
+  enqueue(all)
 end
 
 function op.mark(keys) in_chunks("SADD", seen, keys) end

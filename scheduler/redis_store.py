@@ -123,6 +123,9 @@ class RedisStore:
         found = self._run("recall", key)
         return (found[0], base64.b64decode(found[1])) if found else None
 
+    def hurry(self) -> None:
+        self._run("hurry", writes=True)
+
     def mark(self, keys: Sequence[str]) -> None:
         self._run("mark", keys, grows=True)
 

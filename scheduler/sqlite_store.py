@@ -50,7 +50,7 @@ class SqliteStore:
         self.node = node or node_name()
         self.shared = shared
         self._db = Database(path, SCHEMA)
-        self._dedupe_for = dedupe_for
+        self.dedupe_for = dedupe_for
         self._on_arrival: Callable[[], None] = lambda: None
         self._can_recall = False
         # A node on its own keeps its tickers here, and stores only the pauses.
@@ -61,7 +61,7 @@ class SqliteStore:
 
     def add(self, jobs: Sequence[Job]) -> int:
         with self._db.transaction():
-            if self._dedupe_for is not None:
+            if self.dedupe_for is not None:
                 self._db.run("DELETE FROM seen WHERE expires <= ?", time.time())
             counts = self._add(jobs)
             self._count(counts)
@@ -132,8 +132,8 @@ class SqliteStore:
             db.insert("REPLACE INTO notes (name, value)", list(notes.items()))
             db.run(f"DELETE FROM jobs WHERE id {IN_LIST}", as_json([o.job.id for o in ended]))
             self._log([outcome for outcome in ended if outcome.reason])
-            if self._dedupe_for is not None:
-                self._expire_keys(ended, self._dedupe_for)
+            if self.dedupe_for is not None:
+                self._expire_keys(ended, self.dedupe_for)
             self._count(counts)
         return kept
 
@@ -258,6 +258,9 @@ class SqliteStore:
     def beat(self, status: str) -> bool:
         with self._db.transaction():
             now = time.time()
+            # If this node's own lease ran out unnoticed, the machine slept, and so did the others.
+            if self._db.value("SELECT expires < ? FROM nodes WHERE node = ?", now, self.node):
+                self._db.run("UPDATE nodes SET expires = ?", now + LEASE)
             self._db.insert("REPLACE INTO nodes", [(self.node, now + LEASE, status)])
             for (node,) in self._db.rows("SELECT node FROM nodes WHERE expires < ?", now):
                 self._evict(node, crashed=True)
@@ -334,6 +337,10 @@ class SqliteStore:
         rows = self._db.rows("SELECT body, memo FROM records WHERE key = ? AND length(memo)", key)
         return rows[0] if rows else None
 
+    def hurry(self) -> None:
+        with self._db.transaction():
+            self._db.run("UPDATE jobs SET state = 'waiting' WHERE state = 'delayed'")
+
     def mark(self, keys: Sequence[str]) -> None:
         with self._db.transaction():
             self._first_sight(list(keys))
@@ -362,7 +369,7 @@ class SqliteStore:
         db, failed = self._db, "FROM setbacks WHERE state = 'failed'"
         with db.transaction():
             [(count, gaps, pages)] = db.rows(f"SELECT count(), sum(is_gap), sum(is_page) {failed}")
-            if self._dedupe_for is not None:
+            if self.dedupe_for is not None:
                 # A failed task gave up its key, and may have been published again since.
                 db.run(f"""DELETE {failed} AND key != '' AND (key IN (SELECT key FROM seen)
                     OR id NOT IN (SELECT min(id) {failed} GROUP BY key))""")

@@ -27,6 +27,7 @@ from tasks.calls import decode_call
 from tasks.options import Options
 from tasks.places import open_backlog
 
+_engines: dict[Engine, str] = {}  # those running in this process, with their queues
 log = logging.getLogger("skitter")
 
 
@@ -125,6 +126,12 @@ class Consumer:
         yield Supervisor(node, options.processes, self._backlog, lambda: None)
 
 
+def stop_engines(queue: str) -> None:
+    for engine, name in list(_engines.items()):
+        if name == queue:
+            engine.stop(math.inf)
+
+
 def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:
     """Run each on a thread until all have ended. Return whether they were interrupted."""
     interrupted = False
@@ -169,7 +176,12 @@ def _node(function: Callable[..., Any], options: Options, node: str) -> Iterator
             requests = Frontier(
                 backlog, Rules(options.qps or 0.0, retries=options.retries), work.screen
             )
-            yield assemble(requests, work, loop, options.mode, options.workers)
+            engine = assemble(requests, work, loop, options.mode, options.workers)
+            _engines[engine] = options.name
+            try:
+                yield engine
+            finally:
+                del _engines[engine]
     finally:
         if options.backend == "memory":
             backlog.listen(lambda: None)

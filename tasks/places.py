@@ -5,10 +5,11 @@ from pathlib import Path
 
 from model.errors import require
 from scheduler.backlog import REDIS_SCHEMES, Backlog, open_store, stores_on
+from scheduler.sqlite_store import SqliteStore
 from tasks.options import KAFKA_SCHEME, SQLITE_SCHEME, Options
 
 HOME = Path("queues")
-_in_memory: dict[str, Backlog] = {}
+_in_memory: dict[str, SqliteStore] = {}
 _in_memory_lock = threading.Lock()
 
 
@@ -21,9 +22,10 @@ def open_backlog(options: Options, node: str = "") -> Backlog:
         return KafkaBacklog(backend, name)
     if backend == "memory":
         with _in_memory_lock:  # one for the whole process, and never closed
-            if name not in _in_memory:
-                _in_memory[name] = open_store(backend, Path(), name, dedupe_for=options.dedupe_for)
-            return _in_memory[name]
+            store = _in_memory.get(name) or SqliteStore(None, False, options.dedupe_for)
+            if not isinstance(options.dedupe, bool):  # a bare TaskQueue may have come first
+                store.dedupe_for = options.dedupe_for
+            return _in_memory.setdefault(name, store)
     kind = "sqlite" if backend.startswith("sqlite") else backend
     file = sqlite_file(backend, name)
     return open_store(

@@ -11,7 +11,7 @@ from model.errors import UsageError
 from model.job import Counts
 from scheduler.backlog import Backlog
 from tasks.calls import Calls, signature_of
-from tasks.consumer import Consumer, run_together
+from tasks.consumer import Consumer, run_together, stop_engines
 from tasks.options import Options, default_backend
 from tasks.queue import NOTE, TaskQueue
 
@@ -54,6 +54,7 @@ class Task(TaskQueue, Generic[P, R]):
         """From another thread, or from a task: make `start` return once its tasks have finished."""
         for consumer in self._consumers:
             consumer.stop()
+        stop_engines(self.options.name)  # in a child process, or under `work`
 
     def consumer(self, file: str = "", **overrides: Any) -> Consumer:
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
@@ -95,8 +96,8 @@ def task(
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError("a task cannot be a generator: calling it would run none of its body")
         is_async = inspect.iscoroutinefunction(function)
-        if mode == "asyncio" and not is_async:
-            raise UsageError('mode="asyncio" needs an `async def` function')
+        if mode and (mode == "asyncio") != is_async:
+            raise UsageError('mode="asyncio" needs an `async def` function, and the reverse')
         return Task(function, replace(options, mode=mode or ("asyncio" if is_async else "threads")))
 
     return decorate

@@ -235,3 +235,20 @@ def test_a_newer_format_is_refused(queue, connect, request):
         request.getfixturevalue("redis_server").client().hset("skitter:{test}:counts", "format", 99)
     with pytest.raises(SkitterError, match="format version 99"):
         connect(queue).counts()
+
+
+def test_an_outage_costs_no_node_its_jobs(queue, connect, monkeypatch):
+    one, two = connect(queue), connect(queue)
+    with monkeypatch.context() as patch:  # as if the server had been away for longer than a lease
+        for module in (sqlite_store, pytest.importorskip("scheduler.redis_store")):
+            patch.setattr(module, "LEASE", -1.0)
+        one.add([job(1), job(2)])
+        held = [one.claim("a", 1), two.claim("a", 1)]
+    one.beat("")
+    assert (len(two.settle([done(held[1][0])], {})), one.lanes()) == (1, [])
+
+
+def test_delayed_jobs_can_be_hurried(store):
+    store.add([job(1, delay=3600)])
+    store.hurry()
+    assert keys(store.claim("a", 1)) == ["1"]

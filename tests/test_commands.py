@@ -83,6 +83,7 @@ def test_fields_and_follow_need_no_code(web):
         (["shop.py", "--ca-file", "shop.py"], 2, "no PEM certificate"),
         (["shop.py", "--replay"], 2, "there is no recording"),
         (["site.test", "--field", "a=p["], 2, "not a CSS selector"),
+        (["stauts"], 2, "Did you mean status?"),
         (["crawl"], 2, "What should be crawled?"),
         (["status", "nothing"], 2, "there is no job at nothing"),
     ],

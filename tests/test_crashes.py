@@ -100,3 +100,18 @@ def test_a_run_that_failed_never_replaces_a_good_export(web):
     assert "no start URL could be fetched" in cli(*COMMAND, "--retries", 0, status=1).stderr
     assert exported() == tree_paths(5)
     assert len(cli("export").stdout.splitlines()) == 5
+
+
+def test_a_killed_run_is_not_called_running_and_an_edit_is_pointed_out(web, start):
+    write_site(url := web.tree(30))
+    process = start(*COMMAND, "--rate", 10)
+    wait_until(lambda: len(web.log) > 4)
+    process.kill()
+    process.wait()
+    assert "is unfinished" in cli("status").stdout
+    write_site(url, before="edited = True")
+    output = cli(*COMMAND, "--key", "pth").text
+    assert ("has changed since this run began" in output, "No item has the key pth" in output) == (
+        True,
+        True,
+    )

@@ -173,7 +173,10 @@ def test_tls_and_a_password_that_is_never_shown(web, tmp_path):
     with Redis(tmp_path, *tls, "--tls-auth-clients", "no", "--requirepass", "hunter2"):
         url = f"rediss://:hunter2@127.0.0.1:{port}?ssl_ca_certs=ca.pem"
         shown = cli("shop.py", "--queue", url).text + cli("status", "--queue", url).text
-        shown += cli("status", status=2).text + next(Path("crawls").glob("*/job.json")).read_text()
+        shown += (
+            cli("status", "shop", status=2).text
+            + next(Path("crawls").glob("*/job.json")).read_text()
+        )
         shown += cli("shop.py", "--queue", url.replace("2@", "22@"), status=1).text
         shown += cli("shop.py", "--queue", url.partition("?")[0], status=1).text
     assert all(
@@ -192,11 +195,10 @@ def test_one_job_may_have_several_starts_and_other_jobs_stay_apart(web, other, r
     write_site(web.tree(20))
     web.queue, web["/p/0"] = redis, hold_until_joined(web, 2)
     other["/elsewhere"] = html()
-    first, second = (
-        start("shop.py", "--queue", redis, "--job", "job", "-o", "out.jsonl", *more)
-        for more in ((), ("--start", f"{other.origin}/elsewhere"))
-    )
-    wait_until(lambda: other.hits() or second.poll() is not None)
+    command = ("shop.py", "--queue", redis, "--job", "job", "-o", "out.jsonl")
+    first = start(*command)
+    wait_until(web.hits)
+    second = start(*command, "--start", f"{other.origin}/elsewhere")
     finish(first, second)
     assert exported() == ["/elsewhere", *tree_paths(20)]
     cli("shop.py", "--queue", redis, "--job", "another", "-o", "out.jsonl")
@@ -230,3 +232,30 @@ def test_a_node_without_a_parser_leaves_that_work_to_others(web, redis, start):
     assert "This node has no parser newer" in output
     finish(*nodes(start, redis, 1, site="new.py"))
     assert exported("0.jsonl") == tree_paths(30)
+
+
+def test_a_node_that_lacks_a_parser_does_not_starve_one_that_has_it(web, redis, start):
+    write_site(web.tree(40), "old.py")
+    renamed = (
+        Path("old.py").read_text().replace('page.follow("a", parse)', 'page.follow("a", newer)')
+    )
+    write("new.py", renamed + "\ndef newer(page):\n    return parse(page)\n")
+    [new] = nodes(start, redis, 1, "--rate", 10, site="new.py")
+    wait_until(lambda: len(web.log) > 2)
+    old = start("old.py", "--queue", redis, "--job", "job", "--rate", 10, "--processes", 2)
+    finish(new, old)
+    assert exported("0.jsonl") == tree_paths(40)
+
+
+def test_a_node_whose_workers_are_busy_leaves_the_host_to_others(web, redis, start):
+    write_site(web.tree(12, width=12))
+    web["/p/1"] = lambda hit: wait_until(lambda: len(web.paths) == 12) and html()
+    [busy] = nodes(start, redis, 1, "--workers", 1)
+    wait_until(lambda: "/p/1" in web.paths)
+    finish(*nodes(start, redis, 1), busy)
+    assert sorted(web.paths) == tree_paths(12)
+
+
+def test_a_job_that_is_not_on_that_redis_is_an_error(redis):
+    for command in ("status", "failures", "retry"):
+        assert "no job or queue typo" in cli(command, "typo", "--queue", redis, status=2).text

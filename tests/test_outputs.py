@@ -269,3 +269,9 @@ def test_rows_stay_when_their_page_only_failed(web, postgres):
     web["/p/2"] = Answer(status=403)
     crawl(url, output=postgres.url)
     assert postgres.query("SELECT count(*) FROM items") == [(6,)]
+
+
+def test_a_site_run_from_another_folder_repeats_no_row(web, postgres):
+    cli(write_site(web.tree(5), "work/shop.py"), "-o", postgres.url)
+    cli("shop.py", "-o", postgres.url, cwd="work")
+    assert postgres.query("SELECT count(*) FROM items") == [(5,)]

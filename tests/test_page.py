@@ -264,7 +264,8 @@ def test_stray_ampersands_in_xml_and_markup_in_json():
 
 
 def test_forms_as_frameworks_and_careless_hands_write_them():
-    body = """<div><form><input type=hidden name=r value=0><input type=checkbox name=r value=1></div>
+    body = """<div><form><input type=hidden name=r value=0>
+        <input type=checkbox name=r value=1></div>
         <input name=late value=x></form><input name=outside>"""
     sent = [page(body).form("form", parse, r=tick).url.partition("?")[2] for tick in (True, False)]
     assert sent == ["r=0&r=1&late=x", "r=0&late=x"]

@@ -3,6 +3,7 @@
 Only lower bounds on time are asserted, so a slow machine cannot fail these.
 """
 
+import contextlib
 import itertools
 import random
 import time
@@ -10,7 +11,9 @@ from email.utils import formatdate
 
 import pytest
 
+from crawler.upkeep import revive
 from model.job import Job, Outcome, State
+from persist.folder import JobFolder
 from scheduler.lane import Lane, Rules
 from scheduler.ticker import Ticker
 from tests.helpers import crawl, paths, reasons, tree_paths
@@ -163,3 +166,11 @@ def test_retries_back_off_without_holding_the_worker(web):
     assert second - first >= 0.49
     assert third - second >= 0.99
     assert (reasons(report), report.status) == ({"/broken": "HTTP 502"}, 3)
+
+
+def test_a_page_that_failed_on_another_host_is_retried_in_its_own_lane(web, other):
+    web["/"], web["/out"] = html("/out"), redirect(other.url)
+    crawl(web.url, allow_host=other.host, job="job")
+    revive(folder := JobFolder("job"))
+    with contextlib.closing(folder.open(1)) as store:
+        assert store.lanes() == [web.host]

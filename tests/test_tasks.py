@@ -405,3 +405,24 @@ def test_a_kafka_window_commits_only_finished_work_and_hands_the_rest_on(seed):
             entries[at].is_finished,
             entries[at].is_running,
         )
+
+
+def test_sigterm_to_the_whole_group_lets_running_tasks_finish(name, start):
+    write_tasks(name, "sqlite", "time.sleep(2)", "processes=2")
+    TaskQueue(name).pub(1)
+    consumer = start("work", "jobs.py", start_new_session=True)
+    wait_until(lambda: ran("start"))
+    os.killpg(consumer.pid, signal.SIGTERM)
+    assert (consumer.wait(), ran("end")) == (130, [1])
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_task_can_stop_its_consumer(name, processes):
+    write_tasks(name, "sqlite", "job.stop()", f"processes={processes}")
+    TaskQueue(name).pub(1)
+    assert "1 done" in cli("work", "jobs.py").stdout
+
+
+def test_two_functions_cannot_share_a_queue():
+    write("jobs.py", "from skitter import task\na, b = task('q')(print), task('q')(repr)")
+    assert "two functions for the queue q" in cli("work", "jobs.py", status=2).text
