@@ -1,6 +1,7 @@
 """Task queues, side by side with the peers."""
 
 import json
+import re
 import statistics
 import sys
 
@@ -14,9 +15,8 @@ COLUMNS = ("consume", "pub", "pub_list")
 def rates(python, *arguments):
     def run():
         command = [python, HERE / "contenders/queues.py", *arguments]
-        return json.loads(
-            measure(command, {"PYTHONPATH": str(HERE.parent)}).printed.splitlines()[-1]
-        )
+        printed = measure(command, {"PYTHONPATH": str(HERE.parent)}).printed
+        return json.loads(re.search(r"rates (\{.*?\})", printed)[1])
 
     return run
 

@@ -79,7 +79,7 @@ def _page(title, content, dice):
 
 
 def write_shop(www, products):
-    """Product pages of 13 kB, lists of 50 that each link to the next, and the same as JSON."""
+    """Products of 13 kB, lists of 50 that each link to the next ten, and the same as JSON."""
     dice = random.Random(1)
     for folder in ("list", "product", "api/list", "api/product"):
         (www / folder).mkdir(parents=True)
@@ -97,12 +97,12 @@ def write_shop(www, products):
         (www / f"api/product/{n}.json").write_text(json.dumps(facts))
     for first in range(0, products, PER_LIST):
         number, ids = first // PER_LIST, range(first, min(first + PER_LIST, products))
-        more = first + PER_LIST < products
+        pager = [n for n in range(number + 1, number + 11) if n * PER_LIST < products]
         links = "".join(f'<a class="product" href="../product/{n}.html">{n}</a>' for n in ids)
-        links += f'<a class="next" href="{number + 1}.html">next</a>' * more
+        links += "".join(f'<a class="next" href="{n}.html">{n}</a>' for n in pager)
         (www / f"list/{number}.html").write_text(_page("List", links, dice))
         listing = {"products": [f"../product/{n}.json" for n in ids]}
-        listing["next"] = [f"{number + 1}.json"] * more
+        listing["next"] = [f"{n}.json" for n in pager]
         (www / f"api/list/{number}.json").write_text(json.dumps(listing))
 
 

@@ -1,6 +1,7 @@
 """Assembles one node of a crawl: a crawler, its frontier and an engine, around one store."""
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 
 from crawler.crawler import Crawler
@@ -67,4 +68,5 @@ def child_node(make_plan: Callable[[], Plan], history: History, node: str) -> It
         contextlib.closing(plan.folder.open(history.current, shared=True, node=node)) as store,
         open_crawler(plan, history, store, loop) as crawler,
     ):
+        gc.freeze()  # as in the parent
         yield build_engine(crawler, loop)

@@ -9,6 +9,7 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from pathlib import Path
 
 BUSY = 500  # jobs a second
@@ -19,22 +20,30 @@ class OneCore:
     def __init__(self, now: float) -> None:
         self._cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         self._free_rate = 0.0  # the rate before the threads were gathered; 0 while they roam
-        self._jobs, self._since = 0, now
+        self._last = 0, now, time.process_time()
+        self._was_busy = False
         self._changed_at, self._backoff = now, 0.0
 
     def review(self, jobs: int, now: float) -> None:
         """`jobs` is how many have finished in all."""
-        rate = (jobs - self._jobs) / (now - self._since)
-        self._jobs, self._since = jobs, now
-        if self._free_rate and rate < 0.8 * self._free_rate:
+        (jobs_then, then, cpu_then), cpu = self._last, time.process_time()
+        self._last, rate = (jobs, now, cpu), (jobs - jobs_then) / (now - then)
+        is_busy = rate > BUSY and cpu - cpu_then > 0.6 * (now - then)
+        if self._free_rate and (not is_busy or rate < 0.8 * self._free_rate):
             # The core is shared, or the work does use several. If that showed at once, wait longer.
             at_once = now - self._changed_at < 0.5
-            self._backoff = min(2 * self._backoff + 0.1, MAX_BACKOFF) if at_once else 0.0
+            self._backoff = min(2 * self._backoff + 0.05, MAX_BACKOFF) if at_once else 0.0
             self._free_rate, self._changed_at = 0.0, now
             self._move(gather=False)
-        elif not self._free_rate and rate > BUSY and now - self._changed_at >= self._backoff:
+        elif (
+            not self._free_rate
+            and is_busy
+            and self._was_busy
+            and now - self._changed_at >= self._backoff
+        ):
             self._free_rate, self._changed_at = rate, now
             self._move(gather=True)
+        self._was_busy = self._was_busy or rate > BUSY  # the first moments are slow, and no measure
 
     def _move(self, *, gather: bool) -> None:
         if sys.platform != "linux":

@@ -53,7 +53,7 @@ class Health:
 
 def is_filled(value: Any) -> bool:
     if type(value) is str:
-        return bool(value.strip())
+        return value != "" and not value.isspace()
     if isinstance(value, list | dict):
         return any(map(is_filled, value.values() if isinstance(value, dict) else value))
     return value is not None

@@ -14,6 +14,7 @@ from scheduler.lane import Lane, Rules
 from scheduler.quarantine import Quarantine
 
 FORGET = 60.0
+LOOK_COST = 2e-5  # for each lane: a broad crawl looks at the backlog less often
 
 # Looks at jobs just claimed, and returns outcomes for those that need no worker and no tick.
 Screen = Callable[[list[Job]], list[Outcome]]
@@ -32,7 +33,7 @@ class Frontier:
         self._quarantine = Quarantine(rules.retries)
         self._heap: list[tuple[float, int, Lane]] = []  # lanes by due time, then in turn
         self._turn = itertools.count()
-        self._look_at = self._looked_at = self._swept_at = 0.0
+        self._look_at = self._looked_at = self._swept_at = self._claimed_at = 0.0
 
     def pop(self, now: float) -> Job | None:
         """The first job that is due. Call it only when a worker can start at once."""
@@ -69,8 +70,7 @@ class Frontier:
     def stored(self, count: int, now: float) -> None:
         """The backlog has changed: outcomes were stored, or jobs arrived."""
         self.held -= count
-        # Looking costs time for each lane, so a broad crawl looks less often.
-        self._look_at = min(self._look_at, self._looked_at + len(self.lanes) * 2e-5)
+        self._look_at = min(self._look_at, self._looked_at + len(self.lanes) * LOOK_COST)
         if suspect := self._quarantine.advance(self.held):
             self._push_front(suspect, now)
 
@@ -119,8 +119,8 @@ class Frontier:
         if limit is None or not self.backlog.shared:
             return limit is None or lane.busy < limit
         sharing.renew_seats(self.backlog, lane, limit, now)
-        if lane.seats_at and not lane.seats:
-            self._schedule(lane, now + POLL)
+        if lane.seats_at and (not lane.seats or (lane.dry and not lane.busy)):
+            self._schedule(lane, now + POLL / 20)
         return lane.busy < lane.seats
 
     def _refill(self, lane: Lane, now: float) -> bool:
@@ -133,6 +133,7 @@ class Frontier:
         jobs = self.backlog.claim(lane.name, lane.next_batch(now), self.rules.max_pages)
         self.held += len(jobs)
         self.ran_dry = lane.dry = not jobs
+        self._claimed_at = now if jobs else self._claimed_at
         if refused := self._screen(jobs):
             self.outbox += refused
             ended = {id(outcome.job) for outcome in refused}
@@ -148,7 +149,9 @@ class Frontier:
         return bool(lane.jobs)
 
     def _look(self, now: float) -> None:
-        self._looked_at, self._look_at = now, now + POLL
+        # Other nodes queue links unseen, and are likeliest to while work has just been about.
+        soon = max(now - self._claimed_at, 0.002) if self.backlog.shared and self.ran_dry else POLL
+        self._looked_at, self._look_at = now, now + min(soon + len(self.lanes) * LOOK_COST, POLL)
         for name in self.backlog.lanes():
             lane = self._lane(name)
             lane.dry = False

@@ -13,7 +13,7 @@ from msgspec import msgpack
 from model.errors import SkitterError
 from model.job import MAX_PRIORITY, Counts, Job, Outcome, Setback, State
 from scheduler.backlog import FORMAT_VERSION, LEASE, MAX_LANES, SAME_PAGE, node_name
-from scheduler.redis_link import SCRIPT_SHA, RedisLink
+from scheduler.redis_link import SCRIPT_SHA, RedisLink, packed
 from scheduler.ticker import slack
 
 # In the order in which the script names them.
@@ -36,7 +36,9 @@ class RedisStore:
         self._link = RedisLink(url)
         self._prefix = f"skitter:{{{name}}}:"  # the braces keep a store's keys in one cluster slot
         keys = [(self._prefix + key).encode() for key in (*KEYS.split(), f"reply:{self.node}")]
-        self._script = (b"EVALSHA", SCRIPT_SHA, str(len(keys)).encode(), *keys)
+        self._script = b"*%d\r\n" % (len(keys) + 4) + packed(
+            b"EVALSHA", SCRIPT_SHA, b"%d" % len(keys), *keys
+        )
         self._dedupe_for = dedupe_for
         self._serial = itertools.count()
         self._has_written = self._is_enrolled = False
@@ -47,7 +49,7 @@ class RedisStore:
             serial = (writes or grows) and f"{next(self._serial)} "
             must_exist = self._has_written and self._dedupe_for is None
             call = op, self.node, serial, grows, must_exist, FORMAT_VERSION, LEASE, *args
-            answer = self._link.ask(*self._script, msgpack.encode(call))
+            answer = self._link.ask(self._script + packed(msgpack.encode(call)))
             self._has_written = op != "drop" and (self._has_written or bool(serial))
         return msgpack.decode(answer)
 
@@ -71,8 +73,8 @@ class RedisStore:
     def settle(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
         seconds = self._dedupe_for
         options = SAME_PAGE, seconds is not None and (-1 if seconds == math.inf else seconds)
-        packed = list(map(_pack_outcome, outcomes))
-        verdicts = self._run("settle", packed, notes, options, writes=True, grows=seconds is None)
+        rows = list(map(_pack_outcome, outcomes))
+        verdicts = self._run("settle", rows, notes, options, writes=True, grows=seconds is None)
         return [
             outcome if verdict == 1 else Outcome(outcome.job, State.SKIPPED, SAME_PAGE)
             for outcome, verdict in zip(outcomes, verdicts, strict=True)

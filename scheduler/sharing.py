@@ -11,7 +11,7 @@ HOARDING = 1.0  # seconds for which a claimed job may wait for a worker
 
 def renew_seats(backlog: Backlog, lane: Lane, limit: int, now: float) -> None:
     """A seat is the right to one request in flight. The nodes' seats add up to the limit."""
-    if lane.dry and not lane.jobs and not lane.busy:
+    if lane.dry and not lane.jobs and not lane.busy and now - lane.claimed_at >= POLL:
         _leave(backlog, lane)
     elif now - lane.seats_at >= POLL:
         lane.seats = backlog.seats(lane.name, max(lane.busy, lane.seats), limit)

@@ -89,5 +89,5 @@ globals()[LIBRARY]()
 if not finished.wait(300):
     os._exit(1)
 rates["consume"] = (COUNT - 1) / (times[1] - times[0])
-print(json.dumps(rates), flush=True)
+print("rates", json.dumps(rates), flush=True)
 os._exit(0)
