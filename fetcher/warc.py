@@ -1,15 +1,18 @@
 """--record writes each response to a WARC file, and --replay answers requests from such files."""
 
 import contextlib
+import gzip
 import hashlib
 import io
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 import time
 import zlib
 from collections.abc import Iterator
-from http import HTTPStatus
+from http.client import responses
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +25,7 @@ from warcio.warcwriter import WARCWriter
 
 from fetcher.call import Call, FetchError, Reply
 from fetcher.fetcher import Fetcher
-from fetcher.spool import Spool
+from fetcher.spool import IN_MEMORY, Spool
 from model.errors import SkitterError, UsageError
 from model.headers import SECRET_HEADER
 from model.urls import dedupe_key
@@ -64,28 +67,39 @@ class Recorder:
         headers += [("Content-Length", str(size))] + [("Location", reply.location or "")] * bool(
             reply.location
         )
-        phrase = next((status.phrase for status in HTTPStatus if status == reply.status), "Unknown")
+        phrase = responses.get(reply.status, "Unknown")
         try:
             with (
                 reply.path.open("rb") if reply.path else io.BytesIO(reply.body) as body,
-                self._lock,
+                tempfile.SpooledTemporaryFile(IN_MEMORY) as member,
             ):
-                if self._file is None:
-                    self._path.parent.mkdir(exist_ok=True)
-                    self._file = self._path.open("xb")
-                writer = WARCWriter(self._file, gzip=True)
-                record = writer.create_warc_record(
-                    reply.url,
-                    "response",
-                    payload=body,
-                    length=size,
-                    http_headers=StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1"),
-                    warc_headers_dict={REQUEST_FIELD: _request_mark(call)},
-                )
-                writer.write_record(record)
-                self._file.flush()  # before the page can be stored as done
+                # Compressed here: warcio would use the slowest level, and do it under our lock.
+                with gzip.GzipFile("", "wb", 3, member) as packed:
+                    writer = WARCWriter(packed, gzip=False)
+                    head = StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1")
+                    marks = {REQUEST_FIELD: _request_mark(call)}
+                    writer.write_record(
+                        writer.create_warc_record(
+                            reply.url,
+                            "response",
+                            body,
+                            size,
+                            warc_headers_dict=marks,
+                            http_headers=head,
+                        )
+                    )
+                self._append(member)
         except OSError as error:
             raise SkitterError(f"cannot write {self._path}: {error.strerror}") from None
+
+    def _append(self, member: IO[bytes]) -> None:
+        member.seek(0)
+        with self._lock:
+            if self._file is None:
+                self._path.parent.mkdir(exist_ok=True)
+                self._file = self._path.open("xb")
+            shutil.copyfileobj(member, self._file)
+            self._file.flush()  # before the page can be stored as done
 
     def close(self) -> None:
         if self._file:

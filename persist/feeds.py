@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from model.errors import SkitterError
@@ -52,7 +52,7 @@ class Feed:
         try:
             self._position = int(store.note(note) or 0) if note else self._position
             unread = read_pages(store, self._position)
-            while batch := list(itertools.islice(unread, self.sink.batch)):
+            while batch := _next_batch(unread, self.sink.batch):
                 for _, page in batch:
                     page.items = of_type(page, self._wanted)
                 self.sink.deliver([page for _, page in batch])
@@ -69,6 +69,17 @@ class Feed:
             if note and store.shared:
                 store.seats(note, 0, 0)
         return not self.trouble
+
+
+def _next_batch(
+    unread: Iterator[tuple[int, StoredPage]], most: int
+) -> list[tuple[int, StoredPage]]:
+    batch, items = [], 0
+    for entry in itertools.islice(unread, most):
+        batch.append(entry)
+        if (items := items + len(entry[1].items)) >= 10 * most:
+            break
+    return batch
 
 
 class CallbackSink:
@@ -93,7 +104,7 @@ class StdoutSink(CallbackSink):
     name, batch = "", 100
 
     def __init__(self) -> None:
-        pass
+        """It needs no callback."""
 
     def deliver(self, pages: list[StoredPage]) -> None:
         text = b"".join(json_line(item) for page in pages for item in page.items)
