@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import re
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.request import urlopen
 
 from bench.measure import HERE, SKITTER, compare, measure, peers_python
 from bench.sites import MANUALS, free_port, running
+from model.repeat import every
 
 PEERS = {"Scrapy": "scrapy", "Crawlee": "crawlee", "Scrapling": "scrapling"}
 
@@ -128,6 +131,16 @@ def redis(bench):
         after = server.info()
         cpu = sum(after[key] - before[key] for key in ("used_cpu_sys", "used_cpu_user"))
         memory = after["used_memory"] - before["used_memory"]
+        seeds = bench.root / "seeds.txt"
+        seeds.write_text("".join(f"{shop_url(bench)}?page={n}\n" for n in range(100_000)))
+        stopping = job(shop_url(bench), "titles") | {"BENCH_STOP": "1"}
+        measure(
+            [*SKITTER, HERE / "contenders/at_scale.py", "--queue", url, "--seeds", seeds],
+            stopping,
+            statuses=(130,),
+        )
+        queued = (server.info()["used_memory"] - after["used_memory"]) / 100_000
+        print(f"\nA URL that waits takes {queued:.0f} bytes.")
         print(
             f"\nRedis spends {cpu / pages * 1e6:.0f} µs of CPU on a page, and keeps "
             f"{memory / pages:.0f} bytes for it."
@@ -138,10 +151,29 @@ def variants(bench):
     """Skitter's other engines, transports and back ends, on the product pages"""
     env = job(shop_url(bench))
     options = ["", "--queue memory", "--scheduler simple", "--transport urllib3", "--engine simple"]
-    options += ["--engine asyncio", "--engine gevent", "--dashboard"]
+    options += ["--engine asyncio", "--engine gevent"]
     compare(
         variants.__doc__, {o or "defaults": ours(env, *o.split()) for o in options}, bench.runs, ()
     )
 
 
-BENCHMARKS = (shop, latency, manuals, https, api, startup, redis, variants)
+def watched(bench):
+    """Product pages, with the dashboard's Progress page refreshed every second"""
+
+    def refresh():
+        with contextlib.suppress(OSError, TypeError):  # it is not up yet
+            overview = urlopen("http://127.0.0.1:8700/").read().decode()
+            pages.append(
+                urlopen("http://127.0.0.1:8700" + re.search(r"/job/\w+", overview)[0]).read()
+            )
+
+    def with_dashboard():
+        with every(1.0, refresh, "visitor"):
+            return ours(env, "--dashboard")()
+
+    env, pages = job(shop_url(bench)), []
+    compare(watched.__doc__, {"Unwatched": ours(env), "Watched": with_dashboard}, bench.runs, ())
+    print(f"\nThe page was loaded {len(pages)} times.")
+
+
+BENCHMARKS = (shop, latency, manuals, https, api, startup, redis, variants, watched)

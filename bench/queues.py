@@ -4,6 +4,8 @@ import json
 import re
 import statistics
 import sys
+import threading
+import time
 
 from bench.crawls import flushed, redis_server
 from bench.measure import HERE, measure, peers_python
@@ -54,4 +56,31 @@ def tasks(bench):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-BENCHMARKS = (tasks,)
+def idle(bench):
+    """An idle consumer"""
+    from skitter import task
+
+    print(
+        f"\n### {idle.__doc__}\n\n| Back end | CPU while idle | From `pub` to start, median "
+        "|\n| --- | --: | --: |"
+    )
+    with redis_server() as url:
+        for name, backend in (("Redis", url), ("SQLite", f"sqlite:///{bench.root}")):
+            waits = []
+            job = task("idle", backend=backend)(
+                lambda at, waits=waits: waits.append(time.time() - at)
+            )
+            (consumer := threading.Thread(target=job.start)).start()
+            time.sleep(1)
+            before = time.process_time()
+            time.sleep(4)
+            cpu = (time.process_time() - before) / 4
+            for _ in range(20):
+                job.pub(time.time())
+                time.sleep(0.23)
+            job.stop()
+            consumer.join()
+            print(f"| {name} | {cpu:.1%} | {1000 * statistics.median(waits):.1f} ms |")
+
+
+BENCHMARKS = (tasks, idle)

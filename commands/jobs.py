@@ -62,7 +62,7 @@ def status(job: str | None, queue: str | None) -> None:
 
 def _show_job(folder: "JobFolder") -> None:
     from commands.summary import describe, parser_table
-    from crawler.conclusion import read_verdict
+    from crawler.verdict import read_verdict
 
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
@@ -123,7 +123,9 @@ def export(
 
     folder = JobFolder.find(job, queue)
     history = folder.history()
-    run = history.previous if history.state == "failed" else history.current
+    with contextlib.closing(folder.open(history.current)) as store:
+        has_begun = history.state != "failed" and store.counts().done
+    run = history.current if has_begun else history.previous
     if not (run := history.last_good if last_good else run):
         raise SkitterError(f"{folder.path} has no {'good ' * last_good}run to export")
     for place in output:

@@ -1,43 +1,54 @@
-"""The end of a run: judge it beside the last good one, write its files, and close its history."""
+"""The end of a run: judge it, write its files, and close its history."""
 
 import contextlib
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
-from crawler.links import PAGE_LIMIT, TOO_DEEP
+from crawler.feeding import Feeding
+from crawler.links import PAGE_LIMIT
 from crawler.plan import Plan
-from crawler.report import GAPS, Report
+from crawler.report import CANNOT_RUN, GAPS, INTERRUPTED, Report
+from crawler.verdict import Verdict, judge
+from model.errors import SkitterError
 from model.job import Outcome, State
-from persist.diff import GONE
-from persist.folder import History, JobFolder
-from persist.health import Health, find_alarms
+from persist.folder import History
 from persist.items import read_items
 from persist.outputs import SQLITE_SUFFIXES, export_file, is_file
 from scheduler.backlog import POLL, Store
 
 
-@dataclass
-class Verdict:
-    """Stored with the run, for the next run and for `status`."""
+def conclude(
+    plan: Plan, history: History, store: Store, feeding: Feeding, *, interrupted: bool
+) -> Report:
+    folder = plan.folder
 
-    health: Health = field(default_factory=Health)
-    filters: str = ""  # the user's own limits on what is in scope
-    alarms: list[str] = field(default_factory=list)
-    is_sound: bool = True  # its items may replace the last export
-    is_whole: bool = True  # it saw everything that the last good run would have
-    is_baseline: bool = True
-    remarks: list[str] = field(default_factory=list)
+    def reopen() -> contextlib.AbstractContextManager[Store]:
+        if folder.queue == "memory":
+            return contextlib.nullcontext(store)
+        now = folder.history()
+        if history.current not in (now.current, now.previous, now.baseline):
+            raise SkitterError("this run's store is gone, as later runs have taken its place")
+        return contextlib.closing(folder.open(history.current))
 
-
-def read_verdict(folder: JobFolder, run: int) -> Verdict | None:
-    if not run:
-        return None
-    with contextlib.closing(folder.open(run)) as store:
-        note = store.note("verdict")
-    return msgspec.json.decode(note, type=Verdict) if note else None
+    if interrupted and not store.drained():
+        feeding.pump_here()
+        return Report(folder.path, store.counts(), reopen, INTERRUPTED)
+    skip_the_rest(store, plan.settings.max_pages)
+    report = Report(folder.path, store.counts(), reopen)
+    if fetched_nothing(store):
+        folder.set_state(history.current, "failed")
+        report.status = CANNOT_RUN
+        return report
+    verdict = judge(plan, history, store)
+    report.parsers, report.alarms = verdict.health.parsers, verdict.alarms
+    report.remarks += verdict.remarks
+    write_files(plan, store, verdict, report)
+    # The run ends last of all, so that a crash or an outage before this point is resumed.
+    if delivered := feeding.finish(verdict, report):
+        folder.set_state(history.current, "good" if verdict.is_baseline else "finished")
+    if report.counts.gaps or verdict.alarms or not delivered:
+        report.status = GAPS
+    return report
 
 
 def skip_the_rest(store: Store, max_pages: int | None) -> None:
@@ -51,40 +62,6 @@ def skip_the_rest(store: Store, max_pages: int | None) -> None:
         if not lanes:  # another node is skipping some, or has died doing so
             store.beat("")
             time.sleep(POLL)
-
-
-def judge(plan: Plan, history: History, store: Store) -> Verdict:
-    settings, counts = plan.settings, store.counts()
-    filters = repr((settings.include, settings.exclude, settings.allow_host))
-    verdict = Verdict(Health().update(store), filters)
-    before = None if settings.accept else read_verdict(plan.folder, history.baseline)
-    limited = settings.max_pages is not None or settings.depth is not None
-    cut_short = limited and any(s.reason in (PAGE_LIMIT, TOO_DEEP) for s in store.setbacks())
-    cut_short = cut_short or (before is not None and before.filters != filters)
-    expected = 0
-    if before:
-        verdict.alarms = find_alarms(verdict.health, before.health, cut_short=cut_short)
-        expected = (
-            0 if cut_short else sum(parser.items for parser in before.health.parsers.values())
-        )
-    much_is_missing = counts.gaps > 0 and counts.items < max(0.9 * expected, 1)
-    verdict.is_sound = settings.accept or not (verdict.alarms or much_is_missing)
-    failures = (setback for setback in store.setbacks() if setback.state == "failed")
-    is_hidden = counts.failed and any(failure.reason not in GONE for failure in failures)
-    verdict.is_whole = not (cut_short or counts.gaps or is_hidden)
-    verdict.is_baseline = settings.accept or (verdict.is_sound and not cut_short)
-    if not counts.items and not counts.gaps:
-        verdict.remarks.append("No parser gave an item. `try` shows what one finds on a page.")
-    elif settings.key and counts.items and not verdict.health.has_identities:
-        verdict.remarks.append(
-            f"No item has the key {', '.join(settings.key)}, so it had no effect."
-        )
-    if cut_short and before:
-        verdict.remarks.append(
-            "This run saw a part of the site. `export --last-good` gives the whole."
-        )
-    store.set_note("verdict", msgspec.json.encode(verdict).decode())
-    return verdict
 
 
 def fetched_nothing(store: Store) -> bool:

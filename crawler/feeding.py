@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from crawler.conclusion import Verdict
 from crawler.plan import Plan
 from crawler.report import Report
+from crawler.verdict import Verdict
 from model.errors import SkitterError
 from model.repeat import every
 from persist.feeds import CallbackSink, Feed, SinkDownError, open_sink

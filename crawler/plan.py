@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.assembly import prepare
+from fetcher.credentials import Credentials
+from fetcher.fetcher import Fetcher
 from model.errors import UsageError, require
 from model.request import Request
 from model.settings import Settings
@@ -73,6 +75,12 @@ class Plan:
             require("warcio", "warc", "Recording and replay")
         for output in settings.output:
             check_output(output)
+        if settings.seeds:
+            from parser.seeds import read_seeds
+
+            read_seeds(settings.seeds)
+        if settings.proxy or settings.cookie or settings.cookie_file or settings.auth:
+            Fetcher(settings, Credentials.of(settings, bool, {}), bool).close()
 
     def request(self, start: str | Request) -> Request:
         request = (

@@ -8,17 +8,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from crawler import conclusion
+from crawler.conclusion import conclude
 from crawler.crawler import Crawler
 from crawler.feeding import Feeding
+from crawler.login import log_in
 from crawler.node import build_engine, child_node, open_crawler, rules_of
 from crawler.plan import Plan
-from crawler.report import CANNOT_RUN, GAPS, INTERRUPTED, Report
+from crawler.report import Report
 from crawler.seeding import seed
 from engine.assembly import Engine
 from engine.event_loop import EventLoop
 from engine.signals import on_interrupt
-from model.errors import SkitterError
 from model.repeat import every
 from persist.folder import History
 from persist.pace import pacing
@@ -67,30 +67,16 @@ class Crawl:
             _join(store, plan)
             feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
             with open_crawler(plan, history, store, self._loop) as crawler:
-                self._prepare(crawler)
+                if plan.login and not plan.settings.replay:
+                    log_in(crawler, plan.login, rules_of(plan.settings))
+                seed(crawler, self.warn)
                 with contextlib.ExitStack() as watching:
                     for watcher in self.watchers:
                         watching.enter_context(watcher(store, resumed))
                     self._work(crawler, history, feeding)
-            report = self._conclude(history, store, feeding)
+            report = conclude(plan, history, store, feeding, interrupted=self._stopped)
         report.seconds = time.monotonic() - started
         return report
-
-    def _prepare(self, crawler: Crawler) -> None:
-        if self.plan.login and not self.plan.settings.replay:
-            from crawler.login import log_in
-
-            log_in(crawler, self.plan.login, rules_of(self.plan.settings))
-        store, code = crawler.store, crawler.parsing.code
-        if (
-            not store.set_note("code", code, only_if="")
-            and store.note("code") != code
-            and not self.plan.folder.is_fleet
-        ):
-            self.warn(
-                "The site's code has changed since this run began. To redo its pages, add --fresh."
-            )
-        seed(crawler, self.warn)
 
     def _work(self, crawler: Crawler, history: History, feeding: Feeding) -> None:
         crawler.on_stored = feeding.pump_here
@@ -114,38 +100,6 @@ class Crawl:
                 self._engine.run()
         if self._error:
             raise self._error
-
-    def _conclude(self, history: History, store: Store, feeding: Feeding) -> Report:
-        folder = self.plan.folder
-
-        def reopen() -> contextlib.AbstractContextManager[Store]:
-            if folder.queue == "memory":
-                return contextlib.nullcontext(store)
-            now = folder.history()
-            if history.current not in (now.current, now.previous, now.baseline):
-                raise SkitterError("this run's store is gone, as later runs have taken its place")
-            return contextlib.closing(folder.open(history.current))
-
-        if self._stopped and not store.drained():
-            feeding.pump_here()
-            return Report(folder.path, store.counts(), reopen, INTERRUPTED)
-        conclusion.skip_the_rest(store, self.plan.settings.max_pages)
-        report = Report(folder.path, store.counts(), reopen)
-        if conclusion.fetched_nothing(store):
-            folder.set_state(history.current, "failed")
-            report.status = CANNOT_RUN
-            return report
-        verdict = conclusion.judge(self.plan, history, store)
-        report.parsers, report.alarms = verdict.health.parsers, verdict.alarms
-        report.remarks += verdict.remarks
-        conclusion.write_files(self.plan, store, verdict, report)
-        # The run ends last of all, so that a crash or an outage before this point is resumed.
-        delivered = feeding.finish(verdict, report)
-        if delivered:
-            folder.set_state(history.current, "good" if verdict.is_baseline else "finished")
-        if report.counts.gaps or verdict.alarms or not delivered:
-            report.status = GAPS
-        return report
 
     def _callback(self) -> Callable[[dict[str, Any]], None] | None:
         def call(item: dict[str, Any]) -> None:

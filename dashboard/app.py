@@ -17,9 +17,9 @@ from flask import Blueprint, Flask, abort, current_app, redirect, render_templat
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from crawler.conclusion import read_verdict
 from crawler.report import Failure, group_by_reason, read_failures
 from crawler.upkeep import revive
+from crawler.verdict import read_verdict
 from dashboard import display
 from dashboard.background import Background
 from dashboard.catalog import Catalog, Entry, Snapshot

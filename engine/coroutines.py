@@ -29,7 +29,7 @@ class CoroutineWorkers:
         self._scheduler = scheduler
         self._work = work
         self._tasks: set[asyncio.Task[None]] = set()
-        self._busy: dict[int, asyncio.Task[None]] = {}  # as in ThreadWorkers
+        self._busy: dict[int, asyncio.Task[None]] = {}  # as in `work_loop`
         self._thread: threading.Thread | None = None
 
     async def _work_loop(self, channel: LoopChannel) -> None:

@@ -16,7 +16,7 @@ import gevent.pool
 import gevent.queue
 
 from engine.work import Abandoned, Work
-from engine.workers import interrupt
+from engine.workers import interrupt, work_loop
 from model.errors import SkitterError
 from model.job import Job, Outcome
 from scheduler.queued import Channel, QueuedScheduler
@@ -47,28 +47,21 @@ class HubChannel:
     def put(self, job: Job | None, /) -> None:
         self._call_on_hub(lambda: self.queue.put_nowait(job))
 
+    def get(self) -> Any:
+        return self.queue.get()
+
 
 class GreenletWorkers:
     def __init__(self, scheduler: QueuedScheduler, work: Work, size: int) -> None:
         self.size = size
         self._scheduler = scheduler
         self._work = work
-        self._busy: dict[int, Any] = {}  # as in ThreadWorkers
+        self._busy: dict[int, Any] = {}
         self._started = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
 
     def _work_loop(self, channel: HubChannel) -> None:
-        try:
-            while (job := channel.queue.get()) is not None:
-                self._busy[id(job)] = gevent.getcurrent()
-                outcome = self._work.run(job)
-                if not self._busy.pop(id(job), None):
-                    return
-                self._scheduler.worker_ready(channel, outcome)
-        except Abandoned:
-            pass
-        except Exception as error:
-            self._scheduler.fail(error)
+        work_loop(channel, self._work, self._scheduler, self._busy, gevent.getcurrent())
 
     def _serve(self) -> None:
         hub = gevent.get_hub()

@@ -3,8 +3,7 @@
 import contextlib
 import threading
 import time
-from queue import Queue
-from typing import Protocol
+from typing import Any, Protocol
 
 from engine.one_core import OneCore
 from engine.work import Abandoned, Work
@@ -19,6 +18,23 @@ class Workers(Crew, Protocol):
         """Dismiss every worker."""
 
 
+def work_loop(
+    channel: Any, work: Work, scheduler: QueuedScheduler, busy: dict[int, Any], me: Any
+) -> None:
+    """Whoever pops a job from `busy` decides its outcome: its worker, or `give_up`."""
+    try:
+        while (job := channel.get()) is not None:
+            busy[id(job)] = me
+            outcome = work.run(job)
+            if busy.pop(id(job), None) is None:
+                return  # it was given up, and another worker has taken this one's place
+            scheduler.worker_ready(channel, outcome)
+    except Abandoned:
+        pass
+    except BaseException as error:
+        scheduler.fail(error)
+
+
 class ThreadWorkers:
     def __init__(self, scheduler: QueuedScheduler, work: Work, size: int) -> None:
         self.size = size
@@ -26,28 +42,14 @@ class ThreadWorkers:
         self._work = work
         self._one_core = OneCore(time.monotonic())
         self._channels: dict[threading.Thread, Channel] = {}
-        # Whoever pops a job from here decides its outcome: its worker, or `give_up`.
         self._busy: dict[int, threading.Thread] = {}
 
-    def _work_loop(self, channel: Queue[Job | None]) -> None:
-        me = threading.current_thread()
-        try:
-            while (job := channel.get()) is not None:
-                self._busy[id(job)] = me
-                outcome = self._work.run(job)
-                if not self._busy.pop(id(job), None):
-                    return  # it was given up, and another worker has taken this one's place
-                self._scheduler.worker_ready(channel, outcome)
-        except Abandoned:
-            pass
-        except BaseException as error:
-            self._scheduler.fail(error)
-
     def hire(self) -> Channel:
+        def main() -> None:
+            work_loop(channel, self._work, self._scheduler, self._busy, thread)
+
         channel = self._scheduler.worker_channel()
-        thread = threading.Thread(
-            target=self._work_loop, args=(channel,), name="skitter-worker", daemon=True
-        )
+        thread = threading.Thread(target=main, name="skitter-worker", daemon=True)
         self._channels = {t: c for t, c in self._channels.items() if t.is_alive()}
         self._channels[thread] = channel
         thread.start()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-MAX_PRIORITY = 1000
+MAX_PRIORITY = 1_000_000_000
 
 
 @dataclass(slots=True)
@@ -97,6 +97,5 @@ class Counts:
 def check_priority(priority: int) -> None:
     if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
         raise ValueError(
-            f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}, "
-            f"not {priority!r}"
+            f"priority must be a whole number within ±{MAX_PRIORITY:,}, not {priority!r}"
         )

@@ -126,17 +126,17 @@ class Page:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""
         return resolve(self.base_url, href, self.encoding)
 
-    def follow(self, css: str, parser: Parser, /, **args: Any) -> list[Request]:
+    def follow(self, css: str, parser: Parser, **args: Any) -> list[Request]:
         """The same links, as requests. `args` reach the parser as keywords."""
         return [Request(Resolved(url), parser, dict(args)) for url in self.links(css)]
 
-    def download(self, css: str, parser: Parser | None = None, /, **args: Any) -> list[Request]:
+    def download(self, css: str, parser: Parser | None = None, **args: Any) -> list[Request]:
         """Requests that save the linked files. With no parser, each file becomes an item."""
         return [
             Request(url, parser or file_item, dict(args), download=True) for url in self.links(css)
         ]
 
-    def form(self, css: str, parser: Parser, /, **fields: Any) -> Request:
+    def form(self, css: str, parser: Parser, **fields: Any) -> Request:
         """The request that a browser would send on submitting the form with these values."""
         from parser.forms import submit
 

@@ -134,7 +134,7 @@ function op.claim(lane, most, max_pages)
   call("ZREMRANGEBYLEX", waiting, "[" .. tickets[1], "[" .. tickets[#tickets])
   local leases = {}
   for i, ticket in ipairs(tickets) do
-    leases[2 * i - 1], leases[2 * i] = string.sub(ticket, #lane + 6, #lane + 18), node .. "\0" .. ticket
+    leases[2 * i - 1], leases[2 * i] = string.sub(ticket, #lane + 12, #lane + 24), node .. "\0" .. ticket
   end
   in_chunks("HSET", running, leases)
   enrol()

@@ -65,8 +65,8 @@ class RedisStore:
         jobs = []
         for ticket in self._run("claim", lane, count, max_pages or -1, writes=True):
             _, order, attempts, crashes, key, payload = ticket.split("\0")
-            job = Job(lane, payload, key, MAX_PRIORITY - int(order[:4]))
-            job.id, job.attempts, job.crashes = int(order[4:]), int(attempts), int(crashes)
+            job = Job(lane, payload, key, MAX_PRIORITY - int(order[:10]))
+            job.id, job.attempts, job.crashes = int(order[10:]), int(attempts), int(crashes)
             jobs.append(job)
         return jobs
 
@@ -182,7 +182,7 @@ def list_stores(url: str, name: str) -> list[str]:
 
 
 def _rank(job: Job) -> str:
-    return f"{MAX_PRIORITY - job.priority:04}"
+    return f"{MAX_PRIORITY - job.priority:010}"
 
 
 def _pack_jobs(jobs: Sequence[Job]) -> list[Any]:

@@ -99,6 +99,7 @@ def test_a_run_that_failed_never_replaces_a_good_export(web):
     web["/p/0"] = Answer(status=500)
     assert "no start URL could be fetched" in cli(*COMMAND, "--retries", 0, status=1).stderr
     assert exported() == tree_paths(5)
+    cli(*COMMAND, "--ca-file", "shop.py", status=2)  # nor does a run that never began
     assert len(cli("export").stdout.splitlines()) == 5
 
 

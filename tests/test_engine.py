@@ -141,7 +141,7 @@ BAD_RESULTS = {
     "keys must be strings": lambda page: ParseResult([Request("/x", parse, {"a": {1: 2}})]),
     "must be a string": lambda page: ParseResult([Request(None, parse)]),
     "line break": lambda page: ParseResult([Request("/x", parse, headers={"A": "b\r\nC: d"})]),
-    "priority must be": lambda page: ParseResult([Request("/x", parse, priority=10**6)]),
+    "priority must be": lambda page: ParseResult([Request("/x", parse, priority=0.5)]),
 }
 
 

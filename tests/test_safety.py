@@ -1,8 +1,10 @@
 """Where a crawl may connect, and who gets to see its secrets."""
 
 import gzip
+import resource
 import socket
 import stat
+import sys
 from pathlib import Path
 
 import pytest
@@ -149,3 +151,23 @@ def test_secrets_reach_no_log_report_export_or_recording(web):
         shown += content.decode("latin-1")
     assert [word for word in ("hunter2", "c00kie", "k3y-x", "s3ssion") if word in shown] == []
     assert "eve:" not in cli("failures").text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")
+def test_the_default_limits_hold_under_a_memory_cap(web, monkeypatch):
+    bomb = gzip.compress(b" " * 50_000_000) * 60  # 3 GB
+    web["/"], web["/page"] = (
+        html("/page", "/links"),
+        Answer(bomb, headers={"Content-Encoding": "gzip"}),
+    )
+    web["/sitemap.xml"] = gzip.compress(b"<urlset>") + bomb
+    web["/links"] = "".join(f"<a href={n:x}>" for n in range(2_000_000))
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "2")  # each arena reserves 64 MB that it does not use
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (1_200_000_000,) * 2)
+
+    cli(web.url, "--sitemap", "--rate", 0, "--per-host", 1, status=3, preexec_fn=cap)
+    listed = cli("failures").stdout
+    assert all(text in listed for text in ("the size limit", "more than 250,000 links", "sitemap"))
+    assert "MemoryError" not in listed
