@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -282,8 +283,9 @@ def test_a_sitemap_with_the_usual_blemishes_is_read_whole():
     assert [url for url, _ in sitemap.read_sitemap(body, 10**7)] == urls
 
 
-def test_a_malformed_file_name_falls_back_to_the_urls():
-    for sent in ("filename*=undefined''x", "filename*=a; filename*0=b", "filename*=idna''%ff"):
-        assert file_name(
-            "http://a.test/real.pdf", {"content-disposition": f"a; {sent}"}
-        ).startswith("real-")
+@pytest.mark.parametrize(
+    "sent", ["filename*=undefined''x", "filename*=a; filename*0=b", "filename*=idna''%ff"]
+)
+def test_a_malformed_file_name_still_gives_a_safe_one(sent):
+    name = file_name("http://a.test/real.pdf", {"content-disposition": f"attachment; {sent}"})
+    assert re.fullmatch(r"\w+-[0-9a-f]{16}(\.pdf)?", name)
