@@ -6,6 +6,7 @@ the whole process. Threads and their queues are left as they are, since the engi
 
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -57,6 +58,7 @@ class GreenletWorkers:
         self._scheduler = scheduler
         self._work = work
         self._busy: dict[int, Any] = {}
+        self._errands: deque[Callable[[], object]] = deque()
         self._started = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
 
@@ -64,14 +66,27 @@ class GreenletWorkers:
         work_loop(channel, self._work, self._scheduler, self._busy, gevent.getcurrent())
 
     def _serve(self) -> None:
-        hub = gevent.get_hub()
-        self._call_on_hub = hub.loop.run_callback_threadsafe
-        self._group, self._over = gevent.pool.Group(), gevent.event.Event()
-        self._started.set()
-        while not self._over.wait(60):  # the timeout keeps the hub from thinking it has no work
-            pass
-        self._group.kill(Abandoned, timeout=2.0)
-        hub.destroy(destroy_loop=False)  # sockets that are closed later still refer to its loop
+        def run_errands() -> None:
+            while self._errands:
+                self._errands.popleft()()
+
+        try:
+            self._group, self._over = gevent.pool.Group(), gevent.event.Event()
+            self._bell = gevent.get_hub().loop.async_()
+            self._bell.start(run_errands)
+            self._started.set()
+            self._over.wait()
+            self._group.kill(Abandoned, timeout=2.0)
+            # The hub is not destroyed: sockets that are closed later still refer to it.
+        except BaseException as error:
+            self._scheduler.fail(error)
+            self._started.set()
+
+    def _call_on_hub(self, errand: Callable[[], object]) -> None:
+        # Not run_callback_threadsafe: under load it upsets libev's count of watchers, and the
+        # hub then ends as if it had no work.
+        self._errands.append(errand)
+        self._bell.send()
 
     def hire(self) -> Channel:
         def start() -> None:

@@ -71,6 +71,7 @@ def cli(*args, status=0, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     done.text = done.stdout + done.stderr
+    assert "Traceback" not in done.stderr or status, done.stderr
     return done
 
 

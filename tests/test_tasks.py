@@ -426,3 +426,13 @@ def test_a_task_can_stop_its_consumer(name, processes):
 def test_two_functions_cannot_share_a_queue():
     write("jobs.py", "from skitter import task\na, b = task('q')(print), task('q')(repr)")
     assert "two functions for the queue q" in cli("work", "jobs.py", status=2).text
+
+
+def test_greenlets_keep_up_with_a_flood_of_hand_overs():
+    need_module("gevent", "gevent")
+    source = """
+        import time
+        from skitter import task
+        job = task("flood", mode="gevent")(lambda n: time.sleep(0.0001 * (n % 3 == 0)))
+        job.pub_list(range(150_000))"""
+    assert "150,000 done" in cli("work", write("jobs.py", source), "--until-empty").stdout
