@@ -140,7 +140,8 @@ class RedisLink:
             self._listener.join(1.0)
         with self.lock:
             if self._courier:
-                self._courier.submit(self._connection.disconnect)
+                with contextlib.suppress(RuntimeError):  # the interpreter is already ending
+                    self._courier.submit(self._connection.disconnect)
                 self._courier.shutdown()
             else:
                 self._connection.disconnect()
