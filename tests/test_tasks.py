@@ -325,13 +325,15 @@ def test_kill_9_loses_no_task(lasting, name, start):
     assert len(ran("end")) < 800  # what was acknowledged is not run again
 
 
-def test_a_long_task_is_not_handed_out_twice(lasting, name, start):
+def test_a_second_consumer_joins_during_long_tasks(lasting, name, start):
     write_tasks(name, lasting, "time.sleep(12)")
     TaskQueue(name, backend=lasting).pub_list(range(8))
     first = start("work", "jobs.py", "--until-empty")
     wait_until(lambda: len(ran("start")) == 8)
     cli("work", "jobs.py", "--until-empty")
-    assert (first.wait(), sorted(ran("start"))) == (0, list(range(8)))
+    assert (first.wait(), set(ran("end"))) == (0, set(range(8)))
+    # A Kafka rebalance loses nothing, but it can repeat running tasks: see docs/tasks.md.
+    assert lasting.startswith("kafka") or sorted(ran("start")) == list(range(8))
 
 
 def test_ctrl_c_lets_running_tasks_finish(lasting, name, start):
