@@ -1,14 +1,31 @@
-"""A Kafka topic as seen from outside its consumer group: how far the group has got."""
+"""A Kafka topic, and the record of how far its consumers have got.
+
+The record is the committed offsets of a group that nobody joins. Kafka takes such a group's
+commits from anyone at any time, whereas it refuses a member's during a rebalance.
+"""
 
 import contextlib
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from model.errors import SkitterError
 from scheduler.kafka_client import DELIVERY_SECONDS, KafkaDownError
+
+
+@dataclass(frozen=True)
+class Position:
+    """One partition's commit. Its metadata is the marks and the lease, with a space between."""
+
+    partition: int
+    offset: int
+    marks: str = ""  # see kafka_window.py
+    lease: str = ""  # see kafka_group.py
+    end: int = 0  # the partition's, which only `spans` asks for
 
 
 class Topic:
@@ -24,22 +41,14 @@ class Topic:
             "enable.auto.commit": False,
             "auto.offset.reset": "earliest",
         }
-        self._observer: Consumer | None = None
+        self._clerk: Consumer | None = None
+        self._lock = threading.RLock()  # a Consumer admits one thread at a time
 
-    @contextlib.contextmanager
-    def _client(self) -> Iterator[Consumer]:
-        try:
-            if self._observer is None:
-                self._observer = Consumer(self.config)
-            yield self._observer
-        except KafkaException as error:
-            servers = self.config["bootstrap.servers"]
-            raise KafkaDownError(
-                f"Kafka at {servers}, topic {self.name}: {error.args[0].str()}"
-            ) from None
+    @property
+    def lease_seconds(self) -> float:
+        return int(self.config["session.timeout.ms"]) / 1000
 
-    def spans(self) -> list[tuple[int, int, int, str]]:
-        """For each partition: its number, the group's offset, its end and the commit's metadata."""
+    def positions(self) -> list[Position]:
         with self._client() as client:
             for _ in range(20):  # a topic that is being made has no leader for a moment
                 about = client.list_topics(self.name, DELIVERY_SECONDS).topics[self.name]
@@ -49,37 +58,75 @@ class Topic:
             else:
                 raise SkitterError(f"Kafka has no topic {self.name}. Create it. ({about.error})")
             partitions = [TopicPartition(self.name, number) for number in about.partitions]
-            spans = []
-            for at in client.committed(partitions, DELIVERY_SECONDS):
-                low, high = client.get_watermark_offsets(
-                    TopicPartition(self.name, at.partition), DELIVERY_SECONDS
-                )
-                spans.append((at.partition, max(at.offset, low), high, at.metadata or ""))
-            return spans
+            return list(map(_position, _checked(client.committed(partitions, DELIVERY_SECONDS))))
 
-    def unread(self, spans: list[tuple[int, int, int, str]]) -> Iterator[bytes]:
+    def spans(self) -> list[Position]:
+        """The positions, with each partition's end, and moved past what the broker has deleted."""
+        spans = []
         with self._client() as client:
-            for partition, offset, end, _ in spans:
-                client.assign(
-                    [TopicPartition(self.name, partition, offset)] if offset < end else []
-                )
-                while offset < end:
-                    message = client.poll(DELIVERY_SECONDS)
+            for at in self.positions():
+                partition = TopicPartition(self.name, at.partition)
+                low, end = client.get_watermark_offsets(partition, DELIVERY_SECONDS)
+                kept = at if at.offset >= low else replace(at, offset=low, marks="")
+                spans.append(replace(kept, end=end))
+        return spans
+
+    def commit(self, positions: Iterable[Position]) -> None:
+        offsets = [
+            TopicPartition(self.name, at.partition, at.offset, f"{at.marks} {at.lease}".rstrip())
+            for at in positions
+        ]
+        if offsets:
+            with self._client() as client:
+                _checked(client.commit(offsets=offsets, asynchronous=False))
+
+    def skip(self, spans: list[Position]) -> None:
+        self.commit(Position(span.partition, span.end) for span in spans)
+
+    def unread(self, spans: list[Position]) -> Iterator[bytes]:
+        with self.explained(), contextlib.closing(Consumer(self.config)) as reader:
+            for span in (span for span in spans if span.offset < span.end):
+                reader.assign([TopicPartition(self.name, span.partition, offset := span.offset)])
+                while offset < span.end:
+                    message = reader.poll(DELIVERY_SECONDS)
                     if message is None or message.error():
                         raise KafkaDownError(f"cannot read the Kafka topic {self.name}")
-                    offset = (message.offset() or 0) + 1
-                    yield message.value() or b""
-            client.unassign()
-
-    def skip(self, spans: list[tuple[int, int, int, str]]) -> None:
-        """Move the group to the ends of the spans.
-
-        Kafka refuses this while the group has members.
-        """
-        with self._client() as client:
-            ends = [TopicPartition(self.name, partition, end) for partition, _, end, _ in spans]
-            client.commit(offsets=ends, asynchronous=False)
+                    if (offset := (message.offset() or 0) + 1) <= span.end:
+                        yield message.value() or b""
 
     def close(self) -> None:
-        if self._observer is not None:
-            self._observer.close()
+        with self._lock:
+            if self._clerk is not None:
+                self._clerk.close()
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            kind = SkitterError if is_hopeless(error.args[0]) else KafkaDownError
+            servers = self.config["bootstrap.servers"]
+            raise kind(f"Kafka at {servers}, topic {self.name}: {error.args[0].str()}") from None
+
+    @contextlib.contextmanager
+    def _client(self) -> Iterator[Consumer]:
+        with self._lock, self.explained():
+            if self._clerk is None:
+                self._clerk = Consumer(self.config)
+            yield self._clerk
+
+
+def is_hopeless(error: KafkaError) -> bool:
+    return error.fatal() or "AUTHORIZATION" in error.name()
+
+
+def _position(commit: TopicPartition) -> Position:
+    marks, _, lease = (commit.metadata or "").partition(" ")
+    return Position(commit.partition, commit.offset, marks, lease)
+
+
+def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
+    for partition in partitions:
+        if partition.error:
+            raise KafkaException(partition.error)
+    return partitions

@@ -1,61 +1,108 @@
-"""The messages of one Kafka partition that this consumer has read and not yet committed.
+"""The unfinished messages of one Kafka partition.
 
 Kafka commits one offset for a partition, so only the finished prefix can be committed. What
-happened beyond it goes in the commit's metadata, one character for each message: "." is finished,
-a small letter is waiting and a capital is running, and "a", "b", "c"... count its crashes.
+happened beyond it goes in the commit's metadata, one mark for each message: "." is finished, a
+small letter is waiting and a capital is running, and "a", "b", "c"... count its crashes. A number
+repeats the mark before it, so "A.900b" is one running, 900 finished and one waiting.
 The next owner thus skips finished work, and can find a task that kills its process.
 """
 
 import itertools
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from model.job import Job
 
-MAX_METADATA = 4000  # brokers take 4,096 bytes. Messages beyond this many may be run again.
+FINISHED = "."
+# Brokers take 4,096 bytes of metadata. Finished messages that lie beyond these may be run again.
+MAX_MARKS = 3700
+MAX_LISTED = 20_000
 
 
 @dataclass(slots=True)
 class Entry:
+    window: "Window"
+    offset: int
     job: Job
     is_running: bool = False
-    is_finished: bool = False
 
 
-@dataclass
 class Window:
-    start: int  # the committed offset, or a negative number if there is none
-    inherited: str  # the metadata that came with it
-    entries: dict[int, Entry] = field(default_factory=dict)  # by offset, in order
-    running: int = 0
-    is_leaving: bool = False  # it is being handed to another consumer
-    end: int = -1  # the offset after the last one read
+    def __init__(self, partition: int, offset: int, marks: str) -> None:
+        """Take up the partition where its last owner left it."""
+        self.partition = partition
+        self.end = offset  # the offset after the last one read
+        self.entries: dict[int, Entry] = {}  # read and not finished, in order
+        self.running = 0
+        self.is_leaving = False  # nothing more may start
+        self._unread: dict[int, int] = {}  # the crashes of those that the last owner left
+        for mark, count in read_marks(marks):
+            if mark != FINISHED:
+                # A message that was left running has just been through one more crash.
+                crashes = ord(mark.lower()) - ord("a") + mark.isupper()
+                self._unread |= dict.fromkeys(range(offset, offset + count), crashes)
+            offset += count
+        self._inherited = self._touched = offset  # nothing from `_touched` on has ever started
 
-    def admit(self, offset: int, job: Job) -> Entry:
-        index = offset - self.start
-        mark = (
-            self.inherited[index] if self.start >= 0 and 0 <= index < len(self.inherited) else "a"
-        )
-        # A message that its last owner left running has just been through one more crash.
-        job.crashes = max(ord(mark.lower()) - ord("a"), 0) + mark.isupper()
-        entry = self.entries[offset] = Entry(job, is_finished=mark == ".")
+    def admit(self, offset: int, job: Job) -> Entry | None:
+        """None if the message is finished already."""
+        if offset < self.end:
+            return None
         self.end = offset + 1
+        if offset < self._inherited:
+            if offset not in self._unread:
+                return None
+            job.crashes = self._unread.pop(offset)
+        entry = self.entries[offset] = Entry(self, offset, job)
         return entry
 
+    def start(self, entry: Entry) -> None:
+        entry.is_running = True
+        self.running += 1
+        self._touched = max(self._touched, entry.offset + 1)
+
+    def stop(self, entry: Entry, *, is_finished: bool) -> None:
+        entry.is_running = False
+        self.running -= 1
+        if is_finished:
+            del self.entries[entry.offset]
+
     def position(self) -> tuple[int, str]:
-        """Forget the finished prefix, and return the offset and the metadata to commit."""
-        for offset in list(
-            itertools.takewhile(lambda o: self.entries[o].is_finished, self.entries)
-        ):
-            del self.entries[offset]
-        first = next(iter(self.entries), self.end)
-        marks = "".join(
-            _mark(self.entries.get(o)) for o in range(first, min(self.end, first + MAX_METADATA))
-        )
-        unread = self.inherited[self.end - self.start :] if self.start >= 0 else ""
-        return first, (marks + unread)[:MAX_METADATA].rstrip("a")
+        """The offset and the marks to commit."""
+        known = itertools.takewhile(lambda pair: pair[0] < self._touched, self._unfinished())
+        listed = list(itertools.islice(known, MAX_LISTED))
+        if not listed:
+            return next(iter(self.entries), max(self.end, self._touched)), ""
+        runs, at = [], listed[0][0]
+        for offset, mark in listed:
+            runs += [(FINISHED, offset - at), (mark, 1)] if offset > at else [(mark, 1)]
+            at = offset + 1
+        if len(listed) < MAX_LISTED and at < self._touched:
+            runs.append((FINISHED, self._touched - at))
+        return listed[0][0], _write_marks(runs)
+
+    def _unfinished(self) -> Iterator[tuple[int, str]]:
+        for offset, entry in self.entries.items():
+            yield offset, _mark(entry.job.crashes, entry.is_running)
+        for offset, crashes in self._unread.items():
+            if offset >= self.end:  # otherwise the broker no longer has it
+                yield offset, _mark(crashes, False)
 
 
-def _mark(entry: Entry | None) -> str:
-    if entry is None or entry.is_finished:
-        return "."
-    return chr(ord("A" if entry.is_running else "a") + min(entry.job.crashes, 25))
+def read_marks(marks: str) -> list[tuple[str, int]]:
+    return [(mark, int(count or 1)) for mark, count in re.findall(r"([.a-zA-Z])(\d*)", marks)]
+
+
+def _write_marks(runs: list[tuple[str, int]]) -> str:
+    text = ""
+    for mark, alike in itertools.groupby(runs, key=lambda run: run[0]):
+        count = sum(count for _, count in alike)
+        text += f"{mark}{count}" if count > 1 else mark
+        if len(text) > MAX_MARKS:
+            break
+    return text
+
+
+def _mark(crashes: int, is_running: bool) -> str:
+    return chr(ord("A" if is_running else "a") + min(crashes, 25))

@@ -107,3 +107,9 @@ def kafka():
     [broker] = cluster.list_topics(timeout=10).brokers.values()
     yield f"kafka://{broker.host}:{broker.port}?session.timeout.ms=4000&heartbeat.interval.ms=300"
     cluster.close()
+
+
+@pytest.fixture
+def name():
+    """A queue's name that no other test uses."""
+    return f"q{os.urandom(4).hex()}"

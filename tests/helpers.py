@@ -104,3 +104,30 @@ def need_program(name, package, *folders):
 def need_module(name, extra):
     if importlib.util.find_spec(name) is None:
         missing(f'{name}: pip install ".[{extra}]"')
+
+
+def write_tasks(name, backend, body="pass", options="", is_async=False):
+    """jobs.py, whose task notes in ran.log when each call starts and ends."""
+    return write(
+        "jobs.py",
+        f"""
+        import asyncio, os, threading, time
+        from skitter import task
+
+        def note(what, n):
+            with open("ran.log", "a") as log:
+                facts = what, n, os.getpid(), time.monotonic(), threading.active_count()
+                log.write(" ".join(map(str, facts)) + "\\n")
+
+        @task({name!r}, backend={backend!r}, {options})
+        {"async " * is_async}def job(n):
+            note("start", n)
+            {body}
+            note("end", n)
+        """,
+    )
+
+
+def ran(what, column=1):
+    lines = Path("ran.log").read_text().split("\n")[:-1] if Path("ran.log").exists() else []
+    return [json.loads(line.split()[column]) for line in lines if line.startswith(what)]

@@ -3,8 +3,6 @@
 import asyncio
 import collections
 import inspect
-import itertools
-import json
 import os
 import random
 import signal
@@ -16,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from skitter import SkitterError, TaskQueue, task
-from tests.helpers import cli, crawl, need_module, tree_paths, wait_until, write
+from tests.helpers import cli, need_module, ran, wait_until, write, write_tasks
 
 
 def backend_fixture(*names):
@@ -31,38 +29,6 @@ def backend_fixture(*names):
 backend = backend_fixture("memory", "sqlite", "redis", "kafka")
 lasting = backend_fixture("sqlite", "redis", "kafka")
 ordered = backend_fixture("memory", "sqlite", "redis")
-
-
-@pytest.fixture
-def name():
-    return f"q{os.urandom(4).hex()}"
-
-
-def write_tasks(name, backend, body="pass", options="", is_async=False):
-    """jobs.py, whose task notes in ran.log when each call starts and ends."""
-    return write(
-        "jobs.py",
-        f"""
-        import asyncio, os, threading, time
-        from skitter import task
-
-        def note(what, n):
-            with open("ran.log", "a") as log:
-                facts = what, n, os.getpid(), time.monotonic(), threading.active_count()
-                log.write(" ".join(map(str, facts)) + "\\n")
-
-        @task({name!r}, backend={backend!r}, {options})
-        {"async " * is_async}def job(n):
-            note("start", n)
-            {body}
-            note("end", n)
-        """,
-    )
-
-
-def ran(what, column=1):
-    lines = Path("ran.log").read_text().split("\n")[:-1] if Path("ran.log").exists() else []
-    return [json.loads(line.split()[column]) for line in lines if line.startswith(what)]
 
 
 def test_tasks_run_once_with_their_arguments(backend, name):
@@ -325,15 +291,32 @@ def test_kill_9_loses_no_task(lasting, name, start):
     assert len(ran("end")) < 800  # what was acknowledged is not run again
 
 
-def test_a_second_consumer_joins_during_long_tasks(lasting, name, start):
-    write_tasks(name, lasting, "time.sleep(12)")
+def test_a_long_task_is_not_handed_out_twice(lasting, name, start):
+    """Consumers keep joining, so that on Kafka one rebalance begins in the middle of another."""
+    write_tasks(name, lasting, "time.sleep(16)")
     TaskQueue(name, backend=lasting).pub_list(range(8))
-    first = start("work", "jobs.py", "--until-empty")
+    consumers = [start("work", "jobs.py", "--until-empty")]
     wait_until(lambda: len(ran("start")) == 8)
-    cli("work", "jobs.py", "--until-empty")
-    assert (first.wait(), set(ran("end"))) == (0, set(range(8)))
-    # A Kafka rebalance loses nothing, but it can repeat running tasks: see docs/tasks.md.
-    assert lasting.startswith("kafka") or sorted(ran("start")) == list(range(8))
+    for pause in (0, 5):
+        time.sleep(pause)
+        consumers.append(start("work", "jobs.py", "--until-empty"))
+    assert [consumer.wait() for consumer in consumers] == [0, 0, 0]
+    assert sorted(ran("start")) == sorted(ran("end")) == list(range(8))
+
+
+def test_consumers_come_and_go_without_a_repeat(lasting, name, start):
+    write_tasks(name, lasting, "time.sleep(0.1)", "workers=2")
+    tasks = TaskQueue(name, backend=lasting)
+    tasks.pub_list(range(2000))
+    first = start("work", "jobs.py")
+    wait_until(lambda: ran("end"))
+    second = start("work", "jobs.py")
+    wait_until(lambda: second.pid in ran("end", 2))
+    first.terminate()
+    last = start("work", "jobs.py", "--until-empty", "--workers", 100)
+    second.terminate()
+    assert [first.wait(), second.wait(), last.wait()] == [130, 130, 0]
+    assert (sorted(ran("start")), tasks.counts().done) == (list(range(2000)), 2000)
 
 
 def test_ctrl_c_lets_running_tasks_finish(lasting, name, start):
@@ -374,39 +357,6 @@ def test_work_drains_queues_that_feed_each_other():
     TaskQueue("first").pub(1)
     assert "got 2" in cli("work", "jobs.py", "--until-empty").stdout
     assert cli("status").stdout.count("1 done") == 2
-
-
-def test_a_crawls_items_go_to_kafka(web, kafka, name):
-    from scheduler.kafka_client import split_url
-    from scheduler.kafka_topic import Topic
-
-    crawl(web.tree(30), output=f"{kafka.partition('?')[0]}/{name}")
-    topic = Topic(split_url(kafka, needs_topic=False)[0], name)
-    assert sorted(json.loads(value)["path"] for value in topic.unread(topic.spans())) == tree_paths(
-        30
-    )
-    topic.close()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_kafka_window_commits_only_finished_work_and_hands_the_rest_on(seed):
-    from model.job import Job
-    from scheduler.kafka_window import Window
-
-    dice, window = random.Random(seed), Window(-1, "")
-    entries = {offset: window.admit(offset, Job("q", "")) for offset in range(100, 140)}
-    for entry in entries.values():
-        entry.is_finished = dice.random() < 0.7
-        entry.is_running = not entry.is_finished and dice.random() < 0.5
-    offset, metadata = window.position()
-    assert offset == next(itertools.dropwhile(lambda o: entries[o].is_finished, entries))
-    heir = Window(offset, metadata)
-    for at in range(offset, 140):
-        taken = heir.admit(at, Job("q", ""))
-        assert (taken.is_finished, taken.job.crashes) == (
-            entries[at].is_finished,
-            entries[at].is_running,
-        )
 
 
 def test_sigterm_to_the_whole_group_lets_running_tasks_finish(name, start):

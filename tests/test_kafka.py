@@ -1,0 +1,134 @@
+"""What is particular to Kafka. The contract that it shares is in test_tasks.py."""
+
+import contextlib
+import json
+import random
+import signal
+import threading
+
+import pytest
+
+from model.job import Job
+from scheduler.kafka_window import MAX_LISTED, Window
+from skitter import TaskQueue, task
+from tests.helpers import cli, crawl, ran, tree_paths, wait_until, write_tasks
+
+
+@pytest.fixture
+def topic(kafka, name):
+    from scheduler.kafka_client import split_url
+    from scheduler.kafka_topic import Topic
+
+    with contextlib.closing(Topic(split_url(kafka, needs_topic=False)[0], name)) as opened:
+        yield opened
+
+
+def test_a_crawls_items_go_to_kafka(web, kafka, topic):
+    crawl(web.tree(30), output=f"{kafka.partition('?')[0]}/{topic.name}")
+    paths = [json.loads(value)["path"] for value in topic.unread(topic.spans())]
+    assert sorted(paths) == tree_paths(30)
+
+
+def test_work_that_finished_behind_a_retry_is_not_run_again(kafka, name):
+    calls = []
+
+    @task(name, backend=kafka, retries=99)
+    def job(n):
+        calls.append(n)
+        assert n >= 40
+
+    job.pub_list(range(24_000))
+    with running(job):
+        wait_until(lambda: job.counts().done == 24_000 - 40)
+    calls.clear()
+    with running(job):
+        wait_until(lambda: len(calls) >= 80)
+    assert set(calls) == set(range(40))
+
+
+@contextlib.contextmanager
+def running(job):
+    (thread := threading.Thread(target=job.start)).start()
+    try:
+        yield
+    finally:
+        job.stop()
+        thread.join()
+
+
+def test_a_consumer_that_was_taken_for_dead_does_not_undo_the_others_work(kafka, name, start):
+    write_tasks(name, kafka, "time.sleep(0.2)", "workers=2")
+    tasks = TaskQueue(name, backend=kafka)
+    tasks.pub_list(range(200))
+    frozen = start("work", "jobs.py", "--until-empty")
+    wait_until(lambda: ran("end"))
+    frozen.send_signal(signal.SIGSTOP)
+    start("work", "jobs.py", "--workers", 50)
+    wait_until(lambda: tasks.counts().done == 200)
+    before = len(ran("start"))
+    frozen.send_signal(signal.SIGCONT)
+    assert (frozen.wait(), tasks.counts().done, set(ran("end"))) == (0, 200, set(range(200)))
+    assert len(ran("start")) <= before + 4  # those that it had claimed
+
+
+def test_clearing_is_refused_while_the_queue_is_being_consumed(kafka, name, start):
+    write_tasks(name, kafka, options="qps=1")
+    tasks = TaskQueue(name, backend=kafka)
+    tasks.pub_list(range(500))
+    consumer = start("work", "jobs.py")
+    wait_until(lambda: ran("end"))
+    assert "Stop its consumers" in cli("clear", name, "--queue", kafka, "--yes", status=1).text
+    consumer.kill()
+    cli("clear", name, "--queue", kafka, "--yes")
+    assert tasks.counts().waiting == 0
+
+
+def test_marks_with_no_counts_and_no_lease_are_read(kafka, topic):
+    from scheduler.kafka_client import Sender
+    from scheduler.kafka_topic import Position
+
+    with contextlib.closing(Sender({"bootstrap.servers": topic.config["bootstrap.servers"]})) as s:
+        for n in range(7):
+            s.producer.produce(topic.name, f"[[{n}],{{}}]", partition=0)
+        s.flush()
+    topic.commit([Position(0, 1, "A..b.")])
+    calls = []
+    counts = task(topic.name, backend=kafka)(lambda n: calls.append(n)).start(until_empty=True)
+    assert (sorted(calls), counts.done) == ([1, 4, 6], 7)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_each_owner_of_a_partition_gets_just_the_unfinished_work(seed):
+    dice = random.Random(seed)
+    offsets = sorted(dice.sample(range(100, 400), 250))  # a topic can have holes
+    crashes = dict.fromkeys(offsets, 0)  # of those that are unfinished
+    position = 100, ""
+    for _ in range(8):
+        window = Window(0, *position)
+        unread = [offset for offset in offsets if offset >= position[0]]
+        read = unread[: dice.randrange(len(unread) + 1)]
+        entries = [entry for offset in read if (entry := window.admit(offset, Job("q", "")))]
+        expected = [(offset, crashes[offset]) for offset in read if offset in crashes]
+        assert [(entry.offset, entry.job.crashes) for entry in entries] == expected
+        for entry in entries[: dice.randrange(len(entries) + 1)]:
+            window.start(entry)
+            if (luck := dice.random()) < 0.1:
+                crashes[entry.offset] += 1  # it is running when its owner dies
+                continue
+            window.stop(entry, is_finished=luck > 0.3)
+            if luck > 0.3:
+                del crashes[entry.offset]
+        position = window.position()
+        assert all(offset >= position[0] for offset in crashes)
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_marks_that_do_not_fit_lose_nothing(every):
+    window, size = Window(0, 0, ""), 3 * MAX_LISTED
+    for offset in range(size):
+        window.start(entry := window.admit(offset, Job("q", "")))
+        window.stop(entry, is_finished=offset % every == 1)
+    offset, marks = window.position()
+    heir = Window(0, offset, marks)
+    assert len(marks) < 3800
+    assert all(heir.admit(offset, Job("q", "")) for offset in range(0, size, every))
