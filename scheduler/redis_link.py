@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import redis
@@ -20,14 +19,21 @@ from model.text import redact
 from scheduler.backlog import FORMAT_VERSION
 
 PATIENCE = 600.0
-SCRIPT = Path(__file__).with_name("redis_store.lua").read_bytes()
-SCRIPT_SHA = hashlib.sha1(SCRIPT).hexdigest().encode()
 log = logging.getLogger("skitter")
 
 
-def packed(*words: bytes) -> bytes:
-    """Words in Redis's wire format. Packing the script's keys once saves a tenth of each call."""
-    return b"".join([b"$%d\r\n%s\r\n" % (len(word), word) for word in words])
+class Script:
+    """A Lua script and its keys. Packing those once saves a tenth of each call."""
+
+    def __init__(self, source: bytes, keys: list[str]) -> None:
+        self.source = source
+        words = ["EVALSHA", hashlib.sha1(source).hexdigest(), str(len(keys)), *keys]
+        self._start = b"*%d\r\n" % (len(words) + 1)
+        self._start += b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in map(str.encode, words))
+
+    def packed(self, argument: bytes) -> bytes:
+        """A call of it, in Redis's wire format."""
+        return b"%s$%d\r\n%s\r\n" % (self._start, len(argument), argument)
 
 
 class RedisLink:
@@ -57,7 +63,7 @@ class RedisLink:
             )
 
     def ask(self, *command: Any) -> Any:
-        """Send a command that is safe to run twice."""
+        """Send a command, or a Script and its argument. It must be safe to run twice."""
         with self.lock:
             if "gevent.monkey" not in sys.modules:
                 return self._persist(command)
@@ -88,14 +94,14 @@ class RedisLink:
                 time.sleep(0.1)
 
     def _exchange(self, command: tuple[Any, ...]) -> Any:
-        if len(command) == 1:  # it is packed already
-            self._connection.send_packed_command(command, check_health=False)
+        if isinstance(script := command[0], Script):
+            self._connection.send_packed_command([script.packed(command[1])], check_health=False)
         else:
             self._connection.send_command(*command)
         try:
             answer = self._connection.read_response()
         except redis.exceptions.NoScriptError:
-            self._exchange(("SCRIPT", "LOAD", SCRIPT))
+            self._exchange(("SCRIPT", "LOAD", script.source))
             return self._exchange(command)
         self._has_answered = True
         return answer

@@ -1,11 +1,14 @@
-"""The Redis back end: it packs each call for redis_store.lua, where the work is done."""
+"""The Redis back end: it packs each call for the Lua scripts, where the work is done."""
 
 import base64
 import contextlib
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from msgspec import msgpack
@@ -13,15 +16,16 @@ from msgspec import msgpack
 from model.errors import SkitterError
 from model.job import MAX_PRIORITY, Counts, Job, Outcome, Setback, State
 from scheduler.backlog import FORMAT_VERSION, LEASE, MAX_LANES, SAME_PAGE, node_name
-from scheduler.redis_link import SCRIPT_SHA, RedisLink, packed
+from scheduler.redis_link import RedisLink, Script
 from scheduler.ticker import slack
 
-# In the order in which the script names them.
-KEYS = (
-    "waiting lanes delayed parked running seen expiring records memos failed skipped counts notes "
-    "versions nodes statuses tickers seats"
-)
+ADDING = Path(__file__).with_name("redis_store.lua").read_bytes()
+WORKING = Path(__file__).with_name("redis_work.lua").read_bytes()
+# In the order in which the scripts name them, after the node's own key.
+ADDING_KEYS = "counts waiting lanes delayed parked seen expiring skipped"
+WORKING_KEYS = "running records memos failed notes versions nodes statuses tickers seats"
 CHUNK = 200
+_SHARED = operator.attrgetter("lane", "priority", "delay", "parked", "refusal")
 
 
 class RedisStore:
@@ -35,13 +39,15 @@ class RedisStore:
         self.node = node or node_name()
         self._link = RedisLink(url)
         self._prefix = f"skitter:{{{name}}}:"  # the braces keep a store's keys in one cluster slot
-        keys = [(self._prefix + key).encode() for key in (*KEYS.split(), f"reply:{self.node}")]
-        self._script = b"*%d\r\n" % (len(keys) + 4) + packed(
-            b"EVALSHA", SCRIPT_SHA, b"%d" % len(keys), *keys
-        )
+        self._adding = self._script(ADDING, ADDING_KEYS)
+        self._working = self._script(ADDING + WORKING, f"{ADDING_KEYS} {WORKING_KEYS}")
         self._dedupe_for = dedupe_for
         self._serial = itertools.count()
         self._has_written = self._is_enrolled = False
+
+    def _script(self, source: bytes, keys: str) -> Script:
+        names = f"reply:{self.node}", *keys.split()
+        return Script(source + b"return run()", [self._prefix + name for name in names])
 
     def _run(self, op: str, *args: Any, writes: bool = False, grows: bool = False) -> Any:
         """A write has a serial number, by which the script knows it if it is sent twice."""
@@ -49,7 +55,8 @@ class RedisStore:
             serial = (writes or grows) and f"{next(self._serial)} "
             must_exist = self._has_written and self._dedupe_for is None
             call = op, self.node, serial, grows, must_exist, FORMAT_VERSION, LEASE, *args
-            answer = self._link.ask(self._script + packed(msgpack.encode(call)))
+            script = self._adding if op == "add" else self._working
+            answer = self._link.ask(script, msgpack.encode(call))
             self._has_written = op != "drop" and (self._has_written or bool(serial))
         return msgpack.decode(answer)
 
@@ -181,12 +188,17 @@ def list_stores(url: str, name: str) -> list[str]:
     return sorted(key.decode().removeprefix("skitter:{").removesuffix("}:counts") for key in keys)
 
 
-def _rank(job: Job) -> str:
-    return f"{MAX_PRIORITY - job.priority:010}"
+@functools.lru_cache(maxsize=256)
+def _rank(priority: int) -> str:
+    return f"{MAX_PRIORITY - priority:010}"
 
 
 def _pack_jobs(jobs: Sequence[Job]) -> list[Any]:
-    return [(j.key, j.lane, _rank(j), j.payload, j.delay, j.parked, j.refusal) for j in jobs]
+    """Jobs in a row are mostly alike, and Lua is slow to unpack: say once what they share."""
+    return [
+        (lane, _rank(priority), *rest, [part for job in alike for part in (job.key, job.payload)])
+        for (lane, priority, *rest), alike in itertools.groupby(jobs, _SHARED)
+    ]
 
 
 def _pack_outcome(o: Outcome) -> tuple[Any, ...]:
@@ -209,7 +221,7 @@ def _pack_outcome(o: Outcome) -> tuple[Any, ...]:
             o.is_gap,
             job.payload,
             job.lane,
-            _rank(job),
+            _rank(job.priority),
             job.key,
             o.is_page,
         ),

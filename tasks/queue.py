@@ -14,13 +14,11 @@ from model.errors import UsageError
 from model.job import Counts, Job, check_priority
 from model.settings import check_number
 from scheduler.backlog import Backlog
+from tasks.batches import Batches
 from tasks.calls import Calls, decode_call
 from tasks.options import Options, default_backend
 from tasks.places import open_backlog
 
-BATCH = 2000
-BATCH_SECONDS = 0.1
-BATCH_BYTES = 8 * 1024 * 1024
 NOTE = "function"
 
 
@@ -66,32 +64,21 @@ class TaskQueue:
         if isinstance(calls, str | bytes | Mapping):
             raise TypeError("pub_list takes a list of calls. For one call, use pub.")
         self._check(delay, priority)
-        backlog, make = self.backlog, self._current_calls().job
-        added, size, due = 0, 0, time.monotonic() + BATCH_SECONDS
-        batch: list[Job] = []
-        try:
-            for index, call in enumerate(calls):
-                try:
-                    if isinstance(call, dict):
-                        job = make((), call, delay, priority)
-                    else:
-                        job = make(
-                            tuple(call) if isinstance(call, list | tuple) else (call,),
-                            {},
-                            delay,
-                            priority,
-                        )
-                except (TypeError, ValueError) as error:
-                    error.add_note(f"This was call {index}. The {index} before it were published.")
-                    raise
-                batch.append(job)
-                size += len(job.payload)
-                if len(batch) == BATCH or size > BATCH_BYTES or time.monotonic() > due:
-                    full, batch, size = batch, [], 0
-                    added, due = added + backlog.add(full), time.monotonic() + BATCH_SECONDS
-        finally:
-            added += backlog.add(batch) if batch else 0
-        return added
+        jobs, is_at_hand = self._jobs(calls, delay, priority), isinstance(calls, list | tuple)
+        return Batches(self.backlog).add_all(jobs, may_block=not is_at_hand)
+
+    def _jobs(self, calls: Iterable[Any], delay: float, priority: int) -> Iterator[Job]:
+        make = self._current_calls().job
+        for index, call in enumerate(calls):
+            try:
+                if isinstance(call, dict):
+                    yield make((), call, delay, priority)
+                else:
+                    args = tuple(call) if isinstance(call, list | tuple) else (call,)
+                    yield make(args, {}, delay, priority)
+            except (TypeError, ValueError) as error:
+                error.add_note(f"This was call {index}. The {index} before it were published.")
+                raise
 
     def counts(self) -> Counts:
         """`.waiting`, `.running`, `.done`, and `.failed` for the dead list."""

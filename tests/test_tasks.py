@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import inspect
+import itertools
 import os
 import random
 import signal
@@ -15,6 +16,7 @@ import pytest
 
 from skitter import SkitterError, TaskQueue, task
 from tests.helpers import cli, need_module, ran, wait_until, write, write_tasks
+from tests.servers import Redis
 
 
 def backend_fixture(*names):
@@ -125,6 +127,29 @@ def test_arguments_are_checked_when_they_are_published(ordered, name):
     with pytest.raises(TypeError, match="The 2 before it were published"):
         job.pub_list(["B", "C", {"oops": 1}, "D"])
     assert job.counts().waiting == 3
+
+
+def test_a_slow_source_is_published_as_it_goes(backend, name):
+    tasks = TaskQueue(name, backend=backend)
+
+    def source():
+        for n in range(3):
+            yield n
+            wait_until(lambda: tasks.counts().waiting == n + 1)  # noqa: B023
+        yield from range(2500)
+        raise KeyError("the source broke")
+
+    with pytest.raises(KeyError):
+        tasks.pub_list(source())
+    assert tasks.counts().waiting == 2503
+
+
+def test_an_endless_source_ends_when_the_back_end_is_full(tmp_path):
+    with Redis(tmp_path, "--maxmemory", "5mb") as server:
+        tasks = TaskQueue("q", backend=server.url)
+        with pytest.raises(SkitterError, match="is full"):
+            tasks.pub_list(itertools.count())
+        assert tasks.counts().waiting == server.client().zcard("skitter:{task:q}:waiting") > 0
 
 
 def test_dedupe_covers_waiting_running_and_succeeded(ordered, name):

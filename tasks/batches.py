@@ -1,0 +1,80 @@
+"""Stores a stream of jobs in batches, on a thread of its own.
+
+The caller goes on making jobs while the back end takes the last batch, and a batch that is only
+begun is stored soon even if the caller's source blocks.
+"""
+
+import threading
+from collections.abc import Iterable
+
+from model.job import Job
+from scheduler.backlog import Backlog
+
+BATCH = 1000
+BATCH_SECONDS = 0.1
+BATCH_BYTES = 8 * 1024 * 1024
+
+
+class Batches:
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._jobs: list[Job] = []  # the caller appends, and the thread takes from the front
+        self._added = 0
+        self._error: BaseException | None = None
+        self._is_full = self._is_over = self._has_ended = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._store, name="skitter-publisher", daemon=True)
+
+    def add_all(self, jobs: Iterable[Job], *, may_block: bool) -> int:
+        """Return how many were new. If `jobs` raises, those before it have been stored."""
+        if may_block:
+            self._thread.start()
+        waiting, size = self._jobs, 0
+        try:
+            for job in jobs:
+                waiting.append(job)
+                size += len(job.payload)
+                if len(waiting) >= BATCH or size > BATCH_BYTES:
+                    self._hand_over()
+                    size = 0
+                if self._error:
+                    break
+        finally:
+            self._finish()
+        return self._added
+
+    def _hand_over(self) -> None:
+        if not self._thread.ident:
+            self._thread.start()
+        with self._changed:
+            self._is_full = True
+            self._changed.notify()
+            self._changed.wait_for(lambda: not self._is_full or self._has_ended)
+
+    def _finish(self) -> None:
+        with self._changed:
+            self._is_full = self._is_over = True
+            self._changed.notify()
+        if self._thread.ident:
+            self._thread.join()
+        else:
+            self._store()  # a short list is not worth a thread
+        if self._error:
+            raise self._error
+
+    def _store(self) -> None:
+        try:
+            is_last = False
+            while not is_last:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._is_full, BATCH_SECONDS)
+                    is_last, batch = self._is_over, self._jobs[:]
+                    del self._jobs[: len(batch)]
+                    self._is_full = False
+                    self._changed.notify()
+                self._added += self._backlog.add(batch) if batch else 0
+        except BaseException as error:
+            self._error = error
+        with self._changed:
+            self._has_ended = True
+            self._changed.notify()
