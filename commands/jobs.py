@@ -25,10 +25,10 @@ def job_command(function: Callable[..., None]) -> click.Command:
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
-    from persist.folder import JobFolder, local_jobs
-    from scheduler.backlog import REDIS_SCHEMES, stores_on
+    from persist.folder import JobFolder, jobs_on, local_jobs
+    from scheduler.backlog import REDIS_SCHEMES
     from tasks.options import default_backend
-    from tasks.places import local_queues
+    from tasks.places import local_queues, queues_on
     from tasks.queue import TaskQueue
 
     if job is not None:
@@ -40,11 +40,9 @@ def status(job: str | None, queue: str | None) -> None:
     folders = [] if queue else local_jobs()
     queues = [] if queue else [TaskQueue(name, backend="sqlite") for name in local_queues()]
     url = queue or default_backend()
-    stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
-    queues += [TaskQueue(name[5:], backend=url) for name in stores if name.startswith("task:")]
-    shared = [
-        name[6:-2] for name in stores if queue and name.startswith("crawl:") and name.endswith(":0")
-    ]
+    is_redis = url.startswith(REDIS_SCHEMES)
+    queues += [TaskQueue(name, backend=url) for name in queues_on(url)] if is_redis else []
+    shared = jobs_on(url) if queue and is_redis else []
     if not (folders or queues or shared):
         raise UsageError(
             f"there are no jobs {f'on {queue}' if queue else 'under crawls/ or queues/'}"

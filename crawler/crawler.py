@@ -15,8 +15,8 @@ from crawler.scope import Scope
 from crawler.sitemaps import Sitemaps
 from crawler.steps import NoPage, Steps
 from crawler.stranded import Stranded
+from engine.abandoning import is_dismissal
 from engine.event_loop import EventLoop
-from engine.work import is_dismissal
 from fetcher.browser import Browser
 from fetcher.call import FetchError
 from fetcher.credentials import Credentials
@@ -27,6 +27,7 @@ from model.text import blame
 from model.visit import Trip, decode_visit
 from parser.generic import may_be_a_file, parse_page
 from parser.names import ParserNames
+from parser.page import Page
 from scheduler.backlog import Store
 from scheduler.retry import retry_or_fail
 
@@ -52,12 +53,12 @@ class Crawler:
         self._notes_version = 0
         self.catch_up()
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
         url = job.progress.url
         try:
             call = self.steps.prepare(job)
             page = self.steps.receive(job, self.fetcher.fetch(call))
-            outcome = self.parsing.parse(job, page)
+            outcome = (parse or self.parsing.parse)(job, page)
         except BaseException as error:
             outcome = self._outcome_of(job, error)
         outcome.spacing = self.politeness.spacing(url)

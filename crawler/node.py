@@ -14,6 +14,7 @@ from persist.folder import History
 from scheduler.backlog import Store
 from scheduler.frontier import Frontier
 from scheduler.lane import Rules
+from scheduler.sharing import SharedFrontier
 
 
 def rules_of(settings: Settings) -> Rules:
@@ -45,7 +46,8 @@ def open_crawler(plan: Plan, history: History, store: Store, loop: EventLoop) ->
 
 def build_engine(crawler: Crawler, loop: EventLoop) -> Engine:
     settings = crawler.settings
-    frontier = Frontier(crawler.store, rules_of(settings), crawler.screen)
+    kind = SharedFrontier if crawler.store.shared else Frontier
+    frontier = kind(crawler.store, rules_of(settings), crawler.screen)
     watch = None
     if settings.trace:
         from engine.trace import Trace

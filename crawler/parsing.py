@@ -71,9 +71,8 @@ class Parsing:
             key, msgspec.json.encode(stored).decode(), [i.identity for i in items], memo
         )
         if visit.kind == "login":
-            for (
-                each
-            ) in visits:  # the login goes on up to its POST; links after that are the crawl's
+            # The login goes on up to its POST. Links after that are the crawl's.
+            for each in visits:
                 if each.method != "GET" or visit.method == "GET":
                     each.kind = "login"
         depth = 0 if visit.kind == "login" else visit.depth + 1

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.assembly import prepare
-from fetcher.credentials import Credentials
-from fetcher.fetcher import Fetcher
+from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
 from model.request import Request
 from model.settings import Settings
@@ -79,8 +78,7 @@ class Plan:
             from parser.seeds import read_seeds
 
             read_seeds(settings.seeds)
-        if settings.proxy or settings.cookie or settings.cookie_file or settings.auth:
-            Fetcher(settings, Credentials.of(settings, bool, {}), bool).close()
+        check_settings(settings)
 
     def request(self, start: str | Request) -> Request:
         request = (

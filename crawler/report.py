@@ -14,7 +14,7 @@ from persist.health import ParserHealth
 from persist.items import read_items
 from scheduler.backlog import Backlog, Store
 
-FINISHED, CANNOT_RUN, WRONG_USAGE, GAPS, INTERRUPTED = 0, 1, 2, 3, 130
+FINISHED, CANNOT_RUN, GAPS, INTERRUPTED = 0, 1, 3, 130
 _DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)
 _VARYING = re.compile(r"(?<=redirects to ).*|\S*[.:]\S+|(?<!HTTP )\b\d+")
 

@@ -12,7 +12,7 @@ from crawler.conclusion import conclude
 from crawler.crawler import Crawler
 from crawler.feeding import Feeding
 from crawler.login import log_in
-from crawler.node import build_engine, child_node, open_crawler, rules_of
+from crawler.node import build_engine, child_node, open_crawler
 from crawler.plan import Plan
 from crawler.report import Report
 from crawler.seeding import seed
@@ -68,7 +68,7 @@ class Crawl:
             feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
             with open_crawler(plan, history, store, self._loop) as crawler:
                 if plan.login and not plan.settings.replay:
-                    log_in(crawler, plan.login, rules_of(plan.settings))
+                    log_in(crawler, plan.login)
                 seed(crawler, self.warn)
                 with contextlib.ExitStack() as watching:
                     for watcher in self.watchers:

@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
+from crawler.errand import run_errand
 from crawler.links import Links
 from crawler.login import log_in
-from crawler.node import open_crawler, rules_of
+from crawler.node import open_crawler
 from crawler.parsing import check_result
 from crawler.plan import Plan
 from crawler.scope import Scope
 from engine.event_loop import EventLoop
-from engine.simple import SimpleEngine
 from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
 from model.site import Site
@@ -27,7 +27,6 @@ from parser.names import ParserNames
 from parser.page import Page
 from persist.folder import History
 from persist.items import store_item
-from scheduler.frontier import Frontier
 from scheduler.sqlite_store import SqliteStore
 
 
@@ -82,14 +81,11 @@ class Trial:
             visit.parser = ""
             crawler.scope.name(visit.url)
             if plan.login:
-                log_in(crawler, plan.login, rules_of(plan.settings))
-                for lane in store.lanes():  # the login's own links are not wanted here
-                    store.settle([Outcome(job, State.DONE) for job in store.claim(lane, 10**6)], {})
-            crawler.parsing.parse = keep  # type: ignore[method-assign]
-            store.add([Job(job.lane, job.payload) for job in crawler.links.admit([visit], "", 0)])
-            SimpleEngine(Frontier(store, rules_of(plan.settings), crawler.screen), crawler).run()
-            if not pages:
-                raise SkitterError(f"cannot fetch {visit.url}: {[*store.setbacks()][-1].reason}")
+                log_in(crawler, plan.login)
+            jobs = crawler.links.admit([visit], "", 0)
+            with run_errand(crawler, jobs, lambda job: crawler.run(job, keep)) as queue:
+                for setback in queue.setbacks():
+                    raise SkitterError(f"cannot fetch {visit.url}: {setback.reason}")
         return pages[0]
 
     def parse(self, name: str, page: Page, args: dict[str, Any]) -> dict[str, list[Any]]:

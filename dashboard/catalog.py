@@ -9,10 +9,10 @@ from pathlib import Path
 
 from model.errors import SkitterError
 from model.job import Counts
-from persist.folder import HOME, History, JobFolder, local_jobs, read_label
+from persist.folder import HOME, History, JobFolder, jobs_on, local_jobs, read_label
 from persist.pace import Pace, read_pace
-from scheduler.backlog import Store, open_store, stores_on
-from tasks.places import local_queues, sqlite_file
+from scheduler.backlog import Store, open_store
+from tasks.places import local_queues, queues_on, sqlite_file
 
 
 @dataclass
@@ -33,9 +33,8 @@ class Entry:
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(f"{self.where} {bool(self.folder)} {self.name}".encode()).hexdigest()[
-            :12
-        ]
+        identity = f"{self.where} {bool(self.folder)} {self.name}"
+        return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
     @property
     def where(self) -> str:
@@ -93,13 +92,11 @@ class Catalog:
             return self._remote
         self._scanned_at, self.problem, entries = time.monotonic(), "", []
         try:
-            for kind, _, name in (store.partition(":") for store in stores_on(url)):
-                if kind == "task":
-                    entries.append(Entry(name, url))
-                elif name.endswith(":0"):
-                    # Its name came from Redis, so it is not trusted as a path for the search index.
-                    cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
-                    entries.append(Entry(name[:-2], url, JobFolder(name[:-2], url, cache)))
+            entries += [Entry(name, url) for name in queues_on(url)]
+            for name in jobs_on(url):
+                # Its name came from Redis, so it is not trusted as a path for the search index.
+                cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
+                entries.append(Entry(name, url, JobFolder(name, url, cache)))
         except SkitterError as error:
             self.problem = str(error)
         self._remote = entries

@@ -31,7 +31,7 @@ def assemble(
     on_scheduler: Callable[[QueuedScheduler], None] | None = None,
 ) -> Engine:
     _allow_sockets(4 * workers + 1024)
-    queued = SimpleScheduler(requests) if scheduler == "simple" else QueuedScheduler(requests)
+    queued = (SimpleScheduler if scheduler == "simple" else QueuedScheduler)(requests, workers)
     if on_scheduler:
         on_scheduler(queued)
     match engine:
@@ -40,14 +40,12 @@ def assemble(
         case "asyncio":
             from engine.coroutines import CoroutineWorkers
 
-            return ConcurrentEngine(
-                queued, work, workers, functools.partial(CoroutineWorkers, loop)
-            )
+            return ConcurrentEngine(queued, work, functools.partial(CoroutineWorkers, loop))
         case "gevent":
             from engine.greenlets import GreenletWorkers
 
-            return ConcurrentEngine(queued, work, workers, GreenletWorkers)
-    return ConcurrentEngine(queued, work, workers)
+            return ConcurrentEngine(queued, work, GreenletWorkers)
+    return ConcurrentEngine(queued, work)
 
 
 def prepare(engine: str) -> None:

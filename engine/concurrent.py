@@ -1,12 +1,13 @@
 """The concurrent engine: it wires the scheduler to the workers, and stores what comes out."""
 
 import threading
-import time
 from collections.abc import Callable
+from contextlib import closing
 
+from engine.foreman import foreman
 from engine.heartbeat import heartbeat
-from engine.work import Work
-from engine.workers import ThreadWorkers, Workers
+from engine.work import Work, Workers
+from engine.workers import ThreadWorkers
 from scheduler.queued import QueuedScheduler
 
 
@@ -15,40 +16,35 @@ class ConcurrentEngine:
         self,
         scheduler: QueuedScheduler,
         work: Work,
-        worker_count: int,
-        workers: Callable[[QueuedScheduler, Work, int], Workers] = ThreadWorkers,
+        make_workers: Callable[[QueuedScheduler, Work], Workers] = ThreadWorkers,
     ) -> None:
         self.scheduler = scheduler
         self.work = work
-        self.workers = workers(scheduler, work, worker_count)
+        self.make_workers = make_workers
 
     def stop(self, grace: float = 0.0) -> None:
         """Safe to call from any thread, and from a signal handler."""
         self.scheduler.stop(grace)
 
     def run(self, *, until_empty: bool = True) -> None:
-        scheduler, backlog = self.scheduler, self.scheduler.requests.backlog
-        scheduling = threading.Thread(
-            target=scheduler.run,
-            args=(self.workers, until_empty),
-            name="skitter-scheduler",
-            daemon=True,
-        )
+        scheduler, work, backlog = self.scheduler, self.work, self.scheduler.requests.backlog
         backlog.listen(scheduler.submit)
-        with heartbeat(scheduler.requests), self.workers:
-            scheduling.start()
+        with (
+            heartbeat(scheduler.requests),
+            closing(self.make_workers(scheduler, work)) as workers,
+            foreman(scheduler, work, workers),
+        ):
+            args = workers.hire, until_empty
+            thread = threading.Thread(None, scheduler.run, "skitter-scheduler", args, daemon=True)
+            thread.start()
             try:
                 while (batch := scheduler.out.get()) is not None:
                     if isinstance(batch, BaseException):
                         raise batch
-                    kept = backlog.settle(batch, self.work.notes())
+                    kept = backlog.settle(batch, work.notes())
                     # Only now may the scheduler count these as over: their links are queued.
                     scheduler.submit(len(batch))
-                    self.work.stored(kept)
+                    work.stored(kept)
             finally:
                 scheduler.stop(grace=0.0)
-                deadline = time.monotonic() + 2.0
-                while scheduling.is_alive() and time.monotonic() < deadline:
-                    while not scheduler.out.empty():  # it may be blocked on a full channel
-                        scheduler.out.get()
-                    scheduling.join(0.01)
+                thread.join(2.0)

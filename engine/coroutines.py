@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
+import time
 
+from engine.abandoning import Abandoned, interrupt
 from engine.event_loop import EventLoop
-from engine.work import Abandoned, Work
-from engine.workers import interrupt
-from model.job import Job, Outcome
-from scheduler.queued import Channel, QueuedScheduler
+from engine.work import Busy, Work
+from model.job import Channel, Job
+from scheduler.queued import QueuedScheduler
 
 
 class LoopChannel:
@@ -22,30 +23,29 @@ class LoopChannel:
 
 
 class CoroutineWorkers:
-    def __init__(self, loop: EventLoop, scheduler: QueuedScheduler, work: Work, size: int) -> None:
-        self.size = size
+    def __init__(self, loop: EventLoop, scheduler: QueuedScheduler, work: Work) -> None:
+        self.busy: Busy = {}
         self._event_loop = loop
         self._loop = loop.get()
         self._scheduler = scheduler
         self._work = work
         self._tasks: set[asyncio.Task[None]] = set()
-        self._busy: dict[int, asyncio.Task[None]] = {}  # as in `work_loop`
         self._thread: threading.Thread | None = None
 
     async def _work_loop(self, channel: LoopChannel) -> None:
+        """`work_loop`, with its two waits awaited."""
         me = asyncio.current_task()
-        assert me is not None
         try:
             while (job := await channel.queue.get()) is not None:
-                self._busy[id(job)] = me
+                self.busy[id(job)] = job, time.monotonic(), me
                 outcome = await self._work.run_async(job)
-                if not self._busy.pop(id(job), None):
+                if not self.busy.pop(id(job), None):
                     return
                 self._scheduler.worker_ready(channel, outcome)
         except Abandoned:
             pass
         except Exception as error:
-            self._scheduler.fail(error)
+            self._scheduler.out.put(error)
 
     def hire(self) -> Channel:
         def start() -> None:
@@ -57,22 +57,12 @@ class CoroutineWorkers:
         self._loop.call_soon_threadsafe(start)
         return channel
 
-    def review(self, finished: int, now: float) -> None:
-        pass
+    def abandon(self, worker: asyncio.Task[None]) -> None:
+        if self._thread and asyncio.current_task(self._loop) is worker:
+            interrupt(self._thread)  # it never awaits, so it would never see a cancellation
+        self._loop.call_soon_threadsafe(worker.cancel)
 
-    def give_up(self, job: Job, seconds: float) -> Outcome | None:
-        outcome = self._work.overdue(job, seconds)
-        if outcome and (task := self._busy.pop(id(job), None)):
-            if self._thread and asyncio.current_task(self._loop) is task:
-                interrupt(self._thread)  # it never awaits, so it would never see a cancellation
-            self._loop.call_soon_threadsafe(task.cancel)
-            return outcome
-        return None
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         async def dismiss() -> None:
             for task in self._tasks:
                 task.cancel()

@@ -16,11 +16,12 @@ import gevent.monkey
 import gevent.pool
 import gevent.queue
 
-from engine.work import Abandoned, Work
-from engine.workers import interrupt, work_loop
+from engine.abandoning import Abandoned, interrupt
+from engine.work import Busy, Work
+from engine.workers import work_loop
 from model.errors import SkitterError
-from model.job import Job, Outcome
-from scheduler.queued import Channel, QueuedScheduler
+from model.job import Channel, Job
+from scheduler.queued import QueuedScheduler
 
 
 def patch() -> None:
@@ -53,17 +54,18 @@ class HubChannel:
 
 
 class GreenletWorkers:
-    def __init__(self, scheduler: QueuedScheduler, work: Work, size: int) -> None:
-        self.size = size
+    def __init__(self, scheduler: QueuedScheduler, work: Work) -> None:
+        self.busy: Busy = {}
         self._scheduler = scheduler
         self._work = work
-        self._busy: dict[int, Any] = {}
         self._errands: deque[Callable[[], object]] = deque()
         self._started = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
+        self._thread.start()
+        self._started.wait()
 
     def _work_loop(self, channel: HubChannel) -> None:
-        work_loop(channel, self._work, self._scheduler, self._busy, gevent.getcurrent())
+        work_loop(channel, self._work, self._scheduler, self.busy, gevent.getcurrent())
 
     def _serve(self) -> None:
         def run_errands() -> None:
@@ -79,7 +81,7 @@ class GreenletWorkers:
             self._group.kill(Abandoned, timeout=2.0)
             # The hub is not destroyed: sockets that are closed later still refer to it.
         except BaseException as error:
-            self._scheduler.fail(error)
+            self._scheduler.out.put(error)
             self._started.set()
 
     def _call_on_hub(self, errand: Callable[[], object]) -> None:
@@ -97,23 +99,12 @@ class GreenletWorkers:
         self._call_on_hub(start)
         return channel
 
-    def review(self, finished: int, now: float) -> None:
-        pass
+    def abandon(self, worker: Any) -> None:
+        if worker.gr_frame is None and not worker.dead:
+            interrupt(self._thread)  # it is the one running, and it never switches
+        else:
+            self._call_on_hub(lambda: worker.kill(Abandoned, block=False))
 
-    def give_up(self, job: Job, seconds: float) -> Outcome | None:
-        outcome = self._work.overdue(job, seconds)
-        if outcome and (greenlet := self._busy.pop(id(job), None)) is not None:
-            if greenlet.gr_frame is None and not greenlet.dead:
-                interrupt(self._thread)  # it is the one running, and it never switches
-            else:
-                self._call_on_hub(lambda: greenlet.kill(Abandoned, block=False))
-            return outcome
-        return None
-
-    def __enter__(self) -> None:
-        self._thread.start()
-        self._started.wait()
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._call_on_hub(self._over.set)
         self._thread.join(5.0)

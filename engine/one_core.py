@@ -14,6 +14,7 @@ from pathlib import Path
 
 BUSY = 500  # jobs a second
 MAX_BACKOFF = 30.0
+SCHEDULER = "skitter-scheduler"
 
 
 class OneCore:
@@ -48,12 +49,12 @@ class OneCore:
     def _move(self, *, gather: bool) -> None:
         if sys.platform != "linux":
             return
-        cores = self._cores
-        with contextlib.suppress(OSError):
-            cores = {_this_core()} if gather else cores
-        # Only the engine's own threads move. One of them may end meanwhile, hence the OSError.
-        for thread in threading.enumerate():
-            if thread.name in ("skitter-scheduler", "skitter-worker") and thread.native_id:
+        # Only the engine's own threads move. One of them may end meanwhile, hence the OSErrors.
+        cores, threads = self._cores, threading.enumerate()
+        with contextlib.suppress(OSError, StopIteration):
+            cores = {_core_of(next(t for t in threads if t.name == SCHEDULER))} if gather else cores
+        for thread in threads:
+            if thread.name in (SCHEDULER, "skitter-worker") and thread.native_id:
                 with contextlib.suppress(OSError):
                     os.sched_setaffinity(thread.native_id, cores)
                     # A batch thread that wakes waits its turn, instead of cutting in on another.
@@ -61,5 +62,6 @@ class OneCore:
                     os.sched_setscheduler(thread.native_id, policy, os.sched_param(0))
 
 
-def _this_core() -> int:
-    return int(Path("/proc/thread-self/stat").read_text().rpartition(")")[2].split()[36])
+def _core_of(thread: threading.Thread) -> int:
+    stat = Path(f"/proc/self/task/{thread.native_id}/stat").read_text()
+    return int(stat.rpartition(")")[2].split()[36])

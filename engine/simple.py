@@ -6,12 +6,12 @@ Read it first. Use it under a debugger, and as the oracle for the other engines.
 import time
 
 from engine.heartbeat import heartbeat
-from engine.work import Work
+from engine.work import SimpleWork
 from scheduler.frontier import Frontier
 
 
 class SimpleEngine:
-    def __init__(self, requests: Frontier, work: Work) -> None:
+    def __init__(self, requests: Frontier, work: SimpleWork) -> None:
         self.requests = requests
         self.work = work
         self._stopping = False
@@ -25,6 +25,7 @@ class SimpleEngine:
             while not self._stopping and not (until_empty and requests.exhausted()):
                 if job := requests.pop(time.monotonic()):
                     requests.finish(self.work.run(job), time.monotonic())
+                requests.tend(time.monotonic(), is_full=False)
                 if outcomes := requests.outbox:
                     requests.outbox = []
                     self.work.stored(requests.backlog.settle(outcomes, self.work.notes()))

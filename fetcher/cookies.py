@@ -77,9 +77,8 @@ class Cookies:
             if not cookie.is_live(time.time()):
                 del jar[place]
             elif len(jar) > MAX_COOKIES_A_DOMAIN:
-                del jar[
-                    max(jar, key=lambda place: place[0].count("/"))
-                ]  # a session's path is short
+                # The deepest goes, as a session's path is short.
+                del jar[max(jar, key=lambda place: place[0].count("/"))]
 
     def take_changes(self) -> dict[str, str]:
         """What changed since the last call, as notes for the store."""

@@ -21,6 +21,8 @@ _HOPELESS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pyc
 class CurlAdapter(BaseAdapter):
     """A handle keeps its connection, so idle ones are filed under the origin they last served."""
 
+    takes_plain_headers = True  # so a call need not have the slow CaseInsensitiveDict
+
     def __init__(self, ca_file: str) -> None:
         self._ca_file = ca_file
         self._idle: dict[str, list[_Handle]] = {}

@@ -46,16 +46,12 @@ class Fetcher:
         self.cookies = Cookies()
         self.proxies = Proxies(settings.proxy)
         self.ca_file = _ca_file(settings)
-        self.use(settings.adapter or _adapter(settings, self.ca_file))
+        self.adapter = settings.adapter or _adapter(settings, self.ca_file)
         self.on_reply: Callable[[Call, Reply], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
         for cookie in read_cookies_txt(settings.cookie_file) if settings.cookie_file else ():
             self.cookies.add(cookie)
-
-    def use(self, adapter: BaseAdapter) -> None:
-        self.adapter = adapter
-        self._is_plain = type(adapter).__name__ == "CurlAdapter" and not self.credentials.auth
 
     def prepare(
         self,
@@ -120,7 +116,7 @@ class Fetcher:
         )
 
     def _send(self, call: Call) -> requests.Response:
-        if not self._is_plain:
+        if self.credentials.auth or not hasattr(self.adapter, "takes_plain_headers"):
             call.headers = CaseInsensitiveDict(call.headers)
         if self.credentials.auth and self.credentials.is_for(call.url):
             call._cookies = requests.cookies.RequestsCookieJar()
@@ -176,6 +172,15 @@ class Fetcher:
     def close(self) -> None:
         if not self.settings.adapter:
             self.adapter.close()
+
+
+def check_settings(settings: Settings) -> None:
+    """Raise now for whatever would keep a Fetcher from being made."""
+    _ca_file(settings)
+    Credentials.of(settings, bool, {})
+    Proxies(settings.proxy)
+    if settings.cookie_file:
+        list(read_cookies_txt(settings.cookie_file))
 
 
 def _body(call: Call, response: requests.Response) -> Iterator[bytes]:

@@ -39,7 +39,7 @@ _DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.er
 @contextlib.contextmanager
 def attach(fetcher: Fetcher, folder: Path, run: int) -> Iterator[None]:
     if fetcher.settings.replay:
-        fetcher.use(Replay(Path(str(fetcher.settings.replay))))
+        fetcher.adapter = Replay(Path(str(fetcher.settings.replay)))
         yield
         return
     with contextlib.closing(Recorder(folder, run)) as recorder:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 MAX_PRIORITY = 1_000_000_000
 
@@ -23,6 +23,12 @@ class Job:
     crashes: int = 0  # processes that died while they held it
     home: str = ""  # its own lane, once a first turn has been taken and `lane` may be another
     progress: Any = None  # the worker's own notes between turns; never stored
+
+
+class Channel(Protocol):
+    """The sending end of a worker's channel. None tells the worker to leave."""
+
+    def put(self, job: Job | None, /) -> None: ...
 
 
 class State(StrEnum):

@@ -13,8 +13,8 @@ from typing import Any, Protocol
 from model.errors import SkitterError
 from model.text import redact
 from persist.items import StoredPage, of_type, read_pages
-from persist.outputs import KAFKA_SCHEME, STDOUT, json_line
-from scheduler.backlog import Store
+from persist.outputs import STDOUT, json_line
+from scheduler.backlog import KAFKA_SCHEME, Store
 
 
 class SinkDownError(SkitterError):
@@ -29,8 +29,10 @@ class Sink(Protocol):
 
     def finish(self, store: Store, *, whole: bool) -> None:
         """The run is over and sound. If `whole`, it saw every page of the site."""
+        return
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
 
 
 class Feed:
@@ -82,7 +84,7 @@ def _next_batch(
     return batch
 
 
-class CallbackSink:
+class CallbackSink(Sink):
     name, batch = "on_item", 1
 
     def __init__(self, on_item: Callable[[dict[str, Any]], object]) -> None:
@@ -93,18 +95,9 @@ class CallbackSink:
             for item in page.items:
                 self._on_item(item.fields())
 
-    def finish(self, store: Store, *, whole: bool) -> None:
-        pass
 
-    def close(self) -> None:
-        pass
-
-
-class StdoutSink(CallbackSink):
+class StdoutSink(Sink):
     name, batch = "", 100
-
-    def __init__(self) -> None:
-        """It needs no callback."""
 
     def deliver(self, pages: list[StoredPage]) -> None:
         text = b"".join(json_line(item) for page in pages for item in page.items)

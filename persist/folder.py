@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import msgspec
 from model.atomic import replacing
 from model.errors import SkitterError, UsageError
 from model.text import redact
-from scheduler.backlog import REDIS_SCHEMES, Store, open_store
+from scheduler.backlog import REDIS_SCHEMES, Store, open_store, stores_on
 
 HOME = Path("crawls")
 LABEL = "job.json"
@@ -128,11 +129,8 @@ class JobFolder:
                 return old, True
             new = old.next_run(target)
             if self.rewrite(old, new):  # another node may get there first
-                for run in {old.current, old.previous, old.baseline} - {
-                    0,
-                    new.previous,
-                    new.baseline,
-                }:
+                kept = {0, new.previous, new.baseline}
+                for run in {old.current, old.previous, old.baseline} - kept:
                     self._delete(run)
                 return new, False
 
@@ -208,6 +206,11 @@ def local_jobs() -> list[Path]:
         for label in labels
         if (label.parent / "lock").exists() and label.parent.name != "replay"
     )
+
+
+def jobs_on(url: str) -> list[str]:
+    """The names of the jobs on a Redis. Each has a run 0, for its history."""
+    return [found[1] for name in stores_on(url) if (found := re.fullmatch("crawl:(.*):0", name))]
 
 
 def read_label(folder: Path) -> Label:

@@ -2,13 +2,12 @@
 
 import hashlib
 
-from persist.feeds import SinkDownError
+from persist.feeds import Sink, SinkDownError
 from persist.items import StoredPage
-from scheduler.backlog import Store
 from scheduler.kafka_client import KafkaDownError, Sender, split_url
 
 
-class KafkaSink:
+class KafkaSink(Sink):
     batch = 500
 
     def __init__(self, url: str, name: str) -> None:
@@ -25,9 +24,6 @@ class KafkaSink:
             self._sender.flush()
         except KafkaDownError as error:
             raise SinkDownError(f"{self.name}: {error}") from None
-
-    def finish(self, store: Store, *, whole: bool) -> None:
-        pass
 
     def close(self) -> None:
         self._sender.close()

@@ -10,11 +10,10 @@ from model.atomic import replacing
 from model.errors import SkitterError, UsageError, require
 from model.text import redact
 from persist.items import Item, read_items
-from scheduler.backlog import Store
+from scheduler.backlog import KAFKA_SCHEME, Store
 
 STDOUT = "-"
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
-KAFKA_SCHEME = "kafka://"
 SQLITE_SUFFIXES = (".sqlite", ".sqlite3", ".db")
 SUFFIXES = (".jsonl", ".ndjson", ".jl", ".json", ".csv", ".xlsx", ".parquet", *SQLITE_SUFFIXES)
 
@@ -66,9 +65,7 @@ def export_file(store: Store, path: Path, wanted: str | None = None) -> None:
         if path.suffix.lower() in SQLITE_SUFFIXES:
             from persist.sqlite_export import write_sqlite
 
-            write_sqlite(
-                items, path
-            )  # in place, in one transaction: the file may hold other tables
+            write_sqlite(items, path)  # in place, as the file may hold other tables
             return
         for leftover in path.parent.glob(".*.partial"):
             if leftover.name.startswith(f".{path.name}.") and not store.shared:

@@ -149,9 +149,8 @@ def _fit(db: psycopg.Connection[Any], table: str, wanted: Table) -> dict[str, st
             filled = SQL("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1").format(
                 name, Identifier(field)
             )
-            new = (
-                new if db.execute(filled).rowcount else column.kind
-            )  # it was text for want of a value
+            if not db.execute(filled).rowcount:  # it was text for want of a value
+                new = column.kind
         kinds[field], sql_type = new, _TYPES.get(new, "bigint")
         if old and _TYPES.get(old, "bigint") == sql_type:
             continue

@@ -198,10 +198,6 @@ def _text(value: Any) -> str:
         return value
     if isinstance(value, list | dict):
         return " ".join(map(_text, value.values() if isinstance(value, dict) else value))
-    return (
-        ""
-        if value is None
-        else f"{value:f}"
-        if type(value) is float and "e" in str(value)
-        else str(value)
-    )
+    if type(value) is float and "e" in str(value):
+        return f"{value:f}"
+    return "" if value is None else str(value)

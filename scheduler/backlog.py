@@ -16,6 +16,7 @@ POLL = 0.1  # how often to look for retries that fell due and for other nodes' j
 MAX_LANES = 5000  # lanes served at one time; the rest wait in the backlog
 SAME_PAGE = "leads to a page that is already stored"
 REDIS_SCHEMES = ("redis://", "rediss://")
+KAFKA_SCHEME = "kafka://"
 
 
 class Backlog(Protocol):

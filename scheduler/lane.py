@@ -28,7 +28,7 @@ class Lane:
     busy: int = 0
     started: int = 0
     due: float = 0.0
-    scheduled: bool = False  # it is in the heap
+    scheduled: bool = False  # it is in the timetable's order
     dry: bool = False  # the backlog had nothing for it at the last claim
     spacing: float | None = None  # what the host asks for
     penalty: float = 0.0  # extra caution after a 429 or 503
@@ -42,6 +42,13 @@ class Lane:
 
     def interval(self, rules: Rules) -> float:
         return max(1 / rules.rate if rules.rate else 0.0, self.spacing or 0.0, self.penalty)
+
+    def is_probing(self, rules: Rules) -> bool:
+        return rules.probe and self.spacing is None and self.busy > 0
+
+    def limit(self, rules: Rules) -> float:
+        """How many of its jobs may be in flight."""
+        return 1 if self.is_probing(rules) else rules.in_flight or math.inf
 
     def next_batch(self, now: float) -> int:
         """Claim about as many jobs as finished in the last moment.

@@ -14,8 +14,8 @@ class SimpleScheduler(QueuedScheduler):
     a job only when some worker has said that it is ready.
     """
 
-    def __init__(self, requests: Frontier) -> None:
-        super().__init__(requests)
+    def __init__(self, requests: Frontier, worker_count: int) -> None:
+        super().__init__(requests, worker_count)
         self._shared: Queue[Job | None] = Queue()
 
     def worker_channel(self) -> Queue[Job | None]:

@@ -1,7 +1,6 @@
 """The SQLite back end. The memory back end is the same code on an in-memory database."""
 
 import math
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,9 +10,9 @@ from typing import Any
 import msgspec
 
 from model.job import Counts, Job, Outcome, Setback, State
-from scheduler.backlog import LEASE, MAX_LANES, SAME_PAGE, node_name
+from scheduler.backlog import MAX_LANES, SAME_PAGE
 from scheduler.database import Database, as_json
-from scheduler.ticker import Ticker
+from scheduler.sqlite_node import SqliteNode
 
 SCHEMA = """
 -- Unfinished jobs only. The state is waiting, delayed, parked or running.
@@ -41,21 +40,16 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 DELAYED_AND_DUE = "jobs INDEXED BY jobs_by_due {} WHERE state = 'delayed' AND due <= ?"
 
 
-class SqliteStore:
+class SqliteStore(SqliteNode):
     """See the Backlog and Store protocols for what each method promises."""
 
     def __init__(
         self, path: Path | None, shared: bool, dedupe_for: float | None = None, node: str = ""
     ) -> None:
-        self.node = node or node_name()
-        self.shared = shared
-        self._db = Database(path, SCHEMA)
+        super().__init__(Database(path, SCHEMA), shared, node)
         self.dedupe_for = dedupe_for
         self._on_arrival: Callable[[], None] = lambda: None
         self._can_recall = False
-        # A node on its own keeps its tickers here, and stores only the pauses.
-        self._tickers: dict[str, Ticker] = {}
-        self._tickers_lock = threading.Lock()
 
     # The way of a job: add, claim, settle.
 
@@ -195,14 +189,11 @@ class SqliteStore:
         )
 
     def _log(self, outcomes: list[Outcome]) -> None:
-        self._db.insert(
-            "INSERT INTO setbacks",
-            [
-                (None, str(o.state), o.reason, o.detail, o.is_gap, o.job.payload)  # noqa: RUF005
-                + (o.job.lane, o.job.priority, o.job.key, o.is_page)
-                for o in outcomes
-            ],
-        )
+        rows = []
+        for o in outcomes:
+            job = o.job.payload, o.job.lane, o.job.priority, o.job.key
+            rows.append((None, str(o.state), o.reason, o.detail, o.is_gap, *job, o.is_page))
+        self._db.insert("INSERT INTO setbacks", rows)
 
     def _expire_keys(self, ended: list[Outcome], seconds: float) -> None:
         if failed := [o.job.key for o in ended if o.job.key and o.state is not State.DONE]:
@@ -217,92 +208,8 @@ class SqliteStore:
         rows = [(str(name), change) for name, change in changes.items() if change]
         self._db.insert("INSERT INTO counts", rows, "ON CONFLICT DO UPDATE SET n = n + excluded.n")
 
-    # Working beside other nodes.
-
-    def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
-        if not spacing and not pause:
-            return self._stored_ticker(lane).tick(time.time(), 0.0)
-        if self.shared or pause:
-            with self._db.transaction():
-                ticker = self._stored_ticker(lane)
-                answer = ticker.tick(time.time(), spacing, pause)
-                self._db.insert("REPLACE INTO tickers", [(lane, ticker.last, ticker.paused_until)])
-            self._tickers.pop(lane, None)
-            return answer
-        with self._tickers_lock:
-            known = self._tickers.pop(lane, None)
-            ticker = self._tickers[lane] = known or self._stored_ticker(lane)
-            if len(self._tickers) > 4 * MAX_LANES:
-                del self._tickers[next(iter(self._tickers))]  # the one unused for longest
-            return ticker.tick(time.time(), spacing)
-
-    def _stored_ticker(self, lane: str) -> Ticker:
-        rows = self._db.rows("SELECT last, paused_until FROM tickers WHERE lane = ?", lane)
-        return Ticker(*rows[0]) if rows else Ticker()
-
-    def seats(self, lane: str, holding: int, limit: int) -> int:
-        db = self._db
-        with db.transaction():
-            db.run("DELETE FROM seats WHERE lane = ? AND node = ?", lane, self.node)
-            if not limit:
-                return 0
-            [(rivals, taken)] = db.rows(
-                "SELECT count(), total(held) FROM seats WHERE lane = ?", lane
-            )
-            share = max(min(math.ceil(limit / (rivals + 1)), limit - int(taken)), 0)
-            # Seats above the share stay taken until the node reports that it has left them.
-            db.insert("INSERT INTO seats", [(lane, self.node, max(share, holding))])
-            self._enrol()
-        return share
-
-    def beat(self, status: str) -> bool:
-        with self._db.transaction():
-            now = time.time()
-            # If this node's own lease ran out unnoticed, the machine slept, and so did the others.
-            if self._db.value("SELECT expires < ? FROM nodes WHERE node = ?", now, self.node):
-                self._db.run("UPDATE nodes SET expires = ?", now + LEASE)
-            self._db.insert("REPLACE INTO nodes", [(self.node, now + LEASE, status)])
-            for (node,) in self._db.rows("SELECT node FROM nodes WHERE expires < ?", now):
-                self._evict(node, crashed=True)
-        return bool(self.note("paused"))
-
-    def release(self, crashed: str | None = None) -> None:
-        with self._db.transaction():
-            if crashed:
-                self._evict(crashed, crashed=True)
-            else:
-                self._requeue_jobs_of(self.node, crashed=False)
-
-    def take_over(self) -> None:
-        """For the holder of the job's lock, who knows that every other node is gone."""
-        with self._db.transaction():
-            for (node,) in self._db.rows("SELECT node FROM nodes"):
-                self._evict(node, crashed=False)
-
-    def _enrol(self) -> None:
-        """Whoever holds anything is listed, so that it can be found dead."""
-        self._db.run(
-            "INSERT OR IGNORE INTO nodes VALUES (?, ?, '')", self.node, time.time() + LEASE
-        )
-
-    def _evict(self, node: str, *, crashed: bool) -> None:
-        self._requeue_jobs_of(node, crashed=crashed)
-        self._db.run("DELETE FROM seats WHERE node = ?", node)
-        self._db.run("DELETE FROM nodes WHERE node = ?", node)
-
-    def _requeue_jobs_of(self, node: str, *, crashed: bool) -> None:
-        self._db.run(
-            """UPDATE jobs SET state = 'waiting', node = NULL, crashes = crashes + ?
-            WHERE state = 'running' AND node = ?""",
-            crashed,
-            node,
-        )
-
     def listen(self, on_arrival: Callable[[], None]) -> None:
         self._on_arrival = on_arrival
-
-    def nodes(self) -> dict[str, str]:
-        return dict(self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", time.time()))
 
     # Reading and upkeep.
 
@@ -387,14 +294,6 @@ class SqliteStore:
         with self._db.transaction():
             for table in ("jobs", "seen", "records", "setbacks", "counts", "notes", "tickers"):
                 self._db.run(f"DELETE FROM {table}")
-
-    def close(self) -> None:
-        try:
-            if self._db.value("SELECT 1 FROM nodes WHERE node = ?", self.node):
-                with self._db.transaction():
-                    self._evict(self.node, crashed=False)
-        finally:
-            self._db.close()
 
 
 def _state(job: Job) -> str:

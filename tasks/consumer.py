@@ -11,18 +11,18 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from engine.abandoning import is_dismissal
 from engine.assembly import Engine, assemble, prepare
 from engine.event_loop import EventLoop
 from engine.signals import on_interrupt
-from engine.work import is_dismissal
 from model.errors import SkitterError
 from model.job import Job, Outcome, State
 from model.text import blame, printable
 from persist.pace import pacing
 from scheduler.backlog import Backlog
-from scheduler.frontier import Frontier
 from scheduler.lane import Rules
 from scheduler.retry import retry_or_fail
+from scheduler.sharing import SharedFrontier
 from tasks.calls import decode_call
 from tasks.options import Options
 from tasks.places import open_backlog
@@ -173,9 +173,8 @@ def _node(function: Callable[..., Any], options: Options, node: str) -> Iterator
     try:
         with contextlib.closing(EventLoop()) as loop:
             work = TaskWork(function, options, loop)
-            requests = Frontier(
-                backlog, Rules(options.qps or 0.0, retries=options.retries), work.screen
-            )
+            rules = Rules(options.qps or 0.0, retries=options.retries)
+            requests = SharedFrontier(backlog, rules, work.screen)
             engine = assemble(requests, work, loop, options.mode, options.workers)
             _engines[engine] = options.name
             try:

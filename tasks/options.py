@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from model.errors import UsageError
 from model.settings import check_number
 from model.text import redact
-from scheduler.backlog import REDIS_SCHEMES
+from scheduler.backlog import KAFKA_SCHEME, REDIS_SCHEMES
 
-KAFKA_SCHEME = "kafka://"
 SQLITE_SCHEME = "sqlite:///"
 MODES = ("threads", "gevent", "asyncio")
 

@@ -4,9 +4,9 @@ import threading
 from pathlib import Path
 
 from model.errors import require
-from scheduler.backlog import REDIS_SCHEMES, Backlog, open_store, stores_on
+from scheduler.backlog import KAFKA_SCHEME, REDIS_SCHEMES, Backlog, open_store, stores_on
 from scheduler.sqlite_store import SqliteStore
-from tasks.options import KAFKA_SCHEME, SQLITE_SCHEME, Options
+from tasks.options import SQLITE_SCHEME, Options
 
 HOME = Path("queues")
 _in_memory: dict[str, SqliteStore] = {}
@@ -43,6 +43,10 @@ def sqlite_file(backend: str, name: str) -> Path:
 
 def local_queues() -> list[str]:
     return sorted(path.stem for path in HOME.glob("*.sqlite"))
+
+
+def queues_on(url: str) -> list[str]:
+    return [name.removeprefix("task:") for name in stores_on(url) if name.startswith("task:")]
 
 
 def exists(backend: str, name: str) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from model.job import Job, Outcome, Record, State
-from scheduler import sqlite_store
+from scheduler import sqlite_node
 from scheduler.backlog import open_store
 from skitter import SkitterError
 from tests.helpers import wait_until
@@ -175,7 +175,7 @@ def test_notes(store):
 
 def test_a_dead_nodes_jobs_are_taken_over_and_its_late_results_dropped(queue, connect, monkeypatch):
     with monkeypatch.context() as patch:
-        for module in (sqlite_store, pytest.importorskip("scheduler.redis_store")):
+        for module in (sqlite_node, pytest.importorskip("scheduler.redis_store")):
             patch.setattr(module, "LEASE", -1.0)
         late = connect(queue)
         late.add([job(1)])
@@ -240,7 +240,7 @@ def test_a_newer_format_is_refused(queue, connect, request):
 def test_an_outage_costs_no_node_its_jobs(queue, connect, monkeypatch):
     one, two = connect(queue), connect(queue)
     with monkeypatch.context() as patch:  # as if the server had been away for longer than a lease
-        for module in (sqlite_store, pytest.importorskip("scheduler.redis_store")):
+        for module in (sqlite_node, pytest.importorskip("scheduler.redis_store")):
             patch.setattr(module, "LEASE", -1.0)
         one.add([job(1), job(2)])
         held = [one.claim("a", 1), two.claim("a", 1)]

@@ -226,7 +226,7 @@ def test_the_environment_can_set_the_backend(monkeypatch):
 
 
 def test_threads_grow_with_the_backlog_and_shrink_when_idle(name, monkeypatch):
-    monkeypatch.setattr("scheduler.queued.IDLE_SECONDS", 0.1)
+    monkeypatch.setattr("engine.foreman.IDLE_SECONDS", 0.1)
     meeting = threading.Barrier(6)
     job = task(name, backend="memory", workers=6)(lambda: meeting.wait(30))
 

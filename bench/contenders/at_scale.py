@@ -7,21 +7,10 @@ from decimal import Decimal
 
 import job
 
+from demo.pages import CITIES
 from skitter import ParseResult, Request, Site
 
 SIZE = int(os.environ.get("BENCH_SIZE", 0))
-CITIES = [
-    "Paris",
-    "Lagos",
-    "São Paulo",
-    "Zürich",
-    "北京",
-    "Oslo",
-    "Lima",
-    "Kraków",
-    "Pune",
-    "Perth",
-]
 
 
 def parse_title(page):

@@ -1,0 +1,41 @@
+"""Looks over the workers ten times a second, so that the scheduler has only to pair them with jobs.
+
+It gives up those that hang, and dismisses those that have not been needed for a while.
+"""
+
+import contextlib
+import time
+from queue import Empty
+
+from engine.one_core import OneCore
+from engine.work import Work, Workers
+from model.repeat import every
+from scheduler.backlog import POLL
+from scheduler.queued import QueuedScheduler
+
+IDLE_SECONDS = 5.0
+
+
+def foreman(
+    scheduler: QueuedScheduler, work: Work, workers: Workers
+) -> contextlib.AbstractContextManager[None]:
+    spare, since = 0, time.monotonic()  # the fewest that were idle at any look since then
+    one_core = OneCore(since)
+
+    def look() -> None:
+        nonlocal spare, since
+        now = time.monotonic()
+        for job, started, _ in workers.busy.copy().values():
+            outcome = work.overdue(job, now - started)
+            if outcome and (turn := workers.busy.pop(id(job), None)):
+                workers.abandon(turn[2])
+                scheduler.worker_ready(None, outcome)
+        spare = min(spare, scheduler.idle.qsize())
+        if now - since > IDLE_SECONDS:
+            with contextlib.suppress(Empty):
+                for _ in range(spare):
+                    scheduler.idle.get_nowait().put(None)
+            spare, since = scheduler.idle.qsize(), now
+        one_core.review(scheduler.finished, now)
+
+    return every(POLL, look, "foreman")
