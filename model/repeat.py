@@ -24,6 +24,9 @@ def every(
     thread.start()
     try:
         yield
+    except KeyboardInterrupt:
+        patience = patience and 0.1  # the user has asked twice
+        raise
     finally:
         over.set()
         thread.join(patience)  # it may be waiting for a server that is down
