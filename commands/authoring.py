@@ -91,8 +91,9 @@ def try_(
     keywords = dict(map(_read_arg, args))
     name = trial.choose_parser(parser, keywords)
     page = trial.page(url, base)
+    say(f"{name} on {page.url}\n")  # first, as a redirect may be why the parser raises
     result = trial.parse(name, page, keywords)
-    say(f"{name} on {page.url}\n\n{plural(len(result['items']), 'item')}")
+    say(plural(len(result["items"]), "item"))
     for item in result["items"]:
         say(json.dumps(item, indent=2, ensure_ascii=False))
     say(f"\n{plural(len(result['requests']), 'request')}")

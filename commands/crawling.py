@@ -96,6 +96,7 @@ def retry(job: str | None, queue: str | None) -> None:
         sys.argv[1:] = command
         click.get_current_context().find_root().command.main(command, program())
     elif count:
+        say("Its command was not kept, as it held a secret or ran from Python.")
         say("Run the crawl again as before, and it will fetch just those.")
 
 

@@ -1,5 +1,6 @@
 """Commands for task queues: work and clear, and their part of status, failures and retry."""
 
+import difflib
 import json
 import os
 import sys
@@ -11,6 +12,7 @@ import click
 from commands.console import plural, say
 from commands.options import given, queue_option
 from model.errors import UsageError
+from model.text import redact
 
 if TYPE_CHECKING:
     from tasks.queue import TaskQueue
@@ -36,7 +38,7 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
         raise UsageError(f"{file} has {'only ' + ', '.join(found) if found else 'no @task'}")
     tasks = [found[name] for name in names or found]
     consumers = [task.consumer(file, **given(options)) for task in tasks]
-    say(f"Working on {', '.join(names or found)}. Ctrl-C lets running tasks finish.", err=True)
+    say(f"Working on {', '.join(map(_named, tasks))}. Ctrl-C lets running tasks finish.", err=True)
     while True:
         interrupted = run_together(consumers, until_empty=until_empty)
         # One task may have published to another's queue after that had run dry.
@@ -50,14 +52,25 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
 @click.command()
 @click.argument("name")
 @queue_option
-@click.confirmation_option("--yes", prompt="Delete all of this queue's tasks?")
-def clear(name: str, queue: str | None) -> None:
-    """Delete a task queue's waiting and dead tasks."""
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def clear(name: str, queue: str | None, yes: bool) -> None:
+    """Delete a queue's tasks, its counts, and what it remembers for dedupe."""
     if (tasks := find_queue(name, queue)) is None:
         raise UsageError(f"there is no task queue {name}")
+    if not yes:
+        click.confirm(f"Delete all the tasks of {_named(tasks)}?", abort=True)
     counts = tasks.counts()
     tasks.clear()
-    say(f"Deleted {plural(counts.waiting, 'waiting task')} and {counts.failed:,} dead.")
+    waiting = plural(counts.waiting, "waiting task")
+    say(f"Deleted {waiting} and {counts.failed:,} dead from {_named(tasks)}.")
+
+
+def _named(tasks: "TaskQueue") -> str:
+    return f"{tasks.options.name} ({_backend(tasks)})"
+
+
+def _backend(tasks: "TaskQueue") -> str:
+    return redact(tasks.options.backend).partition("?")[0]
 
 
 def tasks_in(file: str) -> "dict[str, Task[Any, Any]]":
@@ -74,8 +87,9 @@ def tasks_in(file: str) -> "dict[str, Task[Any, Any]]":
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """The task queue that a command names, or None if it must mean a crawl."""
     from persist.folder import local_jobs
+    from scheduler.backlog import REDIS_SCHEMES
     from tasks.options import default_backend
-    from tasks.places import exists, local_queues
+    from tasks.places import exists, local_queues, queues_on
     from tasks.queue import TaskQueue
 
     if name is None and len(local_queues()) == 1 and not local_jobs():
@@ -91,15 +105,21 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         return next(iter(found.values()), None)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
-    backend = backend or default_backend()
-    return TaskQueue(name, backend=backend) if exists(backend, name) else None
+    place = backend or default_backend()
+    if exists(place, name):
+        return TaskQueue(name, backend=place)
+    if not (backend or local_jobs() or Path(name).exists()):  # so it is no crawl either
+        known = queues_on(place) if place.startswith(REDIS_SCHEMES) else local_queues()
+        for close in difflib.get_close_matches(name, known, 1):
+            raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
+    return None
 
 
 def show_queue(tasks: "TaskQueue") -> None:
     counts = tasks.counts()
     say(
         f"{tasks.options.name}: {counts.waiting:,} waiting, {counts.running:,} running, "
-        f"{counts.done:,} done, {counts.failed:,} dead ({tasks.options.backend.partition('?')[0]})"
+        f"{counts.done:,} done, {counts.failed:,} dead ({_backend(tasks)})"
     )
 
 

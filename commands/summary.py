@@ -46,7 +46,7 @@ def describe(counts: Counts) -> str:
 def parser_table(parsers: dict[str, ParserHealth]) -> list[str]:
     rows: list[tuple[object, ...]] = [("parser", "pages", "items", "fields filled")]
     for name, health in parsers.items():
-        fills = [f"{field} {percent(n, health.items)}" for field, n in health.filled.items()]
+        fills = [f"{k} {percent(n, health.could_fill(k))}" for k, n in health.filled.items()]
         shown = fills[:FIELDS_SHOWN] + ["..."] * (len(fills) > FIELDS_SHOWN)
         rows.append((name.rpartition(":")[2], health.pages, health.items, ", ".join(shown)))
     return ["", *(f"  {line}" for line in table(rows))] if parsers else []

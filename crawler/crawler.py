@@ -54,7 +54,7 @@ class Crawler:
         self.catch_up()
 
     def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
-        url = job.progress.url
+        url = job.progress.url  # `screen` made this Trip when the job was claimed
         try:
             call = self.steps.prepare(job)
             page = self.steps.receive(job, self.fetcher.fetch(call))

@@ -37,9 +37,10 @@ class Links:
     def describe(self, request: Request, base: str, encoding: str = "utf-8") -> Visit:
         """The request as plain data. Raise if it cannot be stored."""
         if not isinstance(request, Request):
+            is_link = isinstance(request, str)
             raise TypeError(
-                f"ParseResult.requests holds a {type(request).__name__}, not a Request. Items "
-                "go in items=[...]."
+                f"ParseResult.requests holds a {type(request).__name__}, not a Request. "
+                + ("Use page.follow(css, parser)." if is_link else "Items go in items=[...].")
             )
         if not isinstance(request.url, str):
             raise TypeError(f"a Request's URL must be a string, not {request.url!r}")

@@ -29,7 +29,7 @@ def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
     if trip.hops > MAX_HOPS:
         return failure(job, f"a redirect loop: more than {MAX_HOPS} hops")
     if trip.url.partition("?")[0] == login_url and trip.visit.kind != "login":
-        return failure(job, "redirected to the login page: the session has ended")
+        return failure(job, "sent to the login page: the session has ended, or never began")
     if (status == 303 and trip.method != "HEAD") or (
         status in (301, 302) and trip.method == "POST"
     ):

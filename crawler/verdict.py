@@ -62,7 +62,8 @@ def judge(plan: Plan, history: History, store: Store) -> Verdict:
         )
     if cut_short and before:
         verdict.remarks.append(
-            "This run saw a part of the site. `export --last-good` gives the whole."
+            "This run saw a part of the site, so its output files hold only that part. "
+            "`export --last-good -o FILE` writes the whole again."
         )
     store.set_note("verdict", msgspec.json.encode(verdict).decode())
     return verdict

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 from engine.foreman import foreman
 from engine.heartbeat import heartbeat
@@ -34,8 +35,8 @@ class ConcurrentEngine:
             closing(self.make_workers(scheduler, work)) as workers,
             foreman(scheduler, work, workers),
         ):
-            args = workers.hire, until_empty
-            thread = threading.Thread(None, scheduler.run, "skitter-scheduler", args, daemon=True)
+            schedule = partial(scheduler.run, workers.hire, until_empty)
+            thread = threading.Thread(target=schedule, name="skitter-scheduler", daemon=True)
             thread.start()
             try:
                 while (batch := scheduler.out.get()) is not None:

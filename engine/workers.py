@@ -16,7 +16,7 @@ def work_loop(channel: Any, work: Work, scheduler: QueuedScheduler, busy: Busy, 
             busy[id(job)] = job, time.monotonic(), me
             outcome = work.run(job)
             if not busy.pop(id(job), None):
-                return  # it took too long, and the foreman has given this worker up
+                return  # the foreman popped it first, and has reported it as overdue
             scheduler.worker_ready(channel, outcome)
     except Abandoned:
         pass

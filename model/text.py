@@ -28,7 +28,10 @@ def blame(error: BaseException) -> tuple[str, str]:
     while len(frames) > 1 and is_library(frames[0].filename):
         del frames[0]
     report.stack[:] = frames
-    ours = [frame for frame in frames if not is_library(frame.filename)] or frames[:1]
+    ours = [frame for frame in frames if not is_library(frame.filename)]
+    # The __init__ that a dataclass generates has no file to point into.
+    ours = [f for f in ours if (f.filename, f.name) != ("<string>", "__init__")]
+    ours = ours or [f for f in frames[:1] if Path(f.filename).parent.parent != _PACKAGE]
     where = (
         f" ({Path(ours[-1].filename).name}:{ours[-1].lineno} in {ours[-1].name})" if ours else ""
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from persist.items import read_pages
+from persist.items import DICT_TYPE, read_pages
 from scheduler.backlog import Store
 
 MAX_FIELDS = 1000  # a parser that invents field names has only its first ones watched
@@ -18,6 +18,13 @@ class ParserHealth:
     filled: dict[str, int] = field(default_factory=dict)
     page_with_items: str = ""
     page_without_items: str = ""
+    # The items that are dataclasses, and how many of those have each field.
+    typed: int = 0
+    declared: dict[str, int] = field(default_factory=dict)
+
+    def could_fill(self, name: str) -> int:
+        """Any dict could, but one dataclass is not expected to fill another's fields."""
+        return self.items - self.typed + self.declared.get(name, 0)
 
 
 @dataclass
@@ -45,9 +52,13 @@ class Health:
                 self.has_identities = self.has_identities or bool(item.identity)
                 if item.type not in self.types:
                     self.types.append(item.type)
+                is_typed = item.type != DICT_TYPE
+                parser.typed += is_typed
                 for name, value in msgspec.json.decode(item.json).items():
                     if name in filled or len(filled) < MAX_FIELDS:
                         filled[name] = filled.get(name, 0) + is_filled(value)
+                        if is_typed:
+                            parser.declared[name] = parser.declared.get(name, 0) + 1
         return self
 
 

@@ -6,6 +6,7 @@ item that has a key.
 
 import contextlib
 import hashlib
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -39,6 +40,7 @@ _TYPES = {
 _KINDS = {sql_type: kind for kind, sql_type in _TYPES.items()}
 _RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
 _MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
+log = logging.getLogger("skitter")
 
 
 class PostgresSink:
@@ -52,9 +54,12 @@ class PostgresSink:
         self._url = base + "?" + urlencode({"connect_timeout": 5} | options).replace("+", "%20")
         self._job = _digest(job)[:8]
         self._connection: psycopg.Connection[Any] | None = None
-        with contextlib.suppress(SinkDownError), self._transaction() as db:
-            if self._table:
-                _columns(db, self._table)  # a mistake shows now, but an outage stops nothing
+        try:  # a mistake shows now, but an outage stops nothing
+            with self._transaction() as db:
+                if self._table:
+                    _columns(db, self._table)
+        except SinkDownError as error:
+            log.warning("Cannot reach %s\nThe items wait in the store until it answers.", error)
 
     def deliver(self, pages: list[StoredPage]) -> None:
         tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
@@ -114,7 +119,10 @@ class PostgresSink:
                 if connected or not _MISTAKE.search(str(error)):
                     raise SinkDownError(reason) from None
             elif not connected:
-                raise UsageError(f"{self.name} is not a valid PostgreSQL URL") from None
+                # Only this part of the message is shown, as the rest may quote the password.
+                unknown = re.search(r'query parameter: "(\w+)"', str(error))
+                hint = f": it has no setting {unknown[1]!r}" if unknown else ""
+                raise UsageError(f"{self.name} is not a valid PostgreSQL URL{hint}") from None
             raise SkitterError(f"cannot write to {reason}") from None
 
 

@@ -33,7 +33,8 @@ class Frontier:
         if now >= self._look_at:
             self._look(now)
         while not self.paused and (lane := self.lanes.take_due(now)):
-            if self._has_seat(lane, now) and self._has_job(lane, now) and self._has_tick(lane, now):
+            # The tick comes last, so that none is taken in vain.
+            if self._has_seat(lane, now) and self._fill(lane, now) and self._take_tick(lane, now):
                 lane.busy += 1
                 lane.started += 1
                 self.lanes.schedule(lane, now)
@@ -52,7 +53,8 @@ class Frontier:
         if outcome.pause:
             self.backlog.tick(lane.name, 0.0, outcome.pause)  # tell other nodes, and later runs
         if outcome.state is State.AGAIN:
-            job.home, job.lane = job.home or job.lane, outcome.next_lane or job.lane
+            job.home = job.home or job.lane
+            job.lane = outcome.next_lane or job.lane  # a redirect may lead to another host
             self._push_front(job, now)
         else:
             job.lane = job.home or job.lane
@@ -64,7 +66,7 @@ class Frontier:
         self._look_at = min(self._look_at, self._looked_at + len(self.lanes) * LOOK_COST)
 
     def tend(self, now: float, *, is_full: bool) -> None:
-        """Upkeep. `is_full` says that every worker is busy."""
+        """Upkeep. `is_full` says that every worker is busy, which matters to SharedFrontier."""
         if now - self._swept_at > 1.0:
             self._swept_at = now
             self.lanes.forget_idle(now)
@@ -90,11 +92,14 @@ class Frontier:
         """The in-flight limit. A full lane is scheduled again when one of its jobs finishes."""
         return lane.busy < lane.limit(self.rules)
 
-    def _has_job(self, lane: Lane, now: float) -> bool:
+    def _fill(self, lane: Lane, now: float) -> bool:
+        """Claim jobs if the lane has none in hand, and say whether it has one now."""
         if lane.jobs or lane.dry:
             return bool(lane.jobs)
-        if not lane.interval(self.rules) and (wait := self.backlog.tick(lane.name, 0.0)[1]):
-            lane.due = lane.paused_until = now + wait  # an earlier run or another node was told so
+        # A lane with no rate takes no ticks, so it must ask whether a Retry-After still holds.
+        _, pause = (True, 0.0) if lane.interval(self.rules) else self.backlog.tick(lane.name, 0.0)
+        if pause:
+            lane.due = lane.paused_until = now + pause
         else:
             lane.jobs.extend(self._claim(lane, now))
         if not lane.jobs:
@@ -110,7 +115,7 @@ class Frontier:
         ended = {outcome.job.id for outcome in refused}
         return [job for job in jobs if job.id not in ended]
 
-    def _has_tick(self, lane: Lane, now: float) -> bool:
+    def _take_tick(self, lane: Lane, now: float) -> bool:
         if not (interval := lane.interval(self.rules)):
             return True
         granted, wait = self.backlog.tick(lane.name, interval)

@@ -15,12 +15,18 @@ from scheduler.frontier import Frontier
 
 BATCH = 512  # outcomes in one transaction, at most...
 BATCH_SECONDS = 0.05  # ...and how long the first of them may wait for it
+MAX_WAITING = 2  # batches. A slow store must slow the crawl, not fill the memory.
 
 
 @dataclass(slots=True)
 class Ready:
     channel: Channel | None  # None if the worker was given up
     outcome: Outcome
+
+
+@dataclass(slots=True)
+class Stored:
+    count: int  # of outcomes. With none, it only wakes the scheduler.
 
 
 class QueuedScheduler:
@@ -30,7 +36,7 @@ class QueuedScheduler:
         self.out: Queue[list[Outcome] | BaseException | None] = Queue()  # to the engine; None ends
         self.finished = 0
         # A SimpleQueue, because `stop` is called from signal handlers.
-        self._mailbox: SimpleQueue[Ready | int] = SimpleQueue()
+        self._mailbox: SimpleQueue[Ready | Stored] = SimpleQueue()
         self._worker_count = worker_count
         self._running = self._unstored = 0
         self._stop_at: float | None = None
@@ -46,12 +52,12 @@ class QueuedScheduler:
 
     def submit(self, stored: int = 0) -> None:
         """There may be new jobs in the backlog, because this many outcomes were stored."""
-        self._mailbox.put(stored)
+        self._mailbox.put(Stored(stored))
 
     def stop(self, grace: float) -> None:
         """Start nothing more, and wait this long for the jobs that are running."""
         self._stop_at = time.monotonic() + grace
-        self._mailbox.put(0)
+        self.submit()
 
     # The rest runs on the scheduler's thread.
 
@@ -80,9 +86,7 @@ class QueuedScheduler:
             self.out.put(error)
 
     def _may_start(self) -> bool:
-        # Batches that the engine has not got to hold the workers back: a slow store slows the
-        # crawl.
-        has_room = self._running < self._worker_count and self.out.qsize() < 2
+        has_room = self._running < self._worker_count and self.out.qsize() < MAX_WAITING
         return has_room and self._stop_at is None
 
     def _is_over(self, until_empty: bool, now: float) -> bool:
@@ -106,8 +110,8 @@ class QueuedScheduler:
                     self.idle.put(message.channel)
                 self.requests.finish(message.outcome, now)
             else:
-                self._unstored -= message
-                self.requests.stored(message, now)
+                self._unstored -= message.count
+                self.requests.stored(message.count, now)
 
     def _batch_is_due(self, now: float) -> bool:
         # Batches make storing cheap, but not at the price of workers that wait for new links.

@@ -44,8 +44,8 @@ class SharedFrontier(Frontier):
             soon = max(now - self._claimed_at, 0.002) + len(self.lanes) * LOOK_COST
             self._look_at = now + min(soon, POLL)
 
-    def _has_job(self, lane: Lane, now: float) -> bool:
-        return bool(lane.jobs) if self._quarantine.active else super()._has_job(lane, now)
+    def _fill(self, lane: Lane, now: float) -> bool:
+        return bool(lane.jobs) if self._quarantine.active else super()._fill(lane, now)
 
     def _claim(self, lane: Lane, now: float) -> list[Job]:
         before = len(self.outbox)

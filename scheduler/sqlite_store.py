@@ -107,10 +107,12 @@ class SqliteStore(SqliteNode):
     def settle(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
         db = self._db
         with db.transaction():
+            # Only what is still leased to this node counts.
             by_id = {outcome.job.id: outcome for outcome in outcomes}
             leased = f"SELECT id FROM jobs WHERE id {IN_LIST} AND node = ?"
             mine = set(db.select("id", leased, as_json(list(by_id)), self.node))
             kept = [outcome for number, outcome in by_id.items() if number in mine]
+            # Store the items, queue the links, and then end or requeue each job.
             kept, items = self._keep_records(kept)
             counts = self._add([job for outcome in kept for job in outcome.jobs])
             counts["items"] = items

@@ -73,6 +73,7 @@ def test_fields_and_follow_need_no_code(web):
         (["ftp://files.test/"], 2, "not an http or https URL"),
         (["syntax.py"], 2, "syntax.py, line 2"),
         (["raises.py"], 2, "NameError: name 'oops' is not defined (raises.py:1"),
+        (["setting.py"], 2, "not '5' (setting.py:2 in <module>)"),
         (["empty.py"], 2, "has no site"),
         (["shop.py", "-o", "shop.py/out.csv"], 1, "cannot write shop.py/out.csv"),
         (["shop.py", "-o", "out.docx"], 2, "cannot tell the format"),
@@ -93,6 +94,7 @@ def test_a_mistake_is_named_before_any_crawling(web, args, status, message):
     write_site(web.url)
     write("syntax.py", "x = 1\ndef broken(:\n")
     write("raises.py", "oops")
+    write("setting.py", "from skitter import Site\nsite = Site('site.test', print, rate='5')")
     write("empty.py", "")
     output = cli(*args, status=status).text
     assert message in output
@@ -202,3 +204,14 @@ def test_trace_shows_each_hand_over_in_order(web):
         "worker ready",
         "stored",
     ]
+
+
+def test_each_dataclass_is_judged_on_its_own_fields(web):
+    source = f"""
+        from dataclasses import make_dataclass
+        from skitter import ParseResult, Site
+        Book, Author = make_dataclass("Book", ["title"]), make_dataclass("Author", ["name"])
+        def parse(page):
+            return ParseResult(items=[Book("a"), Author("b"), Author("")])
+        site = Site({web.tree(1)!r}, parse)"""
+    assert "title 100%, name 50%" in cli(write("two.py", source)).stdout

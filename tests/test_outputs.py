@@ -224,6 +224,8 @@ def test_postgres_mistakes(web, postgres):
     postgres.query("CREATE TABLE items (mine int); INSERT INTO items VALUES (1)")
     with pytest.raises(SkitterError, match="password authentication failed"):
         export(web, postgres.url.replace("s3cret", "wrong"))
+    with pytest.raises(SkitterError, match="no setting 'tabel'"):
+        export(web, f"{postgres.url}?tabel=x")
     assert web.log == []
     with pytest.raises(SkitterError, match="did not make"):
         export(web, postgres.url)
@@ -242,6 +244,7 @@ def test_rows_arrive_during_the_crawl_and_wait_out_an_outage_and_a_kill(web, sta
         process.wait()
         output = cli(*command, status=3).text
         assert ("waiting in the store" in output, "s3cret" in output) == (True, False)
+        assert "Cannot reach postgresql" in output
         asked = len(web.log)
         postgres.start()
         cli(*command)

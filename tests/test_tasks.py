@@ -225,6 +225,14 @@ def test_the_environment_can_set_the_backend(monkeypatch):
     assert "1 waiting" in cli("status", "q").stdout
 
 
+def test_commands_name_the_back_end_and_the_queue_that_was_meant(redis, monkeypatch):
+    monkeypatch.setenv("SKITTER_BACKEND", redis)
+    TaskQueue("prices").pub(1)
+    assert "Did you mean prices?" in cli("status", "price", status=2).text
+    assert f"of prices ({redis})?" in cli("clear", "prices", input="n", status=1).text
+    assert "Deleted 1 waiting task" in cli("clear", "prices", input="y").text
+
+
 def test_threads_grow_with_the_backlog_and_shrink_when_idle(name, monkeypatch):
     monkeypatch.setattr("engine.foreman.IDLE_SECONDS", 0.1)
     meeting = threading.Barrier(6)
