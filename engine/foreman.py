@@ -9,6 +9,7 @@ from queue import Empty
 
 from engine.one_core import OneCore
 from engine.work import Work, Workers
+from engine.workers import ThreadWorkers
 from model.repeat import every
 from scheduler.backlog import POLL
 from scheduler.queued import QueuedScheduler
@@ -28,7 +29,8 @@ def foreman(
         for job, started, _ in workers.busy.copy().values():
             outcome = work.overdue(job, now - started)
             if outcome and (turn := workers.busy.pop(id(job), None)):
-                workers.abandon(turn[2])
+                *_, worker = turn
+                workers.abandon(worker)
                 scheduler.worker_ready(None, outcome)
         spare = min(spare, scheduler.idle.qsize())
         if now - since > IDLE_SECONDS:
@@ -36,6 +38,7 @@ def foreman(
                 for _ in range(spare):
                     scheduler.idle.get_nowait().put(None)
             spare, since = scheduler.idle.qsize(), now
-        one_core.review(scheduler.finished, now)
+        if isinstance(workers, ThreadWorkers):
+            one_core.review(scheduler.finished, now)
 
     return every(POLL, look, "foreman")

@@ -55,6 +55,9 @@ class Backlog(Protocol):
     def release(self, crashed: str | None = None) -> None:
         """Requeue the jobs that this node holds, or those of a node known to have crashed."""
 
+    def retire(self) -> None:
+        """This node will claim nothing more, so nothing should be kept for it."""
+
     def listen(self, on_arrival: Callable[[], None]) -> None:
         """Call back when jobs are added, where the back end can tell. Polling covers the rest."""
 

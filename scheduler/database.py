@@ -1,9 +1,11 @@
 """One SQLite connection, made safe for threads, for other processes and for a full disk."""
 
 import contextlib
+import os
 import sqlite3
 import sys
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         self._turnstile = None
+        with _registry_lock:
+            _open.add(self)
         with self._explained():
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -123,6 +127,29 @@ class Database:
             if "disk" in str(error) and "malformed" not in str(error):
                 advice = " Is the disk full? Make room, and the same command will resume."
             raise SkitterError(f"cannot use {self.path or 'memory'}: {error}.{advice}") from error
+
+
+_open: weakref.WeakSet[Database] = weakref.WeakSet()
+_registry_lock = threading.RLock()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """A child that is forked in another thread's transaction finds the file locked for good."""
+    _forking.locks = contextlib.ExitStack()
+    _forking.locks.enter_context(_registry_lock)
+    for database in list(_open):
+        _forking.locks.enter_context(database._lock)
+
+
+def _after_fork() -> None:
+    _forking.locks.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
 
 
 def as_json(values: Sequence[Any]) -> str:

@@ -24,7 +24,7 @@ class Frontier:
         self.outbox: list[Outcome] = []  # ready to be stored
         self.held = 0  # jobs claimed and not yet stored
         self.ran_dry = False  # the last claim found nothing
-        self.paused = False
+        self.paused = self.stopping = False
         self._screen = screen
         self._look_at = self._looked_at = self._swept_at = 0.0
 

@@ -6,12 +6,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-import msgspec
-
 from model.errors import SkitterError
 from model.job import Counts, Job, Outcome, Setback, State
 from scheduler.backlog import node_name
 from scheduler.kafka_client import KafkaDownError, Sender, split_url
+from scheduler.kafka_dead import DeadTopic
 from scheduler.kafka_reader import Reader
 from scheduler.kafka_topic import Topic
 from scheduler.kafka_window import FINISHED, read_marks
@@ -28,21 +27,18 @@ class KafkaBacklog:
     def __init__(self, url: str, name: str) -> None:
         config, _ = split_url(url, needs_topic=False)
         self.node = node_name()
-        self._topic, self._dead = Topic(config, name), Topic(config, f"{name}.dead")
+        self._topic, self._dead = Topic(config, name), DeadTopic(config, name)
         self._sender, self._sending = Sender(config), threading.Lock()
         self._ticker = Ticker()
         self._reader: Reader | None = None
         self._looked_at = 0.0
 
     def add(self, jobs: Sequence[Job]) -> int:
-        self._send(self._topic, [job.payload.encode() for job in jobs])
-        return len(jobs)
-
-    def _send(self, topic: Topic, values: list[bytes]) -> None:
         with self._sending:
-            for value in values:
-                self._sender.send(topic.name, value)
+            for job in jobs:
+                self._sender.send(self._topic.name, job.payload.encode())
             self._sender.flush()
+        return len(jobs)
 
     def listen(self, on_arrival: Callable[[], None]) -> None:
         self._reader = Reader(self._topic, self.node, on_arrival)
@@ -59,10 +55,15 @@ class KafkaBacklog:
             for o in outcomes
             if o.state is State.FAILED
         ]
-        if dead:  # first, so that none is committed before the dead topic has it
-            self._send(self._dead, [msgspec.json.encode(each) for each in dead])
-        if self._reader:
-            self._reader.settle(outcomes)
+        assert self._reader is not None
+        while dead:  # first, so that none is committed before the dead topic has it
+            try:
+                self._dead.send(dead)
+                break
+            except KafkaDownError:
+                if self._reader.is_retired:
+                    raise
+        self._reader.settle(outcomes)
         return list(outcomes)
 
     def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
@@ -76,6 +77,10 @@ class KafkaBacklog:
 
     def release(self, crashed: str | None = None) -> None:
         """A dead node's partitions move when its leases run out."""
+
+    def retire(self) -> None:
+        if self._reader:
+            self._reader.is_retired = True
 
     def drained(self) -> bool:
         if (
@@ -105,15 +110,13 @@ class KafkaBacklog:
         )
 
     def setbacks(self) -> Iterator[Setback]:
-        for value in self._dead.unread(self._dead.spans()):
-            yield msgspec.json.decode(value, type=Setback)
+        return self._dead.read(self._dead.spans())
 
     def revive(self) -> int:
         spans, count = self._dead.spans(), 0
-        dead = (msgspec.json.decode(value, type=Setback) for value in self._dead.unread(spans))
-        while batch := [each.payload.encode() for each in itertools.islice(dead, BATCH)]:
-            self._send(self._topic, batch)
-            count += len(batch)
+        jobs = (Job(self._topic.name, each.payload) for each in self._dead.read(spans))
+        while batch := list(itertools.islice(jobs, BATCH)):
+            count += self.add(batch)
         self._dead.skip(spans)
         return count
 

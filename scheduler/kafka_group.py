@@ -8,9 +8,9 @@ the last holder has given the lease up, or has stopped renewing it.
 
 import itertools
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer
 
-from scheduler.kafka_topic import Position, Topic, is_hopeless
+from scheduler.kafka_topic import Position, Topic, report
 
 
 class Group:
@@ -22,6 +22,8 @@ class Group:
         self._node = node
         self._serial = itertools.count()
         self._watched: dict[int, tuple[str, float]] = {}  # each lease, and when it was first seen
+        self._errors: set[int] = set()
+        self._has_left = False
         members = {
             "group.id": f"{topic.config['group.id']}:members",
             "auto.offset.reset": "latest",  # it only takes part: another client does the reading
@@ -33,13 +35,18 @@ class Group:
     def poll(self) -> bool:
         """Keep up the membership, and say whether `assigned` has changed."""
         for message in self._member.consume(1000, 0):
-            if (error := message.error()) and is_hopeless(error):
-                raise KafkaException(error)
-        partitions = self._member.assignment()
+            if error := message.error():
+                report(error, self._errors)
+        partitions = [] if self._has_left else self._member.assignment()
         before, self.assigned = self.assigned, {each.partition for each in partitions}
         if self.assigned != before:
             self._member.pause(partitions)
         return self.assigned != before
+
+    def leave(self) -> None:
+        if not self._has_left:
+            self._has_left = True
+            self._member.unsubscribe()
 
     def lease(self) -> str:
         return f"{self._node} {next(self._serial)}"
@@ -47,13 +54,15 @@ class Group:
     def holds(self, at: Position) -> bool:
         return at.lease.rpartition(" ")[0] == self._node
 
-    def may_take(self, at: Position, now: float) -> bool:
-        """Only this node's clock is used, so the nodes' clocks need not agree."""
+    def watch(self, at: Position, now: float) -> bool:
+        """Note the partition's lease, and say whether it is free.
+
+        Only this node's clock is used, so the nodes' clocks need not agree.
+        """
         lease, since = self._watched.get(at.partition, ("", now))
         if lease != at.lease:
             self._watched[at.partition] = at.lease, (since := now)
-        is_free = not at.lease or now - since > self._lease_seconds
-        return is_free and at.partition in self.assigned
+        return not at.lease or now - since > self._lease_seconds
 
     def forgive(self) -> None:
         """The brokers were away, so nobody could renew a lease."""

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from model.job import Job, Outcome, State
 from scheduler.backlog import POLL
 from scheduler.kafka_client import KafkaDownError
 from scheduler.kafka_group import Group
-from scheduler.kafka_topic import Position, Topic, is_hopeless
+from scheduler.kafka_topic import Position, Topic, report
 from scheduler.kafka_window import Entry, Window
 
 READ_AHEAD = 10_000
@@ -28,14 +28,16 @@ log = logging.getLogger("skitter")
 
 class Reader:
     def __init__(self, topic: Topic, node: str, on_arrival: Callable[[], None]) -> None:
-        topic.spans()  # so that a broker that is not there is an error, not a silence
+        topic.positions()  # so that a broker that is not there is an error, not a silence
         self._topic = topic
         self._on_arrival = on_arrival
         with topic.explained():
             self._group, self._fetcher = Group(topic, node), Consumer(topic.config)
         self._fetching: dict[int, Window] = {}
         self._room = READ_AHEAD
+        self.is_retired = False  # it wants no more tasks
         self._is_down = False
+        self._errors: set[int] = set()
         self._error: Exception | None = None
         self._closing = threading.Event()
         # The lock guards everything below, and keeps the commits in order.
@@ -66,7 +68,9 @@ class Reader:
         jobs: list[Job] = []
         with self._lock:
             while self._ready and len(jobs) < count and self._has_leases():
-                if not (entry := self._ready.popleft()).window.is_leaving:
+                if (entry := self._ready.popleft()).window.is_leaving:
+                    entry.window.held_back.append(entry)
+                else:
                     entry.window.start(entry)
                     jobs.append(replace(entry.job, id=next(self._ids)))
                     self._running[jobs[-1].id] = entry
@@ -99,7 +103,7 @@ class Reader:
 
     def _save(self, entries: Iterable[Entry]) -> None:
         windows = {entry.window for entry in entries}.intersection(self._windows.values())
-        if self._has_leases():
+        if self._has_leases() and not self._is_down:
             with contextlib.suppress(KafkaDownError):  # the next renewal makes up for it
                 self._topic.commit(self._position(w, self._group.lease()) for w in windows)
 
@@ -114,12 +118,15 @@ class Reader:
         try:
             with self._topic.explained(), contextlib.closing(group):
                 while not self._closing.is_set():
+                    if self.is_retired:
+                        group.leave()
                     if group.poll() or time.monotonic() > due:
                         self._tend()
                         due = time.monotonic() + self._topic.lease_seconds / 10
                     self._read()
                 group.assigned = set()
-                self._tend()
+                if not self._is_down:
+                    self._tend()
         except Exception as error:
             self._error = error
         finally:
@@ -153,16 +160,9 @@ class Reader:
             time.sleep(self._topic.lease_seconds / 3)
         now = time.monotonic()
         positions = self._topic.positions()
-        free = {at.partition for at in positions if group.may_take(at, now)}
-        positions = self._topic.spans() if free else positions
         with self._lock:
             for at in positions:
-                if at.partition in windows and not (self._has_leases() or group.holds(at)):
-                    windows.pop(at.partition).is_leaving = True  # this node was taken for dead
-                if at.partition in windows:
-                    windows[at.partition].is_leaving |= at.partition not in group.assigned
-                elif at.partition in free and group.may_take(at, now):
-                    windows[at.partition] = Window(at.partition, at.offset, at.marks)
+                self._review(at, now)
             left = [w for w in windows.values() if w.is_leaving and not w.running]
             self._topic.commit(
                 self._position(w, "" if w in left else group.lease()) for w in windows.values()
@@ -170,6 +170,18 @@ class Reader:
             for window in left:
                 del windows[window.partition]
             self._renewed_at = now
+
+    def _review(self, at: Position, now: float) -> None:
+        is_free, is_assigned = self._group.watch(at, now), at.partition in self._group.assigned
+        if (window := self._windows.get(at.partition)) is None:
+            if is_free and is_assigned:
+                self._windows[at.partition] = Window(at.partition, at.offset, at.marks)
+        elif not (self._has_leases() or self._group.holds(at)):
+            self._windows.pop(at.partition).is_leaving = True  # this node was taken for dead
+        else:
+            window.is_leaving = not is_assigned
+            while is_assigned and window.held_back:
+                self._ready.appendleft(window.held_back.pop())
 
     def _read(self) -> None:
         if not self._fetching or len(self._ready) > self._room or len(self._delayed) > MAX_DELAYED:
@@ -183,11 +195,21 @@ class Reader:
         with self._lock:
             for message in messages:
                 if error := message.error():
-                    if is_hopeless(error):
-                        raise KafkaException(error)
+                    report(error, self._errors)
                 elif window := self._fetching.get(message.partition()):
+                    if message.offset() < window.end:
+                        window = self._start_again(window, message.offset())
                     job = Job(self._topic.name, (message.value() or b"").decode(errors="replace"))
                     size += len(job.payload)
                     if entry := window.admit(message.offset(), job):
                         self._ready.append(entry)
         self._room = min(READ_AHEAD, READ_AHEAD_BYTES * len(messages) // size)
+
+    def _start_again(self, old: Window, offset: int) -> Window:
+        """The topic was made anew, or the broker lost its log, so the offsets mean nothing now."""
+        log.warning("Kafka's topic %s has gone back to offset %d.", self._topic.name, offset)
+        new = self._fetching[old.partition] = Window(old.partition, offset, "")
+        new.is_leaving, old.is_leaving = old.is_leaving, True
+        if self._windows.get(old.partition) is old:
+            self._windows[old.partition] = new
+        return new

@@ -5,16 +5,24 @@ commits from anyone at any time, whereas it refuses a member's during a rebalanc
 """
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from model.errors import SkitterError
 from scheduler.kafka_client import DELIVERY_SECONDS, KafkaDownError
+
+_REFUSALS = (
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_GROUP_ID,
+    KafkaError.OFFSET_METADATA_TOO_LARGE,
+)
 
 
 @dataclass(frozen=True)
@@ -61,13 +69,13 @@ class Topic:
             return list(map(_position, _checked(client.committed(partitions, DELIVERY_SECONDS))))
 
     def spans(self) -> list[Position]:
-        """The positions, with each partition's end, and moved past what the broker has deleted."""
+        """The positions with their partitions' ends. One that is not in its log starts again."""
         spans = []
         with self._client() as client:
             for at in self.positions():
                 partition = TopicPartition(self.name, at.partition)
                 low, end = client.get_watermark_offsets(partition, DELIVERY_SECONDS)
-                kept = at if at.offset >= low else replace(at, offset=low, marks="")
+                kept = at if low <= at.offset <= end else replace(at, offset=low, marks="")
                 spans.append(replace(kept, end=end))
         return spans
 
@@ -83,7 +91,7 @@ class Topic:
     def skip(self, spans: list[Position]) -> None:
         self.commit(Position(span.partition, span.end) for span in spans)
 
-    def unread(self, spans: list[Position]) -> Iterator[bytes]:
+    def unread(self, spans: list[Position]) -> Iterator[Message]:
         with self.explained(), contextlib.closing(Consumer(self.config)) as reader:
             for span in (span for span in spans if span.offset < span.end):
                 reader.assign([TopicPartition(self.name, span.partition, offset := span.offset)])
@@ -92,7 +100,7 @@ class Topic:
                     if message is None or message.error():
                         raise KafkaDownError(f"cannot read the Kafka topic {self.name}")
                     if (offset := (message.offset() or 0) + 1) <= span.end:
-                        yield message.value() or b""
+                        yield message
 
     def close(self) -> None:
         with self._lock:
@@ -117,12 +125,21 @@ class Topic:
 
 
 def is_hopeless(error: KafkaError) -> bool:
-    return error.fatal() or "AUTHORIZATION" in error.name()
+    return error.fatal() or "AUTHORIZATION" in error.name() or error.code() in _REFUSALS
+
+
+def report(error: KafkaError, known: set[int]) -> None:
+    """For an error that came in place of a message. librdkafka tries again by itself."""
+    if is_hopeless(error):
+        raise KafkaException(error)
+    if error.code() not in known:
+        known.add(error.code())
+        logging.getLogger("skitter").warning("Kafka: %s", error.str())
 
 
 def _position(commit: TopicPartition) -> Position:
     marks, _, lease = (commit.metadata or "").partition(" ")
-    return Position(commit.partition, commit.offset, marks, lease)
+    return Position(commit.partition, max(commit.offset, 0), marks, lease)
 
 
 def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:

@@ -36,6 +36,7 @@ class Window:
         self.entries: dict[int, Entry] = {}  # read and not finished, in order
         self.running = 0
         self.is_leaving = False  # nothing more may start
+        self.held_back: list[Entry] = []  # fell due meanwhile, and wanted if it stays after all
         self._unread: dict[int, int] = {}  # the crashes of those that the last owner left
         for mark, count in read_marks(marks):
             if mark != FINISHED:
@@ -47,8 +48,6 @@ class Window:
 
     def admit(self, offset: int, job: Job) -> Entry | None:
         """None if the message is finished already."""
-        if offset < self.end:
-            return None
         self.end = offset + 1
         if offset < self._inherited:
             if offset not in self._unread:

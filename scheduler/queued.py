@@ -57,6 +57,7 @@ class QueuedScheduler:
     def stop(self, grace: float) -> None:
         """Start nothing more, and wait this long for the jobs that are running."""
         self._stop_at = time.monotonic() + grace
+        self.requests.stopping = True
         self.submit()
 
     # The rest runs on the scheduler's thread.

@@ -89,8 +89,9 @@ local function run()
   if before and string.sub(before, 1, #serial) == serial then return string.sub(before, #serial + 1) end
   -- A script cannot roll back, and a full Redis refuses only a script's first write. So work that
   -- needs room opens with a write that can be refused, and work that frees room with one that cannot.
+  local opens_with_a_write = name == "add" and not b -- b: it forgets expired keys first
   if not grows then call("DEL", reply)
-  elseif name ~= "add" or b then call("SET", reply, "", "EX", "900") end -- a plain add opens with one
+  elseif not opens_with_a_write then call("SET", reply, "", "EX", "900") end
   local answer = cmsgpack.pack(op[name](a, b, c) or false)
   if name == "drop" then return answer end
   if not stored_format then call("HSET", counts, "format", format) end

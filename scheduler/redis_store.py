@@ -167,6 +167,9 @@ class RedisStore:
     def drop(self) -> None:
         self._run("drop", self._dedupe_for is not None, writes=True)
 
+    def retire(self) -> None:
+        """Nothing is kept for a node but what it has claimed."""
+
     def close(self) -> None:
         self._link.is_closing = True  # one try, and no waiting: its lease runs out in any case
         if self._is_enrolled and self._has_written:

@@ -1,4 +1,4 @@
-"""The frontier of a node that works beside others. A crawl in one process needs none of this.
+"""The frontier of a task consumer, or of one node of many. A crawl in one process needs none of it.
 
 It shares each lane's in-flight limit, hoards no jobs, and is wary of those that a dead node held.
 """
@@ -29,7 +29,9 @@ class SharedFrontier(Frontier):
         self._tended_at = now
         super().tend(now, is_full=is_full)
         self.outbox += self._quarantine.give_up(now)
-        for lane in self.lanes.values() if is_full else ():
+        if self.stopping:  # its last job may take hours
+            self.backlog.retire()
+        for lane in self.lanes.values() if is_full or self.stopping else ():
             if now - max(lane.seats_at, lane.claimed_at) >= HOARDING:
                 self._give_back(lane)
         if self.backlog.shared and not self.held and now - self._audited_at > 1.0:
@@ -48,7 +50,7 @@ class SharedFrontier(Frontier):
         return bool(lane.jobs) if self._quarantine.active else super()._fill(lane, now)
 
     def _claim(self, lane: Lane, now: float) -> list[Job]:
-        before = len(self.outbox)
+        before = len(self.outbox)  # what the screen refuses is added to it
         jobs = super()._claim(lane, now)
         self._claimed_at = self._claimed_at if lane.dry else now
         if any(o.state is State.RETURNED and not o.delay for o in self.outbox[before:]):
@@ -71,7 +73,7 @@ class SharedFrontier(Frontier):
         return lane.busy < lane.seats
 
     def _give_back(self, lane: Lane) -> None:
-        """Every worker is busy: let other nodes have the seats and jobs that are only held."""
+        """No worker can start: let other nodes have the seats and jobs that are only held."""
         while lane.jobs and not (lane.jobs[-1].home or lane.jobs[-1].crashes):
             self.outbox.append(Outcome(lane.jobs.pop(), State.RETURNED))
         if not lane.busy:

@@ -100,6 +100,9 @@ class SqliteNode:
     def nodes(self) -> dict[str, str]:
         return dict(self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", time.time()))
 
+    def retire(self) -> None:
+        """Nothing is kept for a node but what it has claimed."""
+
     def close(self) -> None:
         try:
             if self._db.value("SELECT 1 FROM nodes WHERE node = ?", self.node):

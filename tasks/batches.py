@@ -21,7 +21,7 @@ class Batches:
         self._jobs: list[Job] = []  # the caller appends, and the thread takes from the front
         self._added = 0
         self._error: BaseException | None = None
-        self._is_full = self._is_over = self._has_ended = False
+        self._is_due = self._is_source_over = self._has_thread_ended = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._store, name="skitter-publisher", daemon=True)
 
@@ -39,42 +39,46 @@ class Batches:
                     size = 0
                 if self._error:
                     break
+        except KeyboardInterrupt:
+            self._finish(patience=1.0)  # it may be waiting for a server that is down
+            raise
         finally:
-            self._finish()
+            if not self._is_source_over:
+                self._finish(patience=None)
+                if self._error:
+                    raise self._error
         return self._added
 
     def _hand_over(self) -> None:
         if not self._thread.ident:
             self._thread.start()
         with self._changed:
-            self._is_full = True
+            self._is_due = True
             self._changed.notify()
-            self._changed.wait_for(lambda: not self._is_full or self._has_ended)
+            self._changed.wait_for(lambda: not self._is_due or self._has_thread_ended)
 
-    def _finish(self) -> None:
+    def _finish(self, patience: float | None) -> None:
         with self._changed:
-            self._is_full = self._is_over = True
+            self._is_due = self._is_source_over = True
             self._changed.notify()
         if self._thread.ident:
-            self._thread.join()
+            self._thread.join(patience)
         else:
             self._store()  # a short list is not worth a thread
-        if self._error:
-            raise self._error
 
     def _store(self) -> None:
         try:
             is_last = False
             while not is_last:
                 with self._changed:
-                    self._changed.wait_for(lambda: self._is_full, BATCH_SECONDS)
-                    is_last, batch = self._is_over, self._jobs[:]
+                    self._changed.wait_for(lambda: self._is_due, BATCH_SECONDS)
+                    is_last, batch = self._is_source_over, self._jobs[:]
                     del self._jobs[: len(batch)]
-                    self._is_full = False
+                    self._is_due = False
                     self._changed.notify()
                 self._added += self._backlog.add(batch) if batch else 0
         except BaseException as error:
             self._error = error
         with self._changed:
-            self._has_ended = True
+            self._has_thread_ended = True
             self._changed.notify()

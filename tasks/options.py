@@ -54,6 +54,8 @@ class Options:
             raise UsageError(f"mode must be one of {', '.join(MODES)}")
         if self.backend == "memory" and self.processes > 1:
             raise UsageError("several processes cannot share a queue in memory")
+        if self.is_kafka and "group.protocol=consumer" in self.backend:
+            raise UsageError("group.protocol=consumer is not supported. Leave it out of the URL.")
         if self.is_kafka and self.dedupe:
             raise UsageError("Kafka cannot dedupe. Use sqlite or Redis.")
         if self.is_kafka and self.qps and self.processes > 1:

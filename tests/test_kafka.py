@@ -5,6 +5,8 @@ import json
 import random
 import signal
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +27,7 @@ def topic(kafka, name):
 
 def test_a_crawls_items_go_to_kafka(web, kafka, topic):
     crawl(web.tree(30), output=f"{kafka.partition('?')[0]}/{topic.name}")
-    paths = [json.loads(value)["path"] for value in topic.unread(topic.spans())]
+    paths = [json.loads(message.value())["path"] for message in topic.unread(topic.spans())]
     assert sorted(paths) == tree_paths(30)
 
 
@@ -69,6 +71,59 @@ def test_a_consumer_that_was_taken_for_dead_does_not_undo_the_others_work(kafka,
     frozen.send_signal(signal.SIGCONT)
     assert (frozen.wait(), tasks.counts().done, set(ran("end"))) == (0, 200, set(range(200)))
     assert len(ran("start")) <= before + 4  # those that it had claimed
+
+
+def test_a_commit_beyond_the_end_of_its_log_skips_nothing(kafka, topic):
+    from scheduler.kafka_topic import Position
+
+    topic.commit(Position(at.partition, 500) for at in topic.positions())
+    calls = []
+    job = task(topic.name, backend=kafka)(lambda n: calls.append(n))
+    job.pub_list(range(60))
+    assert (job.start(until_empty=True).done, sorted(calls)) == (60, list(range(60)))
+
+
+def test_the_largest_task_can_die_and_be_retried(kafka, name):
+    text, calls = '"' * 499_900, []
+    job = task(name, backend=kafka, retries=0)(
+        lambda text: calls.append(text) or 1 / len(calls[1:])
+    )
+    job.pub(text)
+    assert job.start(until_empty=True).failed == 1
+    [dead] = job.failures()
+    assert (dead.args == [text], "ZeroDivisionError" in dead.traceback) == (True, True)
+    assert (job.retry(), job.start(until_empty=True).done, calls == [text] * 2) == (1, 1, True)
+
+
+WAITS = "while n < 0 and not os.path.exists('go'): time.sleep(0.05)"
+
+
+def test_a_stopping_consumer_keeps_only_the_partition_of_its_long_task(kafka, topic, start):
+    write_tasks(topic.name, kafka, WAITS)
+    tasks = TaskQueue(topic.name, backend=kafka)
+    tasks.pub(-1)
+    stopping = start("work", "jobs.py")
+    wait_until(lambda: ran("start"))
+    stopping.terminate()
+    wait_until(lambda: sum(bool(at.lease) for at in topic.positions()) == 1)
+    tasks.pub_list(range(100))
+    heir = start("work", "jobs.py", "--until-empty")
+    wait_until(lambda: sum(span.offset < span.end for span in topic.spans()) == 1)
+    Path("go").touch()
+    assert (stopping.wait(), heir.wait(), sorted(ran("start"))) == (130, 0, list(range(-1, 100)))
+
+
+def test_a_partition_that_comes_back_in_a_long_task_is_served_again(kafka, topic, start):
+    write_tasks(topic.name, kafka, WAITS, "workers=64")
+    tasks = TaskQueue(topic.name, backend=kafka)
+    tasks.pub_list(range(-50, 0))
+    start("work", "jobs.py")
+    wait_until(lambda: len(ran("start")) == 50)
+    visitor = start("work", "jobs.py")
+    time.sleep(10)  # long enough for the group to give it half of the partitions
+    tasks.pub_list(range(100))
+    visitor.terminate()
+    wait_until(lambda: sorted(ran("end")) == list(range(100)))
 
 
 def test_clearing_is_refused_while_the_queue_is_being_consumed(kafka, name, start):

@@ -152,6 +152,38 @@ def test_an_endless_source_ends_when_the_back_end_is_full(tmp_path):
         assert tasks.counts().waiting == server.client().zcard("skitter:{task:q}:waiting") > 0
 
 
+def test_ctrl_c_ends_a_publisher_whose_redis_is_down(tmp_path, start):
+    with Redis(tmp_path) as server:
+        source = f"""
+            import itertools, signal, skitter
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may ignore it
+            skitter.TaskQueue("q", backend={server.url!r}).pub_list(itertools.count())"""
+        publisher = start(write("publish.py", source), script=True)
+        wait_until(server.client().dbsize)
+    assert "Lost the connection" in publisher.stdout.readline()
+    publisher.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in publisher.communicate(timeout=60)[0]
+
+
+def test_a_child_that_is_forked_in_the_middle_of_publishing_can_publish(start):
+    source = """
+        import os, signal, skitter
+        tasks, children = skitter.TaskQueue("q"), []
+
+        def source():
+            for n in range(40_000):
+                if n % 1000 == 300:
+                    if not (pid := os.fork()):
+                        signal.alarm(30)
+                        os._exit(not tasks.pub("child"))
+                    children.append(pid)
+                yield n
+
+        tasks.pub_list(source())
+        print({os.waitpid(pid, 0)[1] for pid in children}, tasks.counts().waiting)"""
+    assert "{0} 40040" in start(write("forks.py", source), script=True).communicate()[0]
+
+
 def test_dedupe_covers_waiting_running_and_succeeded(ordered, name):
     while_running = []
 
@@ -202,6 +234,7 @@ def test_delay_and_priority(ordered, name):
     [
         ({"backend": "kafka://h", "dedupe": True}, "Kafka cannot dedupe"),
         ({"backend": "kafka://h", "qps": 1, "processes": 2}, "cannot share one qps"),
+        ({"backend": "kafka://h?group.protocol=consumer"}, "is not supported"),
         ({"backend": "memory", "processes": 2}, "cannot share"),
         ({"backend": "amqp://h"}, "the backend must be"),
         ({"mode": "asyncio"}, "needs an `async def`"),
