@@ -33,10 +33,14 @@ class Trace:
             if job:
                 self.say("dispatched", _label(job))
 
-        requests = scheduler.requests
+        def ready(*args: Any) -> None:
+            self.say("worker ready", "")  # first, or the other threads' lines could overtake it
+            worker_ready(*args)
+
+        requests, worker_ready = scheduler.requests, scheduler.worker_ready
         _after(requests.backlog, "claim", submitted)
         _after(requests, "pop", dispatched)
-        _after(scheduler, "worker_ready", lambda *_: self.say("worker ready", ""))
+        vars(scheduler)["worker_ready"] = ready
         _after(requests.backlog, "settle", stored)
 
     def watch_crawler(self, fetcher: object, parsing: object) -> None:
