@@ -1,7 +1,9 @@
 """A web server that tests declare a page at a time, and whose log they can read."""
 
+import atexit
 import contextlib
 import socket
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -157,6 +159,19 @@ class Web(ThreadingHTTPServer):
         return f"{self.origin}/p/0"
 
 
+_reserved = contextlib.ExitStack()
+atexit.register(_reserved.close)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that refuses connections until a server is started on it.
+
+    On Linux it stays bound, so that no server of a test that runs beside this one is given it.
+    """
+    holder = _reserved.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform != "linux":
+        holder.close()
+    return port
