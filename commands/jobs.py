@@ -25,10 +25,10 @@ def job_command(function: Callable[..., None]) -> click.Command:
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
-    from persist.folder import JobFolder, jobs_on, local_jobs
-    from scheduler.backlog import REDIS_SCHEMES
+    from persist.folder import JobFolder, jobs_among, local_jobs
+    from scheduler.backlog import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
-    from tasks.places import local_queues, queues_on
+    from tasks.places import local_queues, queues_among
     from tasks.queue import TaskQueue
 
     if job is not None:
@@ -40,9 +40,9 @@ def status(job: str | None, queue: str | None) -> None:
     folders = [] if queue else local_jobs()
     queues = [] if queue else [TaskQueue(name, backend="sqlite") for name in local_queues()]
     url = queue or default_backend()
-    is_redis = url.startswith(REDIS_SCHEMES)
-    queues += [TaskQueue(name, backend=url) for name in queues_on(url)] if is_redis else []
-    shared = jobs_on(url) if queue and is_redis else []
+    stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
+    queues += [TaskQueue(name, backend=url) for name in queues_among(stores)]
+    shared = jobs_among(stores) if queue else []
     if not (folders or queues or shared):
         raise UsageError(
             f"there are no jobs {f'on {queue}' if queue else 'under crawls/ or queues/'}"

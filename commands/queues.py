@@ -87,9 +87,9 @@ def tasks_in(file: str) -> "dict[str, Task[Any, Any]]":
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """The task queue that a command names, or None if it must mean a crawl."""
     from persist.folder import local_jobs
-    from scheduler.backlog import REDIS_SCHEMES
+    from scheduler.backlog import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
-    from tasks.places import exists, local_queues, queues_on
+    from tasks.places import exists, local_queues, queues_among
     from tasks.queue import TaskQueue
 
     if name is None and len(local_queues()) == 1 and not local_jobs():
@@ -109,7 +109,8 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     if exists(place, name):
         return TaskQueue(name, backend=place)
     if not (backend or local_jobs() or Path(name).exists()):  # so it is no crawl either
-        known = queues_on(place) if place.startswith(REDIS_SCHEMES) else local_queues()
+        is_redis = place.startswith(REDIS_SCHEMES)
+        known = queues_among(stores_on(place)) if is_redis else local_queues()
         for close in difflib.get_close_matches(name, known, 1):
             raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
     return None

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from model.errors import SkitterError
 from model.job import Counts
-from persist.folder import HOME, History, JobFolder, jobs_on, local_jobs, read_label
+from persist.folder import HOME, History, JobFolder, jobs_among, local_jobs, read_label
 from persist.pace import Pace, read_pace
-from scheduler.backlog import Store, open_store
-from tasks.places import local_queues, queues_on, sqlite_file
+from scheduler.backlog import Store, open_store, stores_on
+from tasks.places import local_queues, queues_among, sqlite_file
 
 
 @dataclass
@@ -92,8 +92,9 @@ class Catalog:
             return self._remote
         self._scanned_at, self.problem, entries = time.monotonic(), "", []
         try:
-            entries += [Entry(name, url) for name in queues_on(url)]
-            for name in jobs_on(url):
+            stores = stores_on(url)
+            entries += [Entry(name, url) for name in queues_among(stores)]
+            for name in jobs_among(stores):
                 # Its name came from Redis, so it is not trusted as a path for the search index.
                 cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
                 entries.append(Entry(name, url, JobFolder(name, url, cache)))

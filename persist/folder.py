@@ -14,7 +14,7 @@ import msgspec
 from model.atomic import replacing
 from model.errors import SkitterError, UsageError
 from model.text import redact
-from scheduler.backlog import REDIS_SCHEMES, Store, open_store, stores_on
+from scheduler.backlog import REDIS_SCHEMES, Store, open_store
 
 HOME = Path("crawls")
 LABEL = "job.json"
@@ -208,9 +208,9 @@ def local_jobs() -> list[Path]:
     )
 
 
-def jobs_on(url: str) -> list[str]:
-    """The names of the jobs on a Redis. Each has a run 0, for its history."""
-    return [found[1] for name in stores_on(url) if (found := re.fullmatch("crawl:(.*):0", name))]
+def jobs_among(stores: list[str]) -> list[str]:
+    """The names of the jobs that have these stores. Each has a run 0, for its history."""
+    return [found[1] for name in stores if (found := re.fullmatch("crawl:(.*):0", name))]
 
 
 def read_label(folder: Path) -> Label:

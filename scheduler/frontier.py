@@ -90,7 +90,8 @@ class Frontier:
 
     def _has_seat(self, lane: Lane, now: float) -> bool:
         """The in-flight limit. A full lane is scheduled again when one of its jobs finishes."""
-        return lane.busy < lane.limit(self.rules)
+        limit = self.rules.in_flight
+        return not lane.is_probing(self.rules) and (limit is None or lane.busy < limit)
 
     def _fill(self, lane: Lane, now: float) -> bool:
         """Claim jobs if the lane has none in hand, and say whether it has one now."""

@@ -83,9 +83,8 @@ class KafkaBacklog:
             self._reader.is_retired = True
 
     def drained(self) -> bool:
-        if (
-            self._reader and not self._reader.is_idle()
-        ) or time.monotonic() < self._looked_at + 0.2:
+        is_busy = self._reader is not None and not self._reader.is_idle()
+        if is_busy or time.monotonic() < self._looked_at + 0.2:
             return False
         try:
             return all(span.offset >= span.end for span in self._topic.spans())

@@ -5,6 +5,7 @@ commits from anyone at any time, whereas it refuses a member's during a rebalanc
 """
 
 import contextlib
+import functools
 import logging
 import threading
 import time
@@ -52,7 +53,7 @@ class Topic:
         self._clerk: Consumer | None = None
         self._lock = threading.RLock()  # a Consumer admits one thread at a time
 
-    @property
+    @functools.cached_property
     def lease_seconds(self) -> float:
         return int(self.config["session.timeout.ms"]) / 1000
 

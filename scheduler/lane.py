@@ -46,10 +46,6 @@ class Lane:
     def is_probing(self, rules: Rules) -> bool:
         return rules.probe and self.spacing is None and self.busy > 0
 
-    def limit(self, rules: Rules) -> float:
-        """How many of its jobs may be in flight."""
-        return 1 if self.is_probing(rules) else rules.in_flight or math.inf
-
     def next_batch(self, now: float) -> int:
         """Claim about as many jobs as finished in the last moment.
 

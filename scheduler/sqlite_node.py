@@ -63,7 +63,11 @@ class SqliteNode:
             self._db.insert("REPLACE INTO nodes", [(self.node, now + LEASE, status)])
             for (node,) in self._db.rows("SELECT node FROM nodes WHERE expires < ?", now):
                 self._evict(node, crashed=True)
-        return bool(self._db.value("SELECT value FROM notes WHERE name = 'paused'"))
+        return bool(self.note("paused"))
+
+    def note(self, name: str) -> str | None:
+        value: str | None = self._db.value("SELECT value FROM notes WHERE name = ?", name)
+        return value
 
     def release(self, crashed: str | None = None) -> None:
         with self._db.transaction():

@@ -259,10 +259,6 @@ class SqliteStore(SqliteNode):
             self._db.select("key", f"SELECT key FROM seen WHERE key {IN_LIST}", as_json(keys))
         )
 
-    def note(self, name: str) -> str | None:
-        value: str | None = self._db.value("SELECT value FROM notes WHERE name = ?", name)
-        return value
-
     def notes(self, after: int = 0) -> tuple[int, dict[str, str]]:
         rows = self._db.rows("SELECT * FROM notes WHERE version > ? ORDER BY version", after)
         return rows[-1][0] if rows else after, {name: value for _, name, value in rows}

@@ -45,8 +45,8 @@ def local_queues() -> list[str]:
     return sorted(path.stem for path in HOME.glob("*.sqlite"))
 
 
-def queues_on(url: str) -> list[str]:
-    return [name.removeprefix("task:") for name in stores_on(url) if name.startswith("task:")]
+def queues_among(stores: list[str]) -> list[str]:
+    return [name.removeprefix("task:") for name in stores if name.startswith("task:")]
 
 
 def exists(backend: str, name: str) -> bool:
