@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from skitter import task
-from tests.helpers import cli, exported, need_module, tree_paths, wait_until, write_site
+from tests.helpers import cli, exported, need_module, tree_paths, wait_until, write, write_site
 from tests.test_outputs import export
 from tests.test_reruns import Shop
 from tests.web import Answer, html
@@ -40,6 +40,12 @@ def page(chromium):
     assert problems == []
 
 
+def follow(page, link, exact=False):
+    """A click returns when the next page starts to arrive, before its body or its styles have."""
+    page.get_by_role("link", name=link, exact=exact).click()
+    page.wait_for_load_state()
+
+
 def see(page, text):
     page.get_by_text(text).first.wait_for()
 
@@ -52,7 +58,7 @@ def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
     page.goto(dashboard())
     see(page, "No jobs here yet")
     crawl = start("demo", "--people", 300, "--rate", 25, "--job", "people")
-    page.get_by_role("link", name="people").click()
+    follow(page, "people")
     for text in ("rate limit", "parse_profile"):
         see(page, text)
     page.wait_for_selector("polyline.jobs", state="attached")
@@ -66,14 +72,14 @@ def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
     see(page, "finished")
     assert crawl.wait() == 0
 
-    page.get_by_role("link", name="Items").click()
-    page.get_by_role("link", name="Next").click()
+    follow(page, "Items")
+    follow(page, "Next")
     see(page, "Page 2")
     page.get_by_role("searchbox").fill("city:北京 age:<30")
     page.keyboard.press("Enter")
     ages = sorted(age for n in range(4, 300, 10) if (age := 18 + n * 7 % 53) < 30)
     see(page, f"{len(ages)} items")
-    page.get_by_role("link", name="age", exact=True).click()
+    follow(page, "age", exact=True)
     see(page, "age ↑")
     assert page.locator("td:nth-child(4)").all_inner_texts() == list(map(str, ages))
     for name, header_lines in (("CSV", 1), ("JSON Lines", 0)):
@@ -85,10 +91,48 @@ def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
     page.get_by_role("searchbox").fill("citty:x")
     page.keyboard.press("Enter")
     see(page, "Did you mean city?")
-    page.set_viewport_size({"width": 360, "height": 700})
-    for view in ("Progress", "Items", "Failures", "Skitter"):
-        page.get_by_role("link", name=view).click()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_every_view_fits_a_phone_however_long_its_words(dashboard, page, web):
+    word = "w" * 90
+    site = f"""
+        from skitter import ParseResult, Site
+
+        def {word}(page):
+            return ParseResult(page.follow("a", {word}), [page.extract({word}="title::text")])
+
+        site = Site({web.url!r}, {word}, retries=0)
+        """
+    write(f"{word}.py", site)
+    web["/"] = html(title="before")
+    cli(f"{word}.py")
+    web["/"], web[f"/{word}"] = html(word, title=word), Answer(status=500)
+    cli(f"{word}.py", status=3)
+    dies = task(word, retries=0)(lambda key: {}[key])
+    dies.pub(word)
+    dies.start(until_empty=True)
+
+    def check(text):
+        see(page, text)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320, text
+
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.goto(url := dashboard())
+    check("Task queues")
+    follow(page, f"crawls/{word[:60]}")
+    for view, text in (
+        ("Progress", "1 page"),
+        ("Items", "1 item"),
+        ("Failures", "HTTP 500"),
+        ("Changes", "before"),
+    ):
+        follow(page, view)
+        check(text)
+    page.goto(f"{page.url.rpartition('/')[0]}/items?q={word}x:1")
+    check("Did you mean")
+    page.goto(url)
+    follow(page, f"{word} no workers")
+    check("KeyError")
 
 
 def test_scraped_text_stays_text(dashboard, page, web):
@@ -96,9 +140,9 @@ def test_scraped_text_stays_text(dashboard, page, web):
     export(web, "out.jsonl", [{"old": 1}], job="job")
     export(web, "out.jsonl", [{attack: attack, "link": "javascript:alert(3)"}], job="job")
     page.goto(dashboard())
-    page.get_by_role("link", name="job").click()
+    follow(page, "job")
     for view in ("Progress", "Items", "Changes"):
-        page.get_by_role("link", name=view).click()
+        follow(page, view)
         see(page, "onerror=alert(1)")
         assert page.locator("main img, main script, a[href^=javascript]").count() == 0
 
@@ -114,10 +158,10 @@ def test_failures_alarms_and_retry(dashboard, page, web):
     )
     cli("shop.py", status=3)
     page.goto(dashboard())
-    page.get_by_role("link", name="shop").click()
+    follow(page, "shop")
     see(page, "left 'price' empty")
     see(page, "0 added, 17 changed, 0 removed")
-    page.get_by_role("link", name="Failures").click()
+    follow(page, "Failures")
     groups = page.locator("details").all_text_contents()
     assert all(text in groups[0] for text in ("HTTP 500", "/3", "/4", f"linked from {web.url}"))
     assert "Traceback" in groups[1]
@@ -133,14 +177,14 @@ def test_task_queues_and_crawls_on_redis(dashboard, page, redis, web):
     export(web, "out.jsonl", [{"name": "oak"}], job="shared", queue=redis)
     url = dashboard("--queue", redis)
     page.goto(url)
-    page.get_by_role("link", name="prices").click()
+    follow(page, "prices")
     see(page, "ZeroDivisionError")
     page.get_by_role("button", name="Retry 1 dead").click()
     see(page, "They run when a worker starts")
     assert (tile(page, "Waiting"), job.counts().waiting) == (1, 1)
     page.goto(url)
-    page.get_by_role("link", name="shared").click()
-    page.get_by_role("link", name="Items").click()
+    follow(page, "shared")
+    follow(page, "Items")
     see(page, "oak")
 
 
