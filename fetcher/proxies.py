@@ -58,7 +58,7 @@ def _from_environment(origin: str) -> str:
 
 
 def _expand(entry: str) -> list[str]:
-    if "://" in entry or not Path(entry).is_file():
+    if "://" in entry or not Path(entry).exists():
         if "://" not in entry and ":" not in entry:
             raise UsageError(f"proxy {entry!r} is neither a file nor a URL with a port")
         return [_checked(entry)]

@@ -14,6 +14,8 @@ MAX_LINE = 1024 * 1024
 def read_lines(name: str) -> Iterator[str]:
     """The file's lines with their endings, streamed."""
     path = Path(name)
+    if name == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise UsageError(f"{name} is a pipe, and a resume must read it again. Save it as a file.")
     try:
         with path.open("rb") as file:
             # The sample ends with a line, so that no character is cut in two.

@@ -71,5 +71,5 @@ def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, 
         try:
             Page("http://localhost/", "").css(link_query(css) if css in follow else css)
         except Exception as error:
-            raise UsageError(f"{css!r} is not a CSS selector: {error}") from None
+            raise UsageError(str(error)) from None
     return {k: v for k, v in (("fields", named), ("follow", ", ".join(follow))) if v}

@@ -87,7 +87,12 @@ class Page:
         return self._selector
 
     def css(self, query: str) -> "SelectorList[Selector]":
-        return self.selector.css(query)
+        selector = self.selector
+        try:
+            return selector.css(query)
+        except (SyntaxError, RuntimeError) as error:  # cssselect's, which do not quote the query
+            hint = 'A value is asked for as in "h1::text" or "a::attr(href)".'
+            raise type(error)(f"{query!r} is not a CSS selector: {error}. {hint}") from None
 
     def xpath(self, query: str, **variables: Any) -> "SelectorList[Selector]":
         return self.selector.xpath(query, **variables)

@@ -81,6 +81,11 @@ def test_fields_and_follow_need_no_code(web):
         (["shop.py", "--rate", "-1"], 2, "rate must be"),
         (["shop.py", "-H", "no colon"], 2, 'a header must look like "Name: value"'),
         (["shop.py", "--seeds", "nowhere.txt"], 2, "cannot read nowhere.txt"),
+        (["shop.py", "--seeds", "-"], 2, "- is a pipe"),
+        (["shop.py", "--seeds", "pipe"], 2, "pipe is a pipe"),
+        (["shop.py", "--cookie-file", "pipe"], 2, "pipe is a pipe"),
+        (["shop.py", "--proxy", "pipe"], 2, "pipe is a pipe"),
+        (["site.test", "--field", "a=h1:text"], 2, 'as in "h1::text"'),
         (["shop.py", "--ca-file", "shop.py"], 2, "no PEM certificate"),
         (["shop.py", "--replay"], 2, "there is no recording"),
         (["site.test", "--field", "a=p["], 2, "not a CSS selector"),
@@ -96,6 +101,7 @@ def test_a_mistake_is_named_before_any_crawling(web, args, status, message):
     write("raises.py", "oops")
     write("setting.py", "from skitter import Site\nsite = Site('site.test', print, rate='5')")
     write("empty.py", "")
+    os.mkfifo("pipe")
     output = cli(*args, status=status).text
     assert message in output
     assert ("Traceback" in output, web.log) == (False, [])
