@@ -13,7 +13,7 @@ import pytest
 from model.job import Job
 from scheduler.kafka_window import MAX_LISTED, Window
 from skitter import TaskQueue, task
-from tests.helpers import cli, crawl, ran, tree_paths, wait_until, write_tasks
+from tests.helpers import cli, crawl, need_module, ran, tree_paths, wait_until, write_tasks
 
 
 @pytest.fixture
@@ -187,3 +187,31 @@ def test_marks_that_do_not_fit_lose_nothing(every):
     heir = Window(0, offset, marks)
     assert len(marks) < 3800
     assert all(heir.admit(offset, Job("q", "")) for offset in range(0, size, every))
+
+
+MOCK = """
+import time
+from confluent_kafka import Producer
+
+cluster = Producer({"test.mock.num.brokers": 1, "log_level": 3})
+[broker] = cluster.list_topics(timeout=10).brokers.values()
+print(f"kafka://{broker.host}:{broker.port}", flush=True)
+time.sleep(300)
+"""
+
+
+def test_tasks_that_end_or_die_in_an_outage_are_kept(name, start):
+    need_module("confluent_kafka", "kafka")
+    broker = start("-c", MOCK, script=True, stderr=None)
+    backend = broker.stdout.readline().strip()
+    write_tasks(name, backend, f"{WAITS}\n            1 / (n + 1)", "retries=0")
+    tasks = TaskQueue(name, backend=backend)
+    tasks.pub_list([-1, -2])
+    consumer = start("work", "jobs.py", "--until-empty")
+    wait_until(lambda: len(ran("start")) == 2)
+    broker.send_signal(signal.SIGSTOP)
+    Path("go").touch()
+    assert any("Waiting for it" in line for line in consumer.stdout)
+    broker.send_signal(signal.SIGCONT)
+    assert (consumer.wait(), ran("end")) == (3, [-2])
+    assert [dead.args for dead in tasks.failures()] == [[-1]]
