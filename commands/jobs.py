@@ -13,6 +13,7 @@ from commands.console import plural, say
 from commands.options import queue_option
 from commands.queues import find_queue, list_dead, show_queue
 from model.errors import SkitterError, UsageError
+from model.text import redact
 
 if TYPE_CHECKING:
     from persist.folder import JobFolder
@@ -38,14 +39,15 @@ def status(job: str | None, queue: str | None) -> None:
             _show_job(JobFolder.find(job, queue))
         return
     folders = [] if queue else local_jobs()
-    queues = [] if queue else [TaskQueue(name, backend="sqlite") for name in local_queues()]
     url = queue or default_backend()
+    places = dict.fromkeys([queue or "sqlite", url])
+    queues = [TaskQueue(name, backend=place) for place in places for name in local_queues(place)]
     stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
     queues += [TaskQueue(name, backend=url) for name in queues_among(stores)]
     shared = jobs_among(stores) if queue else []
     if not (folders or queues or shared):
         raise UsageError(
-            f"there are no jobs {f'on {queue}' if queue else 'under crawls/ or queues/'}"
+            f"there are no jobs {f'on {redact(queue)}' if queue else 'under crawls/ or queues/'}"
         )
     for path in folders:
         try:

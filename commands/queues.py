@@ -92,8 +92,9 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     from tasks.places import exists, local_queues, queues_among
     from tasks.queue import TaskQueue
 
-    if name is None and len(local_queues()) == 1 and not local_jobs():
-        name, backend = local_queues()[0], "sqlite"
+    place = backend or default_backend()
+    if name is None and len(local_queues(place)) == 1 and not local_jobs():
+        [name] = local_queues(place)
     if (
         name
         and name.endswith(".py")
@@ -105,12 +106,11 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         return next(iter(found.values()), None)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
-    place = backend or default_backend()
     if exists(place, name):
         return TaskQueue(name, backend=place)
     if not (backend or local_jobs() or Path(name).exists()):  # so it is no crawl either
         is_redis = place.startswith(REDIS_SCHEMES)
-        known = queues_among(stores_on(place)) if is_redis else local_queues()
+        known = queues_among(stores_on(place)) if is_redis else local_queues(place)
         for close in difflib.get_close_matches(name, known, 1):
             raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
     return None

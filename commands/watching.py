@@ -27,7 +27,7 @@ PORT = 8700
 @click.option(
     "--allow-host", "names", metavar="NAME", multiple=True, help="A name that it is reached by."
 )
-@click.option("--queue", metavar="URL", help="Show the jobs on this Redis too.")
+@click.option("--queue", metavar="URL", help="Show those on redis://... or sqlite:///folder too.")
 def dashboard(
     port: int | None, host: str, token: str | None, names: tuple[str, ...], queue: str | None
 ) -> None:
@@ -41,10 +41,10 @@ def dashboard(
         raise UsageError(
             f"on {host}, other machines could read and control the jobs. Give a --token."
         )
-    if queue and not queue.startswith(REDIS_SCHEMES):
-        raise UsageError("the dashboard's --queue must be a redis:// URL")
-    if queue:
+    if queue and queue.startswith(REDIS_SCHEMES):
         stores_on(queue)  # so that a wrong address or password shows now
+    elif queue and not queue.startswith("sqlite:///"):
+        raise UsageError("the dashboard's --queue must be redis://... or sqlite:///folder")
     listener, url = listen(host, port, PORT)
     say(f"The dashboard is at {url}{'?token=...' if token else ''}. Ctrl-C stops it.")
     serve(listener, queue, token, [*names, host])

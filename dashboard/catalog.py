@@ -9,9 +9,10 @@ from pathlib import Path
 
 from model.errors import SkitterError
 from model.job import Counts
+from model.text import redact
 from persist.folder import HOME, History, JobFolder, jobs_among, local_jobs, read_label
 from persist.pace import Pace, read_pace
-from scheduler.backlog import Store, open_store, stores_on
+from scheduler.backlog import REDIS_SCHEMES, Store, open_store, stores_on
 from tasks.places import local_queues, queues_among, sqlite_file
 
 
@@ -33,20 +34,21 @@ class Entry:
 
     @property
     def id(self) -> str:
-        identity = f"{self.where} {bool(self.folder)} {self.name}"
+        identity = f"{redact(self.backend)} {bool(self.folder)} {self.name}"
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
     @property
     def where(self) -> str:
-        return "SQLite" if self.backend == "sqlite" else "Redis"
+        return "Redis" if self.backend.startswith(REDIS_SCHEMES) else "SQLite"
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Store]:
         if self.folder:
             store = self.folder.open(self.folder.history().current)
         else:
-            file = sqlite_file("sqlite", self.name)
-            store = open_store(self.backend, file, f"task:{self.name}", dedupe_for=float("inf"))
+            kind = self.backend if self.where == "Redis" else "sqlite"
+            file = sqlite_file(self.backend, self.name)
+            store = open_store(kind, file, f"task:{self.name}", dedupe_for=float("inf"))
         with contextlib.closing(store):
             yield store
 
@@ -69,8 +71,8 @@ class Entry:
 
 
 class Catalog:
-    def __init__(self, redis_url: str | None, also: JobFolder | None = None) -> None:
-        self._redis_url = redis_url
+    def __init__(self, queue: str | None, also: JobFolder | None = None) -> None:
+        self._queue = queue or "sqlite"
         self._also = also  # the job of `crawl --dashboard`, wherever its folder is
         self.problem = ""
         self._remote: list[Entry] = []
@@ -82,13 +84,16 @@ class Catalog:
             with contextlib.suppress(SkitterError):
                 if (label := read_label(path)).queue == "sqlite":
                     found.append(Entry(str(path), "sqlite", JobFolder(label.name, "sqlite", path)))
-        found += [Entry(name, "sqlite") for name in local_queues()] + self._on_redis()
+        for place in ("sqlite", self._queue):
+            found += [Entry(name, place) for name in local_queues(place)]
+        found += self._on_redis()
         if self._also and not self._also.is_fleet:
             found.append(Entry(str(self._also.path), "sqlite", self._also))
         return list({entry.id: entry for entry in found}.values())
 
     def _on_redis(self) -> list[Entry]:
-        if not (url := self._redis_url) or time.monotonic() - self._scanned_at < 2:
+        url = self._queue
+        if not url.startswith(REDIS_SCHEMES) or time.monotonic() - self._scanned_at < 2:
             return self._remote
         self._scanned_at, self.problem, entries = time.monotonic(), "", []
         try:

@@ -34,15 +34,17 @@ def open_backlog(options: Options, node: str = "") -> Backlog:
 
 
 def sqlite_file(backend: str, name: str) -> Path:
+    return _folder(backend) / f"{name}.sqlite"
+
+
+def _folder(backend: str) -> Path:
     """sqlite:///data is the folder data, and sqlite:////srv/data is /srv/data."""
-    folder = (
-        Path(backend.removeprefix(SQLITE_SCHEME)) if backend.startswith(SQLITE_SCHEME) else HOME
-    )
-    return folder / f"{name}.sqlite"
+    return Path(backend.removeprefix(SQLITE_SCHEME)) if backend.startswith(SQLITE_SCHEME) else HOME
 
 
-def local_queues() -> list[str]:
-    return sorted(path.stem for path in HOME.glob("*.sqlite"))
+def local_queues(backend: str = "sqlite") -> list[str]:
+    files = _folder(backend).glob("*.sqlite") if backend.startswith("sqlite") else ()
+    return sorted(file.stem for file in files)
 
 
 def queues_among(stores: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from skitter import task
+from skitter import TaskQueue, task
 from tests.helpers import cli, exported, need_module, tree_paths, wait_until, write, write_site
 from tests.test_outputs import export
 from tests.test_reruns import Shop
@@ -186,6 +186,13 @@ def test_task_queues_and_crawls_on_redis(dashboard, page, redis, web):
     follow(page, "shared")
     follow(page, "Items")
     see(page, "oak")
+
+
+def test_task_queues_in_another_folder(dashboard, page):
+    TaskQueue("prices", backend="sqlite:///far").pub_list(range(7))
+    page.goto(dashboard("--queue", "sqlite:///far"))
+    follow(page, "prices")
+    assert tile(page, "Waiting") == 7
 
 
 def test_the_host_and_every_action_are_checked(dashboard, web):

@@ -255,7 +255,17 @@ def test_the_environment_can_set_the_backend(monkeypatch):
     monkeypatch.setenv("SKITTER_BACKEND", "sqlite:///elsewhere")
     TaskQueue("q").pub(1)
     assert Path("elsewhere/q.sqlite").exists()
-    assert "1 waiting" in cli("status", "q").stdout
+    for command in (["status", "q"], ["status"], ["status", "--queue", "sqlite:///elsewhere"]):
+        assert "q: 1 waiting" in cli(*command).stdout
+    assert "Did you mean q?" in cli("status", "qq", status=2).text
+
+
+def test_a_command_for_another_back_end_leaves_the_local_queue_alone(redis):
+    job = task("q", retries=0)(lambda n: 1 / n)
+    job.pub(0)
+    job.start(until_empty=True)
+    cli("retry", "--queue", redis, status=2)
+    assert job.counts().failed == 1
 
 
 def test_commands_name_the_back_end_and_the_queue_that_was_meant(redis, monkeypatch):
