@@ -106,8 +106,7 @@ class Page:
             (name, css, False) if isinstance(css, str) else (name, ", ".join(css), True)
             for name, css in fields.items()
         )
-        scan = None if self._is_xml() else selecting.compile_scan(wanted)
-        found: dict[str, Any] = scan.extract(self.text).to_dict() if scan else {}
+        found = {} if self._is_xml() else selecting.scan(self.text, wanted)
         if len(found) == len(wanted):
             return found
         for name, css, every in wanted:

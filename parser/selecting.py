@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import frostwork
 
@@ -13,20 +13,34 @@ if TYPE_CHECKING:
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
 _SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
 _STRAY_AMPERSAND = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!#?\w{1,32};)", re.DOTALL)
+_BODY = re.compile(r"(?<![\w.#-])body(?![\w-])", re.IGNORECASE)
+_EARLY_END = re.compile(r"</html\s*+>\s*+.", re.IGNORECASE)
 _per_thread = threading.local()
 
 
+Wanted = tuple[tuple[str, str, bool], ...]  # each field's name, its selector, and whether all match
+
+
+def scan(text: str, wanted: Wanted) -> dict[str, Any]:
+    """Those of the fields to which frostwork gives the same value as parsel."""
+    compiled, names_body = _compile(wanted)
+    # What follows </html> is in the body for a browser and for `build_tree`, but not for a scan.
+    if compiled is None or (names_body and _EARLY_END.search(text)):
+        return {}
+    return compiled.extract(text).to_dict()
+
+
 @functools.lru_cache(maxsize=1024)
-def compile_scan(wanted: tuple[tuple[str, str, bool], ...]) -> frostwork.Page | None:
-    """A scan for those fields to which frostwork gives the same value as parsel."""
-    scan = frostwork.Page()
+def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
+    fields = frostwork.Page()
     for name, css, every in wanted:
         if css.startswith(("/", "./")):
             raise ValueError(f"{css!r} is XPath. This takes CSS; use page.xpath() for the other.")
         # A selector of whole elements is left to parsel, which writes their markup anew.
         if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
-            (scan.field_all if every else scan.field)(name, css, syntax="css")
-    return scan if len(scan) and scan.check().ok else None
+            (fields.field_all if every else fields.field)(name, css, syntax="css")
+    names_body = any(_BODY.search(css) for _, css, _ in wanted)
+    return fields if len(fields) and fields.check().ok else None, names_body
 
 
 @functools.lru_cache(maxsize=1024)

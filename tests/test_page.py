@@ -133,6 +133,17 @@ def test_extract_gives_what_css_gives(seed):
         }
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_extract_gives_what_css_gives_on_tag_soup(seed):
+    dice = random.Random(seed)
+    tags = ["div", "p", "b", "a", "table", "tr", "td", "form", "select", "head", "body", "html"]
+    pieces = [f"<{start}{tag}>" for tag in tags for start in ("", "/")] + ["<a href=/x>", "w"] * 6
+    for _ in range(50):
+        found = page("<html><body>" + "".join(dice.choices(pieces, k=15)))
+        for css in ("body ::text", "body a::attr(href)", "p::text", "td a::attr(href)"):
+            assert found.extract(all=[css])["all"] == found.css(css).getall(), found.text
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_plain_links_resolve_as_the_standard_library_says(seed):
     dice = random.Random(seed)
