@@ -1,7 +1,10 @@
 """Stopping user code that has run out of time."""
 
 import contextlib
+import sys
 import threading
+import traceback
+from collections.abc import Callable
 
 
 class Abandoned(BaseException):
@@ -22,11 +25,35 @@ def is_dismissal(error: BaseException) -> bool:
     return isinstance(error, Abandoned | KeyboardInterrupt)
 
 
-def interrupt(thread: threading.Thread) -> None:
-    """A thread cannot be killed. This raises Abandoned in it when it next runs Python code."""
+def interrupt(thread: threading.Thread, is_at_it: Callable[[], bool]) -> None:
+    """A thread cannot be killed. This raises Abandoned in it when it next runs Python code.
+
+    `is_at_it` says whether the thread is still running the job that is overdue.
+    """
     with contextlib.suppress(ImportError):
         import ctypes
 
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
-        )
+        is_delicate = _is_delicate(thread)
+        if not is_at_it():
+            return
+        if is_delicate:
+            later = threading.Timer(0.005, interrupt, [thread, is_at_it])
+            later.daemon = True
+            later.start()
+        else:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
+            )
+
+
+def _is_delicate(thread: threading.Thread) -> bool:
+    """An import that is cut short can keep a lock that every other import needs.
+
+    And in Python 3.11 a thread that is being started has its parent's id, so it would be hit.
+    """
+    frame = sys._current_frames().get(thread.ident or 0)
+    return any(
+        caller.f_code is threading.Thread.start.__code__
+        or caller.f_globals.get("__name__") == "importlib._bootstrap"
+        for caller, _ in (traceback.walk_stack(frame) if frame else ())
+    )

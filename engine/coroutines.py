@@ -1,6 +1,7 @@
 """Workers as coroutines on one event loop. The scheduler and the store keep their own threads."""
 
 import asyncio
+import contextlib
 import threading
 import time
 
@@ -31,12 +32,16 @@ class CoroutineWorkers:
         self._work = work
         self._tasks: set[asyncio.Task[None]] = set()
         self._thread: threading.Thread | None = None
+        self._is_closing = False
 
     async def _work_loop(self, channel: LoopChannel) -> None:
         """`work_loop`, with its two waits awaited."""
         me = asyncio.current_task()
+        assert me is not None
         try:
-            while (job := await channel.queue.get()) is not None:
+            while (job := await self._next(channel)) is not None:
+                while me.uncancel():  # what was meant for an earlier job is over
+                    pass
                 self.busy[id(job)] = job, time.monotonic(), me
                 outcome = await self._work.run_async(job)
                 if not self.busy.pop(id(job), None):
@@ -46,6 +51,13 @@ class CoroutineWorkers:
             pass
         except Exception as error:
             self._scheduler.out.put(error)
+
+    async def _next(self, channel: LoopChannel) -> Job | None:
+        """User code can cancel any task. An idle worker must stay, or its next job is lost."""
+        while not self._is_closing:
+            with contextlib.suppress(asyncio.CancelledError):
+                return await channel.queue.get()
+        return None
 
     def hire(self) -> Channel:
         def start() -> None:
@@ -58,12 +70,13 @@ class CoroutineWorkers:
         return channel
 
     def abandon(self, worker: asyncio.Task[None]) -> None:
-        if self._thread and asyncio.current_task(self._loop) is worker:
-            interrupt(self._thread)  # it never awaits, so it would never see a cancellation
+        if self._thread:  # one that never awaits would never see a cancellation
+            interrupt(self._thread, lambda: asyncio.current_task(self._loop) is worker)
         self._loop.call_soon_threadsafe(worker.cancel)
 
     def close(self) -> None:
         async def dismiss() -> None:
+            self._is_closing = True
             for task in self._tasks:
                 task.cancel()
             if self._tasks:

@@ -1,7 +1,9 @@
 """The one event loop of a run: the caller's, or one that is started when first needed."""
 
+import contextlib
 import threading
 from collections.abc import Awaitable
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -15,24 +17,29 @@ class EventLoop:
         self._loop = loop
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
+        self._is_closed = False
 
     def get(self) -> "AbstractEventLoop":
-        import asyncio
-
         with self._lock:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+                made: SimpleQueue[AbstractEventLoop] = SimpleQueue()
                 self._thread = threading.Thread(
-                    target=self._serve, name="skitter-loop", daemon=True
+                    target=self._serve, args=[made], name="skitter-loop", daemon=True
                 )
                 self._thread.start()
+                self._loop = made.get()
             return self._loop
 
-    def _serve(self) -> None:
+    def _serve(self, made: "SimpleQueue[AbstractEventLoop]") -> None:
         import asyncio
 
-        with asyncio.Runner(loop_factory=self.get) as runner:  # on leaving, it cancels what is left
-            runner.get_loop().run_forever()
+        # It is made here because, under gevent, a loop works only on the thread that made it.
+        with asyncio.Runner() as runner:  # on leaving, it cancels what is left
+            made.put(runner.get_loop())
+            while not self._is_closed:
+                # asyncio lets these two out of any task. Whoever awaits that task gets them too.
+                with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                    runner.get_loop().run_forever()
 
     def run(self, awaitable: Awaitable[T]) -> T:
         """From any other thread: wait for the result."""
@@ -51,5 +58,9 @@ class EventLoop:
 
     def close(self) -> None:
         if self._loop and self._thread:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._loop.call_soon_threadsafe(self._stop)
             self._thread.join(5.0)
+
+    def _stop(self) -> None:
+        self._is_closed = True
+        self.get().stop()

@@ -4,6 +4,7 @@ gevent replaces the blocking calls of the standard library with ones that switch
 the whole process. Threads and their queues are left as they are, since the engine runs on them.
 """
 
+import sys
 import threading
 import warnings
 from collections import deque
@@ -37,6 +38,20 @@ def patch() -> None:
             gevent.monkey.patch_all(
                 thread=False, queue=False, os=False, signal=False, subprocess=False
             )
+    _catch_up(("ssl", "SSLContext"), ("time", "sleep"))
+
+
+def _catch_up(*patched: tuple[str, str]) -> None:
+    """Patch the modules that had imported these by name, as urllib3 has by now.
+
+    The old SSLContext recurses without end, and the old sleep would hold up every greenlet.
+    """
+    for home, name in patched:
+        old, new = gevent.monkey.get_original(home, name), getattr(sys.modules[home], name)
+        for owner, module in list(sys.modules.items()):
+            is_gevents = owner.partition(".")[0] == "gevent"
+            if not is_gevents and getattr(module, "__dict__", {}).get(name) is old:
+                setattr(module, name, new)
 
 
 class HubChannel:
@@ -100,10 +115,9 @@ class GreenletWorkers:
         return channel
 
     def abandon(self, worker: Any) -> None:
-        if worker.gr_frame is None and not worker.dead:
-            interrupt(self._thread)  # it is the one running, and it never switches
-        else:
-            self._call_on_hub(lambda: worker.kill(Abandoned, block=False))
+        # The one that is running has no saved frame. If it never switches, it cannot be killed.
+        interrupt(self._thread, lambda: worker.gr_frame is None and not worker.dead)
+        self._call_on_hub(lambda: worker.kill(Abandoned, block=False))
 
     def close(self) -> None:
         self._call_on_hub(self._over.set)

@@ -44,7 +44,7 @@ class ThreadWorkers:
 
     def abandon(self, worker: threading.Thread) -> None:
         self._channels.pop(worker, None)
-        interrupt(worker)
+        interrupt(worker, worker.is_alive)
 
     def close(self) -> None:
         channels = self._channels.copy()

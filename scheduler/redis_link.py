@@ -92,6 +92,9 @@ class RedisLink:
                 if not str(error).startswith("BUSY"):  # another client's long script
                     raise self._explain(error) from None
                 time.sleep(0.1)
+            except BaseException:  # a timeout or Ctrl-C. The next command must not get this answer.
+                self._connection.disconnect()
+                raise
 
     def _exchange(self, command: tuple[Any, ...]) -> Any:
         if isinstance(script := command[0], Script):

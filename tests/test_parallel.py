@@ -215,3 +215,10 @@ def test_saving_never_blocks_the_loop(web, monkeypatch):
     ) == ["/"]
     assert threads
     assert threading.main_thread() not in threads
+
+
+def test_an_async_parser_runs_on_every_engine(web, engine):
+    site = Path(write_site(web.tree(10), before="await asyncio.sleep(0.01)"))
+    site.write_text("import asyncio" + site.read_text().replace("def parse", "async def parse"))
+    cli(site, "--engine", engine, "-o", "out.jsonl")
+    assert exported() == tree_paths(10)
