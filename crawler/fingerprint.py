@@ -42,7 +42,7 @@ def _sources(file: Path, root: Path, visited: set[Path]) -> Iterator[bytes]:
     for package, names in _IMPORT.findall(source):
         for name in [b"", *re.findall(rb"[\w.]+", names)]:
             parts = [part for part in f"{package.decode()}.{name.decode()}".split(".") if part]
-            for folder in (root, file.parent, file.parent.parent) if parts else ():
+            for folder in (root, *file.parents) if parts else ():
                 yield from _sources(folder.joinpath(*parts).with_suffix(".py"), root, visited)
                 yield from _sources(folder.joinpath(*parts, "__init__.py"), root, visited)
 

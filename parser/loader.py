@@ -68,10 +68,18 @@ def _load_file(path: Path) -> ModuleType:
         (found := importlib.util.find_spec(name)) and found.origin != str(path)
     ):
         name = f"{name}_site"  # a file called site.py or json.py must not replace the real one
-    spec = importlib.util.spec_from_file_location(name, path)
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    # The spec's name is what relative imports go by.
+    full_name = ".".join([*path.parent.relative_to(root).parts, name])
+    spec = importlib.util.spec_from_file_location(full_name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with _neighbours(path.parent):
+    module.__name__ = name
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # as `python -m` would, but behind everything else
+    with contextlib.ExitStack() as stack:
+        for folder in dict.fromkeys([root, path.parent]):
+            stack.enter_context(_neighbours(folder))
         # From the source, as cached bytecode can miss an edit made within the same second.
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module
