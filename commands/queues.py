@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,21 +30,20 @@ if TYPE_CHECKING:
 @queue_option
 def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -> None:
     """Consume the tasks of a .py file, or only the named queues."""
-    from tasks.consumer import run_together
+    from tasks.together import run_together
 
-    if backend := options.pop("queue"):
-        os.environ["SKITTER_BACKEND"] = backend  # the default for tasks that name none
-    found = tasks_in(file)
+    file = _file_of(file)
+    found = tasks_in(file, options.pop("queue"))
     if not found or not set(names) <= set(found):
         raise UsageError(f"{file} has {'only ' + ', '.join(found) if found else 'no @task'}")
     tasks = [found[name] for name in names or found]
-    consumers = [task.consumer(file, **given(options)) for task in tasks]
+    is_mixed = len({task.options.mode for task in tasks}) > 1
+    consumers = [
+        task.consumer(file, apart=is_mixed and _would_patch(task), **given(options))
+        for task in tasks
+    ]
     say(f"Working on {', '.join(map(_named, tasks))}. Ctrl-C lets running tasks finish.", err=True)
-    while True:
-        interrupted = run_together(consumers, until_empty=until_empty)
-        # One task may have published to another's queue after that had run dry.
-        if interrupted or not until_empty or not any(task.counts().waiting for task in tasks):
-            break
+    interrupted = run_together(consumers, until_empty=until_empty)
     for task in tasks:
         show_queue(task)
     sys.exit(130 if interrupted else 3 if any(task.counts().failed for task in tasks) else 0)
@@ -65,6 +65,19 @@ def clear(name: str, queue: str | None, yes: bool) -> None:
     say(f"Deleted {waiting} and {counts.failed:,} dead from {_named(tasks)}.")
 
 
+def _file_of(target: str) -> str:
+    """jobs.py, jobs and app.jobs all name a file."""
+    for file in (target, f"{target}.py", f"{target.replace('.', os.sep)}.py"):
+        if file.endswith(".py") and Path(file).is_file():
+            return file
+    raise UsageError(f"there is no file {target}. Give the .py file that defines the tasks.")
+
+
+def _would_patch(task: "Task[Any, Any]") -> bool:
+    """gevent changes the sockets of a whole process, so it shares none with other modes."""
+    return task.options.mode == "gevent" and task.options.backend != "memory"
+
+
 def _named(tasks: "TaskQueue") -> str:
     return f"{tasks.options.name} ({_backend(tasks)})"
 
@@ -73,10 +86,12 @@ def _backend(tasks: "TaskQueue") -> str:
     return redact(tasks.options.backend).partition("?")[0]
 
 
-def tasks_in(file: str) -> "dict[str, Task[Any, Any]]":
+def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
     from parser.loader import load_module
     from tasks.task import Task
 
+    if backend:
+        os.environ["SKITTER_BACKEND"] = backend  # the default for tasks that name none
     found: dict[str, Task[Any, Any]] = {}
     for task in vars(load_module(file)).values():
         if isinstance(task, Task) and found.setdefault(task.options.name, task) is not task:
@@ -93,17 +108,15 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     from tasks.queue import TaskQueue
 
     place = backend or default_backend()
-    if name is None and len(local_queues(place)) == 1 and not local_jobs():
-        [name] = local_queues(place)
+    if name is None and (names := local_queues(place)) and not local_jobs():
+        name = _only(names)
     if (
         name
         and name.endswith(".py")
         and Path(name).is_file()
-        and b"@task" in Path(name).read_bytes()
+        and re.search(rb"\btask\(", Path(name).read_bytes())
     ):
-        if len(found := tasks_in(name)) > 1:
-            raise UsageError(f"which queue? {', '.join(found)}")
-        return next(iter(found.values()), None)
+        return _only_task(name, backend)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
     if exists(place, name):
@@ -114,6 +127,21 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         for close in difflib.get_close_matches(name, known, 1):
             raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
     return None
+
+
+def _only_task(file: str, backend: str | None) -> "TaskQueue | None":
+    if not (found := tasks_in(file, backend)):
+        return None
+    task = found[_only(list(found))]
+    if backend and backend != task.options.backend:
+        raise UsageError(f"{file} keeps its queue on {_backend(task)}. Leave out --queue.")
+    return task
+
+
+def _only(names: list[str]) -> str:
+    if len(names) > 1:
+        raise UsageError(f"which queue? {', '.join(names)}")
+    return names[0]
 
 
 def show_queue(tasks: "TaskQueue") -> None:

@@ -19,7 +19,8 @@ def check_json(value: Any, where: str) -> None:
             if type(element) not in _PLAIN:
                 check_json(element, f"{where}[{index}]")
     elif type(value) not in _PLAIN and not (type(value) is float and math.isfinite(value)):
+        what = f"{value}, which" if type(value) is float else f"a {type(value).__name__} that"
         raise TypeError(
-            f"{where} is a {type(value).__name__} that JSON cannot hold. "
+            f"{where} is {what} JSON cannot hold. "
             "Use strings, finite numbers, booleans, None, lists and dicts."
         )

@@ -61,7 +61,7 @@ class RedisStore:
         return msgpack.decode(answer)
 
     def add(self, jobs: Sequence[Job]) -> int:
-        forgets = self._dedupe_for is not None and bool(jobs and jobs[0].key)
+        forgets = self._dedupe_for is not None and all(job.key for job in jobs[:1])
         return int(self._run("add", _pack_jobs(jobs), forgets, grows=True))
 
     def lanes(self) -> list[str]:

@@ -5,10 +5,9 @@ begun is stored soon even if the caller's source blocks.
 """
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from model.job import Job
-from scheduler.backlog import Backlog
 
 BATCH = 1000
 BATCH_SECONDS = 0.1
@@ -16,8 +15,8 @@ BATCH_BYTES = 8 * 1024 * 1024
 
 
 class Batches:
-    def __init__(self, backlog: Backlog) -> None:
-        self._backlog = backlog
+    def __init__(self, add: Callable[[list[Job]], int]) -> None:
+        self._add = add
         self._jobs: list[Job] = []  # the caller appends, and the thread takes from the front
         self._added = 0
         self._error: BaseException | None = None
@@ -27,10 +26,10 @@ class Batches:
 
     def add_all(self, jobs: Iterable[Job], *, may_block: bool) -> int:
         """Return how many were new. If `jobs` raises, those before it have been stored."""
-        if may_block:
-            self._thread.start()
         waiting, size = self._jobs, 0
         try:
+            if may_block:
+                self._thread.start()
             for job in jobs:
                 waiting.append(job)
                 size += len(job.payload)
@@ -76,7 +75,7 @@ class Batches:
                     del self._jobs[: len(batch)]
                     self._is_due = False
                     self._changed.notify()
-                self._added += self._backlog.add(batch) if batch else 0
+                self._added += self._add(batch) if batch else 0
         except BaseException as error:
             self._error = error
         with self._changed:

@@ -18,12 +18,51 @@ decode_call = msgspec.json.Decoder(tuple[list[Any], dict[str, Any]]).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
+class Terms(msgspec.Struct):
+    """What a queue knows of its function. A publisher with only the name reads it from a note."""
+
+    dedupe: bool
+    # Each one's name, its kind, whether it has a default, and that default as JSON or "".
+    parameters: list[tuple[str, int, bool, str]] | None = None
+    # A key leaves out the values that equal a default, so that a new parameter changes no key.
+    # Where a default has since been changed, this keeps the one that the keys go by.
+    first_defaults: dict[str, str] = {}
+    met_late: bool = False  # calls were keyed before the queue knew its function
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], dedupe: bool) -> "Terms":
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            parameters = inspect.signature(function).parameters.values()
+            described = [
+                (p.name, int(p.kind), p.default is not p.empty, _as_json(p.default))
+                for p in parameters
+            ]
+            return cls(dedupe, described)
+        return cls(dedupe)
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        return {name: default for name, *_, default in self.parameters or ()}
+
+    def after(self, old: "Terms") -> "Terms":
+        """These terms, such that the keys that were made under the old ones mean the same."""
+        first, now = old.defaults | old.first_defaults, self.defaults
+        changed = {name: default for name, default in first.items() if now.get(name) != default}
+        return Terms(self.dedupe, self.parameters, changed, old.met_late)
+
+
 class Calls:
-    def __init__(self, queue: str, signature: inspect.Signature | None, dedupe: bool) -> None:
+    def __init__(self, queue: str, terms: Terms) -> None:
+        self.terms = terms
         self._queue = queue
-        self._signature = signature
-        self._dedupe = dedupe
+        self._signature = None if terms.parameters is None else _signature(terms.parameters)
         self._fitting: set[tuple[Any, ...]] = set()  # shapes of call that are known to fit
+        self._left_out = {k: v.encode() for k, v in (terms.defaults | terms.first_defaults).items()}
+        self._changed_defaults = {
+            name: msgspec.json.decode(default)
+            for name, default in terms.defaults.items()
+            if default and name in terms.first_defaults
+        }
 
     def job(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
@@ -39,65 +78,56 @@ class Calls:
             self._named(args, kwargs)
             if len(self._fitting) < 1000:
                 self._fitting.add(shape)
-        key = ""
-        if self._dedupe:
-            key = hashlib.blake2b(
-                _encode_sorted(self._named(args, kwargs)), digest_size=16
-            ).hexdigest()
+        key = _digest(self._named(args, kwargs)) if self.terms.dedupe else ""
         return Job(self._queue, payload.decode(), key, priority, delay)
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments by name, less those that only repeat a default."""
+        """The arguments by name, less those that only repeat a first default."""
         if self._signature is None:
-            return {**kwargs, "*": args} if args else kwargs
+            return _as_written(args, kwargs)
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             hint = " To delay or hurry a task: .using(delay=, priority=).pub(...)"
             hint *= "delay" in kwargs or "priority" in kwargs
             raise TypeError(f"{self._queue}{self._signature}: {error}.{hint}") from None
-        parameters = self._signature.parameters
         return {
             name: value
-            for name, value in bound.arguments.items()
-            if _as_json(parameters[name].default) != _encode_sorted(value)
+            for name, value in (self._changed_defaults | bound.arguments).items()
+            if self._left_out[name] != _encode_sorted(value)
         }
 
-    # A publisher that has only the queue's name learns the rest from this note in the queue.
 
-    def to_note(self) -> str:
-        parameters = self._signature.parameters.values() if self._signature else ()
-        described = [
-            (p.name, int(p.kind), p.default is not p.empty, (_as_json(p.default) or b"").decode())
-            for p in parameters
-        ]
-        return _encode({"dedupe": self._dedupe, "parameters": described}).decode()
+def key_as_written(job: Job) -> str:
+    """The key that the job would have been given before the queue knew its function."""
+    return _digest(_as_written(*decode_call(job.payload)))
 
-    @classmethod
-    def from_note(cls, queue: str, note: str, dedupe: bool | None) -> "Calls":
-        stored, empty = msgspec.json.decode(note), inspect.Parameter.empty
-        parameters = [
+
+def _as_written(args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {**kwargs, "*": args} if args else kwargs
+
+
+def _digest(arguments: dict[str, Any]) -> str:
+    return hashlib.blake2b(_encode_sorted(arguments), digest_size=16).hexdigest()
+
+
+def _signature(parameters: list[Any]) -> inspect.Signature:
+    empty = inspect.Parameter.empty
+    return inspect.Signature(
+        [
             inspect.Parameter(
                 name,
                 kind,
-                default=msgspec.json.decode(default) if default else _UNKNOWN if has else empty,
+                default=msgspec.json.decode(text) if text else _UNKNOWN if has else empty,
             )
-            for name, kind, has, default in stored["parameters"]
+            for name, kind, has, text in parameters
         ]
-        return cls(
-            queue, inspect.Signature(parameters), stored["dedupe"] if dedupe is None else dedupe
-        )
+    )
 
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
-    with contextlib.suppress(ValueError):  # some built-in functions have none
-        return inspect.signature(function)
-    return None
-
-
-def _as_json(value: Any) -> bytes | None:
+def _as_json(value: Any) -> str:
     try:
         check_json(value, "")
     except TypeError:
-        return None
-    return _encode_sorted(value)
+        return ""
+    return _encode_sorted(value).decode()

@@ -2,20 +2,15 @@
 
 import contextlib
 import functools
-import importlib
 import inspect
 import logging
 import math
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from engine.abandoning import is_dismissal
+from engine.abandoning import Abandoned
 from engine.assembly import Engine, assemble, prepare
 from engine.event_loop import EventLoop
-from engine.signals import on_interrupt
-from model.errors import SkitterError
 from model.job import Job, Outcome, State
 from model.text import blame, printable
 from persist.pace import pacing
@@ -23,9 +18,10 @@ from scheduler.backlog import Backlog
 from scheduler.lane import Rules
 from scheduler.retry import retry_or_fail
 from scheduler.sharing import SharedFrontier
+from tasks.address import Address
 from tasks.calls import decode_call
 from tasks.options import Options
-from tasks.places import open_backlog
+from tasks.places import open_backlog, staying_home
 
 _engines: dict[Engine, str] = {}  # those running in this process, with their queues
 log = logging.getLogger("skitter")
@@ -58,7 +54,7 @@ class TaskWork:
         return Outcome(job, State.DONE)
 
     def _failed(self, job: Job, error: BaseException) -> Outcome:
-        if is_dismissal(error):
+        if isinstance(error, Abandoned):
             raise error
         return retry_or_fail(job, self._options.retries, *blame(error))
 
@@ -85,45 +81,39 @@ class TaskWork:
 
 
 class Consumer:
-    """Runs one task's function on its queue, in this process or in several."""
+    """Runs one task on its queue: its function in this process, or by its address in others."""
 
     def __init__(
-        self, function: Callable[..., Any], options: Options, backlog: Backlog, file: str = ""
+        self, function: Callable[..., Any] | Address, options: Options, backlog: Backlog
     ) -> None:
-        self._backlog = backlog  # the publisher's: each node opens its own
+        self.backlog = backlog  # the publisher's: each node opens its own
+        self.is_over = False
         self._function = function
         self._options = options
-        self._file = file  # where `work` loaded it from
         self._engine: Engine | None = None
-        self._stopped = False
 
     def stop(self) -> None:
         """Let the running tasks finish, however long they take, and start no more."""
-        self._stopped = True
+        self.is_over = True
         if self._engine:
             self._engine.stop(math.inf)
 
     def run(self, *, until_empty: bool) -> None:
-        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self._backlog)
+        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self.backlog)
         with charted, self._open() as self._engine:
-            if not self._stopped:
+            if not self.is_over:
                 self._engine.run(until_empty=until_empty)
+        self.is_over = True
 
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[Engine]:
+    def _open(self) -> contextlib.AbstractContextManager[Engine]:
         function, options = self._function, self._options
-        if options.processes == 1:
-            with _node(function, options, "") as engine:
-                yield engine
-            return
+        if not isinstance(function, Address):
+            return _node(function, options, "")
         from engine.processes import Supervisor
 
-        if "<" in getattr(function, "__qualname__", "<"):
-            raise SkitterError("with processes, a task must be a function at the top of a module")
-        node = functools.partial(
-            _child_node, self._file, function.__module__, function.__qualname__, options
-        )
-        yield Supervisor(node, options.processes, self._backlog, lambda: None)
+        node = functools.partial(_child_node, function, options)
+        supervisor = Supervisor(node, options.processes, self.backlog, lambda: None)
+        return contextlib.nullcontext(supervisor)
 
 
 def stop_engines(queue: str) -> None:
@@ -132,46 +122,11 @@ def stop_engines(queue: str) -> None:
             engine.stop(math.inf)
 
 
-def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:
-    """Run each on a thread until all have ended. Return whether they were interrupted."""
-    interrupted = False
-    errors: list[BaseException] = []
-
-    def stop() -> None:
-        nonlocal interrupted
-        interrupted = True
-        for consumer in consumers:
-            consumer.stop()
-
-    def run(consumer: Consumer) -> None:
-        try:
-            consumer.run(until_empty=until_empty)
-        except BaseException as error:
-            errors.append(error)
-            stop()
-
-    threads = [
-        threading.Thread(target=run, args=[c], name="skitter-engine", daemon=True)
-        for c in consumers
-    ]
-    with on_interrupt(stop):
-        for thread in threads[1:]:
-            thread.start()
-        run(consumers[0])  # here, so that a second Ctrl-C ends it at once
-        if not (errors and isinstance(errors[-1], KeyboardInterrupt)):
-            for thread in threads[1:]:
-                thread.join()
-    if errors:
-        raise errors[0]
-    return interrupted
-
-
 @contextlib.contextmanager
 def _node(function: Callable[..., Any], options: Options, node: str) -> Iterator[Engine]:
-    prepare(options.mode)
     backlog = open_backlog(options, node)
     try:
-        with contextlib.closing(EventLoop()) as loop:
+        with staying_home(), contextlib.closing(EventLoop()) as loop:
             work = TaskWork(function, options, loop)
             rules = Rules(options.qps or 0.0, retries=options.retries)
             requests = SharedFrontier(backlog, rules, work.screen)
@@ -190,12 +145,7 @@ def _node(function: Callable[..., Any], options: Options, node: str) -> Iterator
 
 
 def _child_node(
-    file: str, module: str, name: str, options: Options, node: str
+    address: Address, options: Options, node: str
 ) -> contextlib.AbstractContextManager[Engine]:
-    if file:
-        from parser.loader import load_module
-
-        load_module(file)
-    home = sys.modules.get(module) or importlib.import_module(module)
-    found: Any = functools.reduce(getattr, name.split("."), home)
-    return _node(getattr(found, "function", found), options, node)
+    prepare(options.mode)  # before the user's code is loaded
+    return _node(address.find(), options, node)

@@ -39,10 +39,10 @@ class Options:
                 f'@task("prices"), not {self.name!r}'
             )
         schemes = (*REDIS_SCHEMES, KAFKA_SCHEME, SQLITE_SCHEME)
-        if self.backend not in ("sqlite", "memory") and not self.backend.startswith(schemes):
+        if self.backend not in ("sqlite", "memory") and not str(self.backend).startswith(schemes):
             raise UsageError(
                 "the backend must be sqlite, sqlite:///folder, memory, redis://... or kafka://..., "
-                f"not {redact(self.backend)!r}"
+                f"not {redact(str(self.backend))!r}"
             )
         check_number("workers", self.workers, 1, whole=True)
         check_number("processes", self.processes, 1, whole=True)

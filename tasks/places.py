@@ -1,6 +1,8 @@
 """Where a task queue is kept."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from model.errors import require
@@ -11,6 +13,17 @@ from tasks.options import SQLITE_SCHEME, Options
 HOME = Path("queues")
 _in_memory: dict[str, SqliteStore] = {}
 _in_memory_lock = threading.Lock()
+_started_in: list[Path] = []  # an entry for each consumer that is running in this process
+
+
+@contextlib.contextmanager
+def staying_home() -> Iterator[None]:
+    """While a consumer runs, a task that changes the current folder does not move the queues."""
+    _started_in.append(_started_in[0] if _started_in else Path.cwd())
+    try:
+        yield
+    finally:
+        _started_in.pop()
 
 
 def open_backlog(options: Options, node: str = "") -> Backlog:
@@ -34,7 +47,7 @@ def open_backlog(options: Options, node: str = "") -> Backlog:
 
 
 def sqlite_file(backend: str, name: str) -> Path:
-    return _folder(backend) / f"{name}.sqlite"
+    return Path(*_started_in[:1], _folder(backend), f"{name}.sqlite")
 
 
 def _folder(backend: str) -> Path:

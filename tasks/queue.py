@@ -6,16 +6,16 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from model.errors import UsageError
 from model.job import Counts, Job, check_priority
 from model.settings import check_number
-from scheduler.backlog import Backlog
+from scheduler.backlog import Backlog, Store
 from tasks.batches import Batches
-from tasks.calls import Calls, decode_call
+from tasks.calls import Calls, Terms, decode_call, key_as_written
 from tasks.options import Options, default_backend
 from tasks.places import open_backlog
 
@@ -41,7 +41,7 @@ class TaskQueue:
         """Once the queue has met its function, that function's signature and `dedupe` hold here."""
         self.options = Options(name, backend or default_backend(), dedupe=bool(dedupe))
         self._dedupe = dedupe
-        self._calls = Calls(name, None, bool(dedupe))
+        self._calls = Calls(name, Terms(bool(dedupe)))
         self._learn_at = 0.0
         self._backlogs: dict[int, Backlog] = {}  # by process: a connection does not survive a fork
         self._lock = threading.Lock()
@@ -65,7 +65,7 @@ class TaskQueue:
             raise TypeError("pub_list takes a list of calls. For one call, use pub.")
         self._check(delay, priority)
         jobs, is_at_hand = self._jobs(calls, delay, priority), isinstance(calls, list | tuple)
-        return Batches(self.backlog).add_all(jobs, may_block=not is_at_hand)
+        return Batches(self._add).add_all(jobs, may_block=not is_at_hand)
 
     def _jobs(self, calls: Iterable[Any], delay: float, priority: int) -> Iterator[Job]:
         make = self._current_calls().job
@@ -117,13 +117,24 @@ class TaskQueue:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
     ) -> bool:
         job = self._current_calls().job(args, kwargs, delay, priority)
-        return self.backlog.add([job]) == 1
+        return self._add([job]) == 1
+
+    def _add(self, jobs: list[Job]) -> int:
+        if self._calls.terms.met_late and self._calls.terms.dedupe:
+            store = cast(Store, self.backlog)  # only a store can dedupe
+            store.add([])  # so that it forgets the keys that have expired
+            known = store.seen(keys := [key_as_written(job) for job in jobs])
+            jobs = [job for job, key in zip(jobs, keys, strict=True) if key not in known]
+        return self.backlog.add(jobs)
 
     def _current_calls(self) -> Calls:
-        if time.monotonic() > self._learn_at:
+        is_guessing = self._dedupe and self._calls.terms.parameters is None
+        if is_guessing or time.monotonic() > self._learn_at:
             self._learn_at = time.monotonic() + 1.0
             if note := self.backlog.note(NOTE):
-                self._calls = Calls.from_note(self.options.name, note, self._dedupe)
+                terms = msgspec.json.decode(note, type=Terms)
+                terms.dedupe = terms.dedupe if self._dedupe is None else self._dedupe
+                self._calls = Calls(self.options.name, terms)
         return self._calls
 
     def _check(self, delay: float, priority: int) -> None:

@@ -6,14 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import msgspec
+
 from engine.assembly import prepare
 from model.errors import UsageError
 from model.job import Counts
 from scheduler.backlog import Backlog
-from tasks.calls import Calls, signature_of
-from tasks.consumer import Consumer, run_together, stop_engines
+from tasks.address import address_of
+from tasks.calls import Calls, Terms
+from tasks.consumer import Consumer, stop_engines
 from tasks.options import Options, default_backend
 from tasks.queue import NOTE, TaskQueue
+from tasks.together import run_together
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,7 +29,7 @@ class Task(TaskQueue, Generic[P, R]):
         super().__init__(options.name, backend=options.backend)
         self.function = function
         self.options = options
-        self._calls = Calls(options.name, signature_of(function), bool(options.dedupe))
+        self._calls = Calls(options.name, Terms.of(function, bool(options.dedupe)))
         self._consumers: list[Consumer] = []
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -56,22 +60,40 @@ class Task(TaskQueue, Generic[P, R]):
             consumer.stop()
         stop_engines(self.options.name)  # in a child process, or under `work`
 
-    def consumer(self, file: str = "", **overrides: Any) -> Consumer:
+    def consumer(self, file: str = "", *, apart: bool = False, **overrides: Any) -> Consumer:
+        """`apart` gives it a process of its own, as `processes` would."""
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
             raise UsageError(f"{', '.join(unknown)} cannot be changed when a task is started")
         if self._consumers and self.options.backend == "memory":
             raise UsageError("a queue in memory takes one consumer at a time; give it more workers")
-        prepare(self.options.mode)
-        return Consumer(self.function, replace(self.options, **overrides), self.backlog, file)
+        options = replace(self.options, **overrides)
+        if apart or options.processes > 1:
+            address = address_of(self.function, self, file)
+            return Consumer(address, options, self.backlog)
+        prepare(options.mode)
+        return Consumer(self.function, options, self.backlog)
 
     def _open(self) -> Backlog:
         backlog = super()._open()
-        if signature_of(self.function) and backlog.note(NOTE) != (note := self._calls.to_note()):
-            backlog.set_note(NOTE, note)
+        if self._calls.terms.parameters is not None and not self.options.is_kafka:
+            self._calls = Calls(self.options.name, _agree(self._calls.terms, backlog))
         return backlog
 
     def _current_calls(self) -> Calls:
+        _ = self.backlog  # opening it settles the terms
         return self._calls
+
+
+def _agree(terms: Terms, backlog: Backlog) -> Terms:
+    """Leave the function's terms in the queue, and return them as they hold there."""
+    while True:
+        if old := backlog.note(NOTE) or "":
+            agreed = terms.after(msgspec.json.decode(old, type=Terms))
+        else:
+            agreed = Terms(terms.dedupe, terms.parameters, met_late=backlog.counts().discovered > 0)
+        note = msgspec.json.encode(agreed).decode()
+        if note == old or backlog.set_note(NOTE, note, only_if=old):
+            return agreed
 
 
 def task(
@@ -95,6 +117,12 @@ def task(
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError("a task cannot be a generator: calling it would run none of its body")
+        if inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
+            "self"
+        ]:
+            raise UsageError(
+                f'a method is a task only with its object: task("{queue}")(obj.method)'
+            )
         is_async = inspect.iscoroutinefunction(function)
         if mode and (mode == "asyncio") != is_async:
             raise UsageError('mode="asyncio" needs an `async def` function, and the reverse')

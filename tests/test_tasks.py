@@ -17,6 +17,8 @@ import pytest
 from skitter import SkitterError, TaskQueue, task
 from tests.helpers import cli, need_module, ran, wait_until, write, write_tasks
 from tests.servers import Redis
+from tests.test_fetching import authority, tls_for  # noqa: F401
+from tests.web import Web
 
 
 def backend_fixture(*names):
@@ -295,15 +297,26 @@ def test_threads_grow_with_the_backlog_and_shrink_when_idle(name, monkeypatch):
 
 
 def test_an_async_task_that_cancels_or_exits_fails_alone(name):
-    @task(name, backend="memory", retries=0)
-    async def job(error):
-        await asyncio.sleep(0)
-        if error:
-            raise {"cancel": asyncio.CancelledError, "exit": SystemExit}[error]
+    async def leave(error):
+        raise error
 
-    job.pub_list(["cancel", "exit", None])
-    counts = job.start(until_empty=True)
-    assert (counts.done, counts.failed) == (1, 2)
+    @task(name, backend="memory", retries=0, workers=1)
+    async def job(how):
+        if how in ("cancel me", "cancel me and return"):
+            asyncio.current_task().cancel()
+        if how == "cancel me and return":
+            return
+        await asyncio.sleep(0)
+        if error := {"cancel": asyncio.CancelledError, "exit": SystemExit}.get(how):
+            raise error
+        if error := {"helper exits": SystemExit, "helper interrupts": KeyboardInterrupt}.get(how):
+            await asyncio.gather(leave(error))
+        assert not asyncio.current_task().cancelling()
+
+    fatal = ["cancel", "exit", "cancel me", "helper exits", "helper interrupts"]
+    job.pub_list([*fatal, "cancel me and return", None])
+    assert job.start(until_empty=True).done == 2
+    assert [dead.args[0] for dead in job.failures()] == fatal
 
 
 @pytest.fixture(params=["threads", "gevent", "asyncio"])
@@ -464,3 +477,191 @@ def test_greenlets_keep_up_with_a_flood_of_hand_overs():
         job = task("flood", mode="gevent")(lambda n: time.sleep(0.0001 * (n % 3 == 0)))
         job.pub_list(range(150_000))"""
     assert "150,000 done" in cli("work", write("jobs.py", source), "--until-empty").stdout
+
+
+def test_a_changed_default_makes_no_call_a_duplicate_of_another(ordered, name):
+    def versions():
+        yield lambda sku, currency="EUR": None
+        yield lambda sku, currency="USD": None
+        yield lambda sku, currency="USD", shop="new": None
+
+    first, second, third = (task(name, backend=ordered, dedupe=True)(f) for f in versions())
+    assert first.pub("A")
+    assert [second.pub("A", "EUR"), second.pub("A"), second.pub("A", "USD")] == [False, True, False]
+    assert [third.pub("A"), third.pub("A", "EUR", "new"), third.pub("A", shop="old")] == [
+        False,
+        False,
+        True,
+    ]
+    by_name = TaskQueue(name, backend=ordered)
+    assert [by_name.pub("A"), by_name.pub("A", "EUR"), first.pub("A", "USD")] == [False] * 3
+
+
+def test_dedupe_remembers_what_was_published_before_the_function_was_known(ordered, name):
+    calls = ["A", {"sku": "B", "currency": "EUR"}]
+    by_name = TaskQueue(name, backend=ordered, dedupe=True)
+    assert by_name.pub_list(calls) == 2
+    job = task(name, backend=ordered, dedupe=0.2)(lambda sku, currency="EUR": None)
+    assert (job.pub_list([*calls, "C"]), by_name.pub_list([*calls, {"sku": "C"}])) == (1, 0)
+    job.start(until_empty=True)
+    time.sleep(0.25)
+    assert job.pub_list(calls) == 2
+
+
+def test_other_processes_run_the_very_function_that_was_given():
+    source = """
+        import functools, sys
+        from skitter import task
+
+        def send(to, subject="none"):
+            sys.stdout.write(f"sent {to} {subject}\\n")
+
+        @functools.wraps(send)
+        def dry_run(to):
+            send(to, "dry")
+
+        class Mailer:
+            def send(self, to, subject="none"):
+                send(to, subject)
+
+        wrapped = task("wrapped")(dry_run)
+        method = task("method")(Mailer().send)
+        partial = task("partial")(functools.partial(send, subject="fixed"))
+        """
+    for queue, args in (("wrapped", ["a"]), ("method", ["b", "news"]), ("partial", ["c"])):
+        TaskQueue(queue).pub(*args)
+    output = cli("work", write("jobs.py", source), "--until-empty", "--processes", 2).stdout
+    assert sorted(output.splitlines()[:3]) == ["sent a dry", "sent b news", "sent c fixed"]
+    with pytest.raises(SkitterError, match="a name at the top of a module"):
+        task("nameless", processes=2)(lambda: None).start()
+    with pytest.raises(SkitterError, match="only with its object"):
+        task("unbound")(Path.touch)
+
+
+def test_a_command_with_a_file_acts_on_the_back_end_that_it_is_given(redis):
+    write("jobs.py", "import skitter\njob = skitter.task('q')(print)")
+    here, there = TaskQueue("q"), TaskQueue("q", backend=redis)
+    here.pub(1), there.pub(1), TaskQueue("other").pub(1)
+    cli("clear", "jobs.py", "--queue", redis, "--yes")
+    assert (here.counts().waiting, there.counts().waiting) == (1, 0)
+    write_tasks("q", "sqlite")
+    assert "on sqlite" in cli("clear", "jobs.py", "--queue", redis, "--yes", status=2).text
+    assert "which queue? other, q" in cli("failures", status=2).text
+    assert "the .py file that defines" in cli("work", "q", status=2).text
+
+
+@pytest.mark.parametrize("package", ["app", "tasks"])
+@pytest.mark.parametrize(("target", "processes"), [("{}/deep/jobs.py", 1), ("{}.deep.jobs", 2)])
+def test_work_loads_a_module_of_a_package(package, target, processes):
+    write(f"{package}/__init__.py", "")
+    write(f"{package}/words.py", "FIRST, SECOND = 'far', 'near'")
+    write(f"{package}/deep/__init__.py", "")
+    source = f"""
+        from skitter import task
+        from {package}.words import FIRST
+        from ..words import SECOND
+
+        job = task("q")(lambda: print(FIRST, SECOND))"""
+    write(f"{package}/deep/jobs.py", source)
+    TaskQueue("q").pub()
+    done = cli("work", target.format(package), "--until-empty", "--processes", processes)
+    assert "far near" in done.stdout
+
+
+def test_a_task_that_changes_folder_publishes_to_the_same_queues():
+    Path("build").mkdir()
+    write_tasks("first", "sqlite", "os.chdir('build'); task('second')(print).pub(1)")
+    TaskQueue("first").pub(1)
+    cli("work", "jobs.py", "--until-empty")
+    assert TaskQueue("second").counts().waiting == 1
+
+
+def test_the_stages_of_a_pipeline_run_side_by_side(lasting, name):
+    source = f"""
+        import threading, time
+        from skitter import task
+
+        was_run = threading.Event()
+        down = task("{name}-down", backend={lasting!r})(lambda: was_run.set())
+
+        @task({name!r}, backend={lasting!r}, retries=0)
+        def up():
+            time.sleep(0.5)
+            down.pub()
+            assert was_run.wait(60)
+            time.sleep(0.5)
+            down.pub()
+        """
+    TaskQueue(name, backend=lasting).pub()
+    assert "2 done" in cli("work", write("jobs.py", source), "--until-empty").stdout
+
+
+def test_a_stop_holds_while_tasks_are_waiting(name):
+    write_tasks(name, "sqlite", "n == 1 and job.stop()", "workers=1")
+    TaskQueue(name).pub_list(range(5))
+    assert "3 waiting, 0 running, 2 done" in cli("work", "jobs.py", "--until-empty").stdout
+
+
+@pytest.mark.parametrize(
+    "patch", ["", "from gevent import monkey; monkey.patch_all(thread=False, queue=False)"]
+)
+def test_a_greenlet_can_use_what_was_imported_before_the_patch(authority, patch):  # noqa: F811
+    need_module("gevent", "gevent")
+    with Web(tls=tls_for(authority, "127.0.0.1")) as web:
+        web["/"] = "hello"
+        source = f"""
+            {patch}
+            from time import sleep
+            import requests
+            from skitter import task
+
+            arrived = []
+
+            @task("q", mode="gevent", retries=0, timeout=30)
+            def job():
+                arrived.append(requests.get({web.url!r}, verify="ca.pem").text)
+                while arrived != ["hello"] * 2:
+                    sleep(0.01)
+
+            job.pub_list([(), ()])"""
+        assert "2 done" in cli("work", write("jobs.py", source), "--until-empty").stdout
+
+
+@pytest.mark.parametrize(("backend", "is_patched"), [("sqlite", False), ("memory", True)])
+def test_one_file_can_hold_every_mode(backend, is_patched):
+    need_module("gevent", "gevent")
+    source = f"""
+        import asyncio, time
+        from gevent.monkey import is_module_patched
+        from skitter import task
+
+        @task("a", backend={backend!r}, retries=0)
+        async def last():
+            await asyncio.to_thread(time.sleep, 0.01)
+            assert is_module_patched("socket") == {is_patched}
+
+        @task("g", backend={backend!r}, retries=0, mode="gevent")
+        def middle():
+            assert is_module_patched("socket")
+            last.pub()
+
+        first = task("t", backend={backend!r}, dedupe=True)(lambda: middle.pub())
+        first.pub()"""
+    assert cli("work", write("jobs.py", source), "--until-empty").stdout.count("1 done") == 3
+
+
+def test_a_timeout_waits_for_an_import_and_then_stops_a_task_that_never_waits(name, mode, start):
+    slow = """
+        import time
+        end = time.monotonic() + 4
+        while time.monotonic() < end:
+            pass
+        open("whole", "w").close()"""
+    write("slow.py", slow)
+    spin = "import slow\n            while n: pass"
+    write_tasks(name, "sqlite", spin, f"mode={mode!r}, timeout=2, retries=0", mode == "asyncio")
+    TaskQueue(name).pub(1)
+    start("work", "jobs.py")
+    wait_until(Path("whole").exists)
+    TaskQueue(name).pub(0)
+    wait_until(lambda: ran("end") == [0])
