@@ -326,30 +326,33 @@ def mode(request):
     return request.param
 
 
-def sleeper(name, backend, mode, seconds, options=""):
+def sleeper(name, backend, mode, until, options=""):
+    """A task that sleeps until a condition on `n` and `log`, the text of ran.log, holds."""
     sleep = "await asyncio.sleep" if mode == "asyncio" else "time.sleep"
-    return write_tasks(
-        name, backend, f"{sleep}({seconds})", f"mode={mode!r}, {options}", mode == "asyncio"
-    )
+    body = f'while not (log := open("ran.log").read()) or not ({until}): {sleep}(0.1)'
+    return write_tasks(name, backend, body, f"mode={mode!r}, {options}", mode == "asyncio")
 
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_every_mode_overlaps_its_waits(queue, name, mode, processes):
-    sleeper(name, queue, mode, 2.5, f"workers={60 // processes}, processes={processes}")
+    options = f"workers={60 // processes}, processes={processes}, timeout=60, retries=0"
+    sleeper(name, queue, mode, 'log.count("start") == 60', options)
     TaskQueue(name, backend=queue).pub_list(range(60))
     assert "60 done" in cli("work", "jobs.py", "--until-empty").stdout
     assert (sorted(ran("end")), len(set(ran("end", 2)))) == (list(range(60)), processes)
-    assert sum(at < min(ran("end", 3)) for at in ran("start", 3)) >= 30
+    assert max(ran("start", 3)) < min(ran("end", 3))
     assert (max(ran("start", 4)) < 15) == (mode != "threads")
 
 
 def test_a_timeout_stops_the_task_in_every_mode(name, mode):
-    sleeper(name, "sqlite", mode, "n", "timeout=0.5, retries=0, workers=1")
-    TaskQueue(name).pub_list([1.5, 0, 0.3, 0.3, 0.3, 0.3, 0.3])
+    """Task 0 would end once task 1 has begun. The rest take a moment each, to let that show."""
+    until = 'time.monotonic() > float(log.split()[-2]) + 0.1 if n else "start 1" in log'
+    sleeper(name, "sqlite", mode, until, "timeout=3, retries=0, workers=1")
+    TaskQueue(name).pub_list(range(7))
     assert "6 done, 1 dead" in cli("work", "jobs.py", "--until-empty", status=3).stdout
-    assert (1.5 in ran("end"), cli("failures").stdout) == (
-        False,
-        f"dead\t{name}(1.5)\ttimed out after 0.5 s\n",
+    assert (ran("end"), cli("failures").stdout) == (
+        [1, 2, 3, 4, 5, 6],
+        f"dead\t{name}(0)\ttimed out after 3 s\n",
     )
     assert "Queued 1 dead task" in cli("retry", name).stdout
     assert "Deleted 1 waiting task" in cli("clear", name, "--yes").stdout
