@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MAIN, cli, exported, read_jsonl, tree_paths, write, write_site
+from tests.helpers import MAIN, cli, exported, read_jsonl, tree_paths, wait_until, write, write_site
 from tests.web import Answer, html, in_turn
 
 
@@ -184,9 +184,10 @@ def test_a_terminal_gets_live_progress_and_no_control_codes_from_a_page(web):
     write_site(web.tree(8), before='assert not page.url.endswith("7"), page.text')
     web["/p/7"] = "\x1b]0;owned\x07\x9b31m"
     ours, theirs = pty.openpty()
+    shown = b""
+    web["/p/6"] = lambda hit: wait_until(lambda: b"queued |" in shown) and html()
     with subprocess.Popen([*MAIN, "shop.py", "--rate", "10"], stdout=theirs, stderr=theirs):
         os.close(theirs)
-        shown = b""
         while True:
             try:
                 shown += os.read(ours, 4096)

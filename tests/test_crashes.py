@@ -84,10 +84,11 @@ def test_a_second_process_is_refused(web, start):
 
 def test_fresh_abandons_a_run_and_another_target_may_not_take_it(web, start):
     write_site(web.tree(30))
-    process = start(*COMMAND, "--rate", 10, "--job", "job")
-    wait_until(lambda: len(web.log) > 4)
-    process.terminate()
-    process.wait()
+    with web.holding("/p/29"):
+        process = start(*COMMAND, "--rate", 10, "--job", "job")
+        wait_until(lambda: len(web.log) > 4)
+        process.terminate()
+        process.wait()
     assert "something else" in cli(web.url, "--job", "job", status=2).stderr
     cli(*COMMAND, "--job", "job", "--fresh")
     assert (exported(), len(web.hits("/p/0"))) == (tree_paths(30), 2)
@@ -105,10 +106,11 @@ def test_a_run_that_failed_never_replaces_a_good_export(web):
 
 def test_a_killed_run_is_not_called_running_and_an_edit_is_pointed_out(web, start):
     write_site(url := web.tree(30))
-    process = start(*COMMAND, "--rate", 10)
-    wait_until(lambda: len(web.log) > 4)
-    process.kill()
-    process.wait()
+    with web.holding("/p/29"):
+        process = start(*COMMAND, "--rate", 10)
+        wait_until(lambda: len(web.log) > 4)
+        process.kill()
+        process.wait()
     assert "is unfinished" in cli("status").stdout
     write_site(url, before="edited = True")
     output = cli(*COMMAND, "--key", "pth").text

@@ -56,10 +56,11 @@ def behind_a_login(web, size, password="hunter2"):
 def test_a_login_runs_first_and_survives_a_kill(web, start, queue):
     sessions = behind_a_login(web, 80)
     command = ("shop.py", "-o", "out.jsonl", "--queue", queue)
-    process = start(*command, "--rate", 30)
-    wait_until(lambda: len(web.log) > 20)
-    process.kill() if queue == "sqlite" else process.terminate()
-    process.wait()
+    with web.holding("/p/79"):
+        process = start(*command, "--rate", 30)
+        wait_until(lambda: len(web.log) > 20)
+        process.kill() if queue == "sqlite" else process.terminate()
+        process.wait()
     stored = b"".join(path.read_bytes() for path in Path("crawls").rglob("*") if path.is_file())
     cli(*command, "--processes", 2)
     assert web.paths[:4] == ["/login", "/login", "/home", "/p/0"]

@@ -112,9 +112,10 @@ def test_a_restart_is_waited_out_and_a_lost_crawl_is_not_called_finished(web, tm
         server.start()
         finish(node)
         assert exported("0.jsonl") == tree_paths(500)
-        [node] = nodes(start, server.url, 1)
-        wait_until(lambda: len(web.log) > 600)
-        server.client().flushall()
+        with web.holding("/p/499"):
+            [node] = nodes(start, server.url, 1)
+            wait_until(lambda: len(web.log) > 600)
+            server.client().flushall()
         assert "no longer has this crawl" in node.communicate()[0]
         assert exported("0.jsonl") == tree_paths(500)
 

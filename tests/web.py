@@ -144,6 +144,16 @@ class Web(ThreadingHTTPServer):
     def paths(self):
         return [hit.path for hit in self.hits()]
 
+    @contextlib.contextmanager
+    def holding(self, path):
+        """Keep a page back until the block ends, so that no crawl can finish before then."""
+        over, answer = threading.Event(), self.pages.get(path, self.otherwise)
+        self[path] = lambda hit: over.wait() and answer
+        try:
+            yield
+        finally:
+            over.set()
+
     def tree(self, size, width=5, delay=0.0):
         """Pages /p/0 to /p/size-1. Each links to its children, its parent and the root."""
 
