@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import cli, exported, tree_paths, wait_until, write_site
+from tests.helpers import cli, exported, tree_paths, wait_until, write, write_site
 from tests.web import Answer, html
 
 COMMAND = ("shop.py", "-o", "out.jsonl", "--per-host", 16)
@@ -35,15 +35,20 @@ def test_kill_9_at_any_moment(web, start, seed):
 
 def test_a_kill_during_the_export_leaves_the_old_one(web, start):
     web["/"] = html()
-    write_site(web.url, before='return ParseResult(items=[{"path": n} for n in range(200_000)])')
+    write_site(web.url, before='return ParseResult(items=[{"path": n} for n in range(20_000)])')
     Path("out.csv").write_text("old")
-    process = start("shop.py", "-o", "out.csv")
-    wait_until(lambda: list(Path().glob(".out.csv.*")))
+    halts_half_way = """
+        import time, main
+        from persist import csv_export
+        csv_export._cell = lambda value: time.sleep(600) if value == 10_000 else value
+        main.cli()"""
+    process = start(write("run.py", halts_half_way), "shop.py", "-o", "out.csv", script=True)
+    wait_until(lambda: any(path.stat().st_size for path in Path().glob(".out.csv.*")))
     process.kill()
     process.wait()
     assert Path("out.csv").read_text() == "old"
     cli("shop.py", "-o", "out.csv")
-    assert len(Path("out.csv").read_text().splitlines()) == 200_001
+    assert len(Path("out.csv").read_text().splitlines()) == 20_001
     assert (web.paths, list(Path().glob(".out.csv.*"))) == (["/"], [])
 
 
