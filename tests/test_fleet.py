@@ -211,7 +211,12 @@ def test_a_cookie_set_on_one_node_is_sent_by_the_others(web, redis, start):
     page, web.queue = web.otherwise, redis
     hold = hold_until_joined(web, 2)
     web["/p/0"] = lambda hit: hold(hit) and Answer(page(hit), headers={"Set-Cookie": "a=1; Path=/"})
-    finish(*nodes(start, redis, 2))
+
+    def both_have_asked():
+        return len({hit.headers["User-Agent"] for hit in web.hits()[1:]}) == 2
+
+    web.otherwise = lambda hit: (hit.path == "/robots.txt" or wait_until(both_have_asked)) and page
+    finish(*nodes(start, redis, 2, "--workers", 2))
     assert {(hit.headers["User-Agent"], hit.headers["Cookie"]) for hit in web.hits()[1:]} == {
         ("node0", "a=1"),
         ("node1", "a=1"),

@@ -29,7 +29,11 @@ from tests.test_fetching import authority, tls_for  # noqa: F401
 from tests.web import Web, html
 
 COMMAND = ("shop.py", "-o", "out.jsonl", "--processes", 2)
-NOTE_PID = 'open(f"{os.getpid()}.pid", "w").close()'
+# It dawdles until both have come, so that one child cannot finish before the other has started.
+NOTE_PID = (
+    'open(f"{os.getpid()}.pid", "w").close(); '
+    'time.sleep(0.3 * (sum(".pid" in name for name in os.listdir()) < 2))'
+)
 
 
 @pytest.fixture(params=["threads", "simple", "asyncio", "gevent"])
@@ -51,8 +55,7 @@ def is_alive(pid):
 
 
 def test_processes_share_the_work_and_the_limit_on_every_engine(web, queue, engine):
-    both_have_come = f'{NOTE_PID}; time.sleep(0.05 * (sum(".pid" in f for f in os.listdir()) < 2))'
-    write_site(web.tree(200, delay=0.003), before=both_have_come)
+    write_site(web.tree(200, delay=0.003), before=NOTE_PID)
     cli(*COMMAND, "--queue", queue, "--engine", engine, "--per-host", 2)
     assert exported() == sorted(web.paths) == tree_paths(200)
     assert (len(pids()), max(hit.in_flight for hit in web.log) <= 2) == (2, True)
@@ -60,20 +63,22 @@ def test_processes_share_the_work_and_the_limit_on_every_engine(web, queue, engi
 
 def test_a_child_that_dies_is_replaced(web, queue, start):
     write_site(web.tree(600, delay=0.01), before=NOTE_PID)
-    process = start(*COMMAND, "--queue", queue)
-    for victim in wait_until(lambda: len(pids()) == 2 and pids()):
-        os.kill(victim, signal.SIGKILL)
+    with web.holding("/p/599"):
+        process = start(*COMMAND, "--queue", queue)
+        for victim in wait_until(lambda: len(pids()) == 2 and pids()):
+            os.kill(victim, signal.SIGKILL)
     assert process.wait() == 0
     assert exported() == tree_paths(600)
 
 
 def test_children_never_outlive_a_killed_parent(web, start):
     write_site(web.tree(300, delay=0.02), before=NOTE_PID)
-    process = start(*COMMAND)
-    wait_until(lambda: len(pids()) == 2)
-    process.kill()
-    wait_until(lambda: not any(map(is_alive, pids())))
-    assert len(web.paths) < 300
+    with web.holding("/p/50"):
+        process = start(*COMMAND)
+        wait_until(lambda: len(pids()) == 2)
+        process.kill()
+        wait_until(lambda: not any(map(is_alive, pids())), seconds=20)  # less than a page's timeout
+        assert len(web.paths) < 300
     cli(*COMMAND)
     assert exported() == tree_paths(300)
 
