@@ -1,6 +1,6 @@
 """Rate, in-flight limit, robots.txt and backing off, as the server's own log shows them.
 
-Only lower bounds on time are asserted, so a slow machine cannot fail these.
+Only lower bounds on time are asserted. What must happen during a pause has four seconds to do so.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from model.job import Job, Outcome, State
 from persist.folder import JobFolder
 from scheduler.lane import Lane, Rules
 from scheduler.ticker import Ticker
-from tests.helpers import crawl, paths, reasons, tree_paths
+from tests.helpers import crawl, paths, reasons, tree_paths, wait_until
 from tests.web import Answer, html, in_turn, redirect
 
 
@@ -63,11 +63,11 @@ def test_the_in_flight_limit_is_reached_and_never_passed(web, transport):
 
 
 def test_a_stalled_host_holds_no_worker(web, other):
-    other["/robots.txt"] = Answer("User-agent: *\nCrawl-delay: 2")
+    other["/robots.txt"] = Answer("User-agent: *\nCrawl-delay: 4")
     other["/"] = html()
     crawl([other.url, web.tree(20)], workers=1)
     assert web.log[3].time < other.hits("/")[0].time
-    assert other.hits("/")[0].time - other.log[0].time >= 1.95
+    assert other.hits("/")[0].time - other.log[0].time >= 3.95
 
 
 def test_robots_rules_with_a_bom_a_blank_line_and_wildcards(web, transport):
@@ -120,14 +120,15 @@ def test_crawl_delay_wins_over_a_faster_rate(web):
 @pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, True)])
 def test_retry_after_holds_the_whole_host_and_no_other(web, other, status, as_date):
     now = time.time() - 5000  # the server's clock is wrong
-    wait = {"Retry-After": formatdate(now + 2, usegmt=True), "Date": formatdate(now, usegmt=True)}
+    wait = {"Retry-After": formatdate(now + 4, usegmt=True), "Date": formatdate(now, usegmt=True)}
     web["/"], web["/b"] = html("/a", "/b"), html()
     web["/a"] = in_turn(
-        Answer(status=status, headers=wait if as_date else {"Retry-After": 2}), html()
+        Answer(status=status, headers=wait if as_date else {"Retry-After": 4}), html()
     )
+    other["/p/0"] = lambda hit: wait_until(lambda: web.hits("/a")) and other.otherwise
     report = crawl([web.url, other.tree(30, delay=0.02)], per_host=1)
     refused, *later = web.hits()[1:]
-    assert min(hit.time for hit in later) - refused.time >= 1.95
+    assert min(hit.time for hit in later) - refused.time >= 3.95
     assert any(refused.time < hit.time < later[0].time for hit in other.log)
     assert report.counts.items == 33
 
@@ -157,11 +158,17 @@ def test_the_extra_room_is_given_back():
     assert lane.interval(rules) == 0.1
 
 
-def test_retries_back_off_without_holding_the_worker(web):
-    web["/"], web["/fine"] = html("/flaky", "/broken", "/fine"), html()
+def test_a_retry_holds_no_worker(web, monkeypatch):
+    monkeypatch.setattr("scheduler.retry.backoff", lambda attempts: 3600)
+    web["/"], web["/flaky"], web["/fine"] = html("/flaky", "/fine"), Answer(status=500), html()
+    crawl(web.url, workers=1, max_pages=2)
+    assert web.paths == ["/", "/flaky", "/fine"]
+
+
+def test_retries_back_off(web):
+    web["/"] = html("/flaky", "/broken")
     web["/flaky"], web["/broken"] = in_turn(Answer(status=500), html()), Answer(status=502)
     report = crawl(web.url, workers=1, retries=2)
-    assert web.paths[:4] == ["/", "/flaky", "/broken", "/fine"]
     first, second, third = (hit.time for hit in web.hits("/broken"))
     assert second - first >= 0.49
     assert third - second >= 0.99
