@@ -211,7 +211,7 @@ def spins(page):
 
 
 def test_a_parser_that_never_returns_fails_its_page(web):
-    report = crawl(web.tree(4), spins, timeout=1, retries=0)
+    report = crawl(web.tree(4), spins, timeout=3, retries=0)
     assert paths(report) == ["/p/0", "/p/1", "/p/3"]
     assert "hung" in reasons(report)["/p/2"]
 

@@ -205,6 +205,7 @@ def test_a_page_that_drips_meets_the_deadline(web, transport):
         [f"{web.origin}/{path}" for path in ("head", "body", "hop/0")],
         timeout=1,
         retries=0,
+        ignore_robots=True,  # or robots.txt would have to beat the same deadline
         **transport,
     )
     assert reasons(report) == dict.fromkeys(["/head", "/body", "/hop/0"], "timed out after 1 s")

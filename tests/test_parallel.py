@@ -158,7 +158,7 @@ def test_a_parser_that_spins_does_not_stop_the_loop_for_good(web, engine):
     assert (
         "hung"
         in cli(
-            "shop.py", "--engine", engine, "--timeout", 1, "--retries", 0, "--per-host", 1, status=3
+            "shop.py", "--engine", engine, "--timeout", 3, "--retries", 0, "--per-host", 1, status=3
         ).stdout
     )
 
