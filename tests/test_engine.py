@@ -33,10 +33,13 @@ def way(request):
 
 
 def test_each_page_is_fetched_once_and_no_thread_is_left(web, way):
+    before = set(threading.enumerate())  # an earlier test's may still be ending
     report = crawl(web.tree(150), **way)
     assert paths(report) == sorted(web.paths) == tree_paths(150)
     assert (report.status, report.counts.items, report.counts.waiting) == (0, 150, 0)
-    assert [t.name for t in threading.enumerate() if t.name.startswith("skitter")] == []
+    assert [
+        t.name for t in set(threading.enumerate()) - before if t.name.startswith("skitter")
+    ] == []
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -36,7 +36,7 @@ ordered = backend_fixture("memory", "sqlite", "redis")
 
 
 def test_tasks_run_once_with_their_arguments(backend, name):
-    calls = []
+    calls, before = [], set(threading.enumerate())  # an earlier test's may still be ending
 
     @task(name, backend=backend)
     def add(a, b=0, *, note=None):
@@ -65,7 +65,8 @@ def test_tasks_run_once_with_their_arguments(backend, name):
         "add",
         ["a", "b", "note"],
     )
-    assert [t.name for t in threading.enumerate() if t.name.startswith("skitter-w")] == []
+    left = set(threading.enumerate()) - before
+    assert [t.name for t in left if t.name.startswith("skitter-w")] == []
 
 
 def test_retries_back_off_then_the_task_is_dead_until_it_is_retried(backend, name):
