@@ -44,7 +44,7 @@ def test_work_that_finished_behind_a_retry_is_not_run_again(kafka, name):
         wait_until(lambda: job.counts().done == 24_000 - 40)
     calls.clear()
     with running(job):
-        wait_until(lambda: len(calls) >= 80)
+        wait_until(lambda: len(calls) >= 80 and set(calls) >= set(range(40)))
     assert set(calls) == set(range(40))
 
 
