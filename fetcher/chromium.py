@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from playwright.async_api import Browser, BrowserContext, Playwright, Route, async_playwright
+from playwright.async_api import Browser, BrowserContext, Page, Playwright, Route, async_playwright
 from playwright.async_api import Error as BrowserError
 
 from fetcher.call import Call, FetchError, Reply, TransientError
@@ -26,6 +26,7 @@ from model.urls import WEB_SCHEMES, host_of, lane_of, origin_of, resolve, split_
 
 PAGES_AT_ONCE = 4
 QUIET = 0.5  # a page is complete when it has asked for nothing for this many seconds
+LOOKS = 5  # in that time, at each of which the page must answer
 FLAGS = [
     # Closes the ways round the routing, such as WebSockets.
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -98,13 +99,7 @@ class Chromium:
         except BrowserError:
             if not tab.leaves_for:
                 raise
-        while not (tab.leaves_for or tab.error):
-            tab.changed.clear()
-            try:
-                await asyncio.wait_for(tab.changed.wait(), QUIET)
-            except TimeoutError:
-                if not tab.pending:
-                    break
+        await _wait_for_quiet(page, tab)
         if tab.error:
             raise tab.error
         await self._share_cookies(tab)
@@ -228,6 +223,19 @@ class Chromium:
                 await self._browser.close()
             if self._playwright:
                 await self._playwright.stop()
+
+
+async def _wait_for_quiet(page: Page, tab: Tab) -> None:
+    """A page that is busy, or has been denied the CPU, asks for nothing either, but is not done."""
+    looks = 0
+    while looks < LOOKS and not (tab.leaves_for or tab.error):
+        tab.changed.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(tab.changed.wait(), QUIET / LOOKS)
+        if not (tab.pending or tab.changed.is_set()):
+            with contextlib.suppress(BrowserError):  # it is between two documents
+                await page.evaluate("0")
+        looks = 0 if tab.pending or tab.changed.is_set() else looks + 1
 
 
 def _can_sandbox() -> bool:

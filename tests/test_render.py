@@ -61,6 +61,15 @@ def test_a_page_whose_data_fails_is_retried_not_parsed_half_empty(web):
     assert next(crawl(web.url, render=True).items())["title"].startswith("fine")
 
 
+def test_a_page_that_is_busy_is_not_taken_for_quiet(web):
+    web["/data"] = "fine"
+    web["/"] = """<title>loading</title><script>
+        setTimeout(() => { for (const end = Date.now() + 1500; Date.now() < end; );
+          setTimeout(async () => { document.title = await (await fetch("/data")).text() }, 50)
+        }, 200)</script>"""
+    assert next(crawl(web.url, render=True).items())["title"] == "fine"
+
+
 def test_a_script_that_never_ends_meets_the_deadline(web):
     web["/"] = "<script>while (true) {}</script>"
     assert "timed out" in reasons(crawl(web.url, render=True, timeout=3, retries=0))["/"]
