@@ -127,8 +127,9 @@ class KafkaBacklog:
 
     def drop(self) -> None:
         leases = [at.lease for at in self._topic.positions()]
-        if any(leases):  # a live holder renews ten times in a lease, and would undo the clearing
-            time.sleep(self._topic.lease_seconds / 3)
+        # A live holder would undo the clearing, and it is live until a whole lease has gone by.
+        for _ in range(10 if any(leases) else 0):
+            time.sleep(self._topic.lease_seconds / 10)
             if leases != [at.lease for at in self._topic.positions()]:
                 raise SkitterError(
                     f"{self._topic.name} is being consumed. Stop its consumers first."
