@@ -58,7 +58,13 @@ def test_a_ticker_never_bursts_and_does_not_drift(seed):
 
 
 def test_the_in_flight_limit_is_reached_and_never_passed(web, transport):
-    crawl(web.tree(40, width=40, delay=0.05), per_host=3, **transport)
+    url, page = web.tree(40, width=40, delay=0.05), web.otherwise
+
+    def once_it_is_reached(hit):
+        return wait_until(lambda: any(each.in_flight >= 3 for each in web.log)) and page
+
+    web["/p/1"] = web["/p/2"] = once_it_is_reached
+    crawl(url, per_host=3, **transport)
     assert max(hit.in_flight for hit in web.log) == 3
 
 
