@@ -6,6 +6,8 @@ import threading
 import traceback
 from collections.abc import Callable
 
+LOOKS = 5  # times that a loop is given a moment to answer, so that a stall counts only once
+
 
 class Abandoned(BaseException):
     """Raised inside a worker whose job has run out of time."""
@@ -25,19 +27,41 @@ def is_dismissal(error: BaseException) -> bool:
     return isinstance(error, Abandoned | KeyboardInterrupt)
 
 
-def interrupt(thread: threading.Thread, is_at_it: Callable[[], bool]) -> None:
+def stop_on_loop(
+    thread: threading.Thread,
+    call_on_loop: Callable[[Callable[[], None]], object],
+    stop: Callable[[], object],
+    is_running: Callable[[], bool],
+) -> None:
+    """Have its loop stop a coroutine or a greenlet. Interrupt only one that never lets go.
+
+    One that is about to let go must be left: the error would land in the loop, or in another.
+    """
+    heard = threading.Event()
+
+    def errand() -> None:
+        heard.set()
+        stop()
+
+    call_on_loop(errand)
+    if all(is_running() and not heard.wait(0.05) for _ in range(LOOKS)):
+        interrupt(thread, is_running)
+
+
+def interrupt(thread: threading.Thread, is_running: Callable[[], bool]) -> None:
     """A thread cannot be killed. This raises Abandoned in it when it next runs Python code.
 
-    `is_at_it` says whether the thread is still running the job that is overdue.
+    `is_running` says whether the thread is still running the job that is overdue.
     """
     with contextlib.suppress(ImportError):
         import ctypes
 
+        # Both are asked last, as the thread runs on while ctypes loads.
         is_delicate = _is_delicate(thread)
-        if not is_at_it():
+        if not is_running():
             return
         if is_delicate:
-            later = threading.Timer(0.005, interrupt, [thread, is_at_it])
+            later = threading.Timer(0.005, interrupt, [thread, is_running])
             later.daemon = True
             later.start()
         else:

@@ -5,7 +5,7 @@ import contextlib
 import threading
 import time
 
-from engine.abandoning import Abandoned, interrupt
+from engine.abandoning import Abandoned, stop_on_loop
 from engine.event_loop import EventLoop
 from engine.work import Busy, Work
 from model.job import Channel, Job
@@ -70,9 +70,11 @@ class CoroutineWorkers:
         return channel
 
     def abandon(self, worker: asyncio.Task[None]) -> None:
-        if self._thread:  # one that never awaits would never see a cancellation
-            interrupt(self._thread, lambda: asyncio.current_task(self._loop) is worker)
-        self._loop.call_soon_threadsafe(worker.cancel)
+        def is_running() -> bool:
+            return asyncio.current_task(self._loop) is worker
+
+        assert self._thread is not None
+        stop_on_loop(self._thread, self._loop.call_soon_threadsafe, worker.cancel, is_running)
 
     def close(self) -> None:
         async def dismiss() -> None:

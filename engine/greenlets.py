@@ -17,7 +17,7 @@ import gevent.monkey
 import gevent.pool
 import gevent.queue
 
-from engine.abandoning import Abandoned, interrupt
+from engine.abandoning import Abandoned, stop_on_loop
 from engine.work import Busy, Work
 from engine.workers import work_loop
 from model.errors import SkitterError
@@ -115,9 +115,12 @@ class GreenletWorkers:
         return channel
 
     def abandon(self, worker: Any) -> None:
-        # The one that is running has no saved frame. If it never switches, it cannot be killed.
-        interrupt(self._thread, lambda: worker.gr_frame is None and not worker.dead)
-        self._call_on_hub(lambda: worker.kill(Abandoned, block=False))
+        def is_running() -> bool:
+            return worker.gr_frame is None and not worker.dead  # the others have saved theirs
+
+        stop_on_loop(
+            self._thread, self._call_on_hub, lambda: worker.kill(Abandoned, block=False), is_running
+        )
 
     def close(self) -> None:
         self._call_on_hub(self._over.set)
