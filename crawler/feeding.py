@@ -13,7 +13,7 @@ from crawler.report import Report
 from crawler.verdict import Verdict
 from model.errors import SkitterError
 from model.repeat import every
-from persist.feeds import CallbackSink, Feed, SinkDownError, open_sink
+from persist.feeds import OF_TYPE, CallbackSink, Feed, SinkDownError, open_sink
 from persist.outputs import STDOUT, is_file
 from scheduler.backlog import Store
 
@@ -78,7 +78,7 @@ class Feeding:
             elif feed in self._far:
                 report.outputs.append(feed.sink.name)
         names = {f"fed {feed.sink.name}" for feed in self._far}
-        for note in self._store.notes()[1].keys() - names:
+        for note in {note.partition(OF_TYPE)[0] for note in self._store.notes()[1]} - names:
             if note.startswith("fed ") and "://" in note:
                 report.remarks.append(
                     f"{note[4:]} has only a part of this run. `export -o` completes it."

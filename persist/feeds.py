@@ -12,9 +12,11 @@ from typing import Any, Protocol
 
 from model.errors import SkitterError
 from model.text import redact
-from persist.items import StoredPage, of_type, read_pages
+from persist.items import Placed, StoredPage, placed, read_pages
 from persist.outputs import STDOUT, json_line
 from scheduler.backlog import KAFKA_SCHEME, Store
+
+OF_TYPE = " --type "
 
 
 class SinkDownError(SkitterError):
@@ -25,7 +27,7 @@ class Sink(Protocol):
     name: str  # "" if each command must deliver the whole run, not only what is new
     batch: int  # pages in one delivery. After a crash, the last delivery may be made again.
 
-    def deliver(self, pages: list[StoredPage]) -> None: ...
+    def deliver(self, items: list[Placed]) -> None: ...
 
     def finish(self, store: Store, *, whole: bool) -> None:
         """The run is over and sound. If `whole`, it saw every page of the site."""
@@ -40,7 +42,9 @@ class Feed:
         self, store: Store, sink: Sink, wanted: str | None, *, from_start: bool = False
     ) -> None:
         self.sink = sink
-        self._note = "" if from_start or not sink.name else f"fed {sink.name}"
+        # A position holds for one choice of type, as the other types were passed over.
+        note = f"fed {sink.name}" + f"{OF_TYPE}{wanted}" * bool(wanted)
+        self._note = "" if from_start or not sink.name else note
         self.trouble = ""  # why the sink is behind
         self._store = store
         self._wanted = wanted
@@ -55,9 +59,9 @@ class Feed:
             self._position = int(store.note(note) or 0) if note else self._position
             unread = read_pages(store, self._position)
             while batch := _next_batch(unread, self.sink.batch):
-                for _, page in batch:
-                    page.items = of_type(page, self._wanted)
-                self.sink.deliver([page for _, page in batch])
+                self.sink.deliver(
+                    [each for _, page in batch for each in placed(page, self._wanted)]
+                )
                 before, self._position = self._position, batch[-1][0]
                 # If another node has moved it meanwhile, this one was taken for dead.
                 if note and not store.set_note(
@@ -90,25 +94,26 @@ class CallbackSink(Sink):
     def __init__(self, on_item: Callable[[dict[str, Any]], object]) -> None:
         self._on_item = on_item
 
-    def deliver(self, pages: list[StoredPage]) -> None:
-        for page in pages:
-            for item in page.items:
-                self._on_item(item.fields())
+    def deliver(self, items: list[Placed]) -> None:
+        for *_, item in items:
+            self._on_item(item.fields())
 
 
 class StdoutSink(Sink):
     name, batch = "", 100
 
-    def deliver(self, pages: list[StoredPage]) -> None:
-        text = b"".join(json_line(item) for page in pages for item in page.items)
+    def deliver(self, items: list[Placed]) -> None:
+        text = b"".join(json_line(item) for *_, item in items)
         # JSON escapes most control codes, but not these.
         text = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda code: b"\\u%04x" % code[0][-1], text)
+        # The command has sent `print` to standard error, to keep this stream clean.
+        stream = sys.__stdout__ if sys.stdout is sys.stderr and sys.__stdout__ else sys.stdout
         try:
-            sys.stdout.buffer.write(text)
-            sys.stdout.buffer.flush()
+            stream.buffer.write(text)
+            stream.buffer.flush()
         except BrokenPipeError:
             # Otherwise Python would complain as it flushes on the way out.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             raise
 
 

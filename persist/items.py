@@ -112,6 +112,14 @@ def of_type(page: StoredPage, wanted: str | None) -> list[Item]:
     return [item for item in page.items if item.type.lower() == wanted.lower()]
 
 
+Placed = tuple[str, int, Item]  # with its page's key, and its number among all that page's items
+
+
+def placed(page: StoredPage, wanted: str | None = None) -> list[Placed]:
+    chosen = set(map(id, of_type(page, wanted)))
+    return [(page.key, n, item) for n, item in enumerate(page.items) if id(item) in chosen]
+
+
 def read_items(store: Store, wanted: str | None = None) -> Iterator[Item]:
     for _, page in read_pages(store):
         yield from of_type(page, wanted)

@@ -3,7 +3,7 @@
 import hashlib
 
 from persist.feeds import Sink, SinkDownError
-from persist.items import StoredPage
+from persist.items import Placed
 from scheduler.kafka_client import KafkaDownError, Sender, split_url
 
 
@@ -15,11 +15,10 @@ class KafkaSink(Sink):
         config, self._topic = split_url(url, needs_topic=True)
         self._sender = Sender(config)
 
-    def deliver(self, pages: list[StoredPage]) -> None:
-        for page in pages:
-            for number, item in enumerate(page.items):
-                key = hashlib.sha256((item.identity or f"{page.key} {number}").encode()).hexdigest()
-                self._sender.send(self._topic, bytes(item.json), key[:32], {"type": item.type})
+    def deliver(self, items: list[Placed]) -> None:
+        for page, number, item in items:
+            key = hashlib.sha256((item.identity or f"{page} {number}").encode()).hexdigest()
+            self._sender.send(self._topic, bytes(item.json), key[:32], {"type": item.type})
         try:
             self._sender.flush()
         except KafkaDownError as error:

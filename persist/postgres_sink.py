@@ -19,7 +19,7 @@ from psycopg.sql import SQL, Identifier, Literal
 from model.errors import SkitterError, UsageError
 from model.text import redact
 from persist.feeds import SinkDownError
-from persist.items import DICT_TYPE, Item, StoredPage, read_pages
+from persist.items import DICT_TYPE, Item, Placed, placed, read_pages
 from persist.tables import Table, as_text, sql_name, widen
 from scheduler.backlog import Store
 
@@ -61,12 +61,11 @@ class PostgresSink:
         except SinkDownError as error:
             log.warning("Cannot reach %s\nThe items wait in the store until it answers.", error)
 
-    def deliver(self, pages: list[StoredPage]) -> None:
+    def deliver(self, items: list[Placed]) -> None:
         tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-        for page in pages:
-            for row_id, item in self._identify(page):
-                fields = {_column_name(name): value for name, value in item.fields().items()}
-                tables[self._table_of(item)][row_id] = fields
+        for page, number, item in items:
+            fields = {_column_name(name): value for name, value in item.fields().items()}
+            tables[self._table_of(item)][self._row_id(page, number, item)] = fields
         with self._transaction() as db:
             for table, rows in tables.items():
                 _upsert(db, table, rows)
@@ -78,8 +77,8 @@ class PostgresSink:
             with db.cursor().copy("COPY skitter_kept FROM STDIN") as copy:
                 for _, page in read_pages(store):
                     copy.write_row([_digest(page.key)])
-                    for row_id, item in self._identify(page):
-                        copy.write_row([f"{self._table_of(item)}:{row_id}"])
+                    for each in placed(page):
+                        copy.write_row([f"{self._table_of(each[2])}:{self._row_id(*each)}"])
             db.execute("ANALYZE skitter_kept")
             ours = """SELECT relname FROM pg_class WHERE obj_description(oid, 'pg_class') = %s
                 AND pg_table_is_visible(oid) AND has_table_privilege(oid, 'DELETE')"""
@@ -94,10 +93,10 @@ class PostgresSink:
         if self._connection:
             self._connection.close()
 
-    def _identify(self, page: StoredPage) -> Iterator[tuple[str, Item]]:
-        place = f"{self._job}:{_digest(page.key)}"
-        for number, item in enumerate(page.items):
-            yield f"key:{_digest(item.identity)}" if item.identity else f"{place}:{number}", item
+    def _row_id(self, page: str, number: int, item: Item) -> str:
+        if item.identity:
+            return f"key:{_digest(item.identity)}"
+        return f"{self._job}:{_digest(page)}:{number}"
 
     def _table_of(self, item: Item) -> str:
         parts = [self._table, None if self._table and item.type == DICT_TYPE else item.type.lower()]
