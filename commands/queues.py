@@ -33,15 +33,12 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
     from tasks.together import run_together
 
     file = _file_of(file)
+    path = os.path.abspath(file)  # first, as the file may change the current folder
     found = tasks_in(file, options.pop("queue"))
     if not found or not set(names) <= set(found):
         raise UsageError(f"{file} has {'only ' + ', '.join(found) if found else 'no @task'}")
     tasks = [found[name] for name in names or found]
-    is_mixed = len({task.options.mode for task in tasks}) > 1
-    consumers = [
-        task.consumer(file, apart=is_mixed and _would_patch(task), **given(options))
-        for task in tasks
-    ]
+    consumers = [task.consumer(path, **given(options)) for task in tasks]
     say(f"Working on {', '.join(map(_named, tasks))}. Ctrl-C lets running tasks finish.", err=True)
     interrupted = run_together(consumers, until_empty=until_empty)
     for task in tasks:
@@ -71,11 +68,6 @@ def _file_of(target: str) -> str:
         if file.endswith(".py") and Path(file).is_file():
             return file
     raise UsageError(f"there is no file {target}. Give the .py file that defines the tasks.")
-
-
-def _would_patch(task: "Task[Any, Any]") -> bool:
-    """gevent changes the sockets of a whole process, so it shares none with other modes."""
-    return task.options.mode == "gevent" and task.options.backend != "memory"
 
 
 def _named(tasks: "TaskQueue") -> str:
@@ -114,7 +106,7 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         name
         and name.endswith(".py")
         and Path(name).is_file()
-        and re.search(rb"\btask\(", Path(name).read_bytes())
+        and re.search(rb"(@|= *)(\w+\.)?task\(", Path(name).read_bytes())
     ):
         return _only_task(name, backend)
     if name is None or Path(name, "job.json").exists() or "/" in name:

@@ -37,18 +37,23 @@ def stop_on_loop(
 
     One that is about to let go must be left: the error would land in the loop, or in another.
     """
-    heard = threading.Event()
+    heard, was_hit = threading.Event(), threading.Event()
 
     def errand() -> None:
         heard.set()
-        stop()
+        if not was_hit.is_set():  # a second blow would cut its clean-up short
+            stop()
 
     call_on_loop(errand)
     if all(is_running() and not heard.wait(0.05) for _ in range(LOOKS)):
-        interrupt(thread, is_running)
+        interrupt(thread, is_running, was_hit.set)
 
 
-def interrupt(thread: threading.Thread, is_running: Callable[[], bool]) -> None:
+def interrupt(
+    thread: threading.Thread,
+    is_running: Callable[[], bool],
+    on_hit: Callable[[], None] = lambda: None,
+) -> None:
     """A thread cannot be killed. This raises Abandoned in it when it next runs Python code.
 
     `is_running` says whether the thread is still running the job that is overdue.
@@ -61,10 +66,11 @@ def interrupt(thread: threading.Thread, is_running: Callable[[], bool]) -> None:
         if not is_running():
             return
         if is_delicate:
-            later = threading.Timer(0.005, interrupt, [thread, is_running])
+            later = threading.Timer(0.005, interrupt, [thread, is_running, on_hit])
             later.daemon = True
             later.start()
         else:
+            on_hit()
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
             )

@@ -78,11 +78,11 @@ class CoroutineWorkers:
 
     def close(self) -> None:
         async def dismiss() -> None:
-            self._is_closing = True
             for task in self._tasks:
                 task.cancel()
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=2.0)
             await self._work.close_async()
 
+        self._is_closing = True  # here, as a loop that is shutting down may cancel `dismiss`
         self._event_loop.run(dismiss())

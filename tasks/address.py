@@ -1,14 +1,14 @@
 """How another process finds a task's function: by a name that leads to that very object.
 
-Its own name will not do. A wrapper borrows the name of what it wraps, and a method's name does not
-say whose it is.
+Its own name will not always do. A wrapper borrows the name of what it wraps, and a method's name
+does not say whose it is.
 """
 
 import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,29 +20,44 @@ ADVICE = "with processes, a task or its function must have a name at the top of 
 
 @dataclass(frozen=True)
 class Address:
-    module: str
-    path: str
-    file: str = ""  # that `work` loaded, and that a new process must load first
+    queue: str
+    module: str  # or the path of the file that `work` loaded
+    name: str  # of the task, or of its function
+    code: str  # a check: what is under `if __name__ == "__main__":` may have rebound the name
 
     def find(self) -> Any:
-        if self.file:
-            load_module(self.file)
-        home = sys.modules.get(self.module) or importlib.import_module(self.module)
-        try:
-            return functools.reduce(getattr, self.path.split("."), home)
-        except AttributeError:
-            raise SkitterError(f"{ADVICE}, and {self.path} is not there on import") from None
+        with contextlib.suppress(AttributeError):
+            found: Any = functools.reduce(getattr, self.name.split("."), _load(self.module))
+            if getattr(getattr(found, "options", None), "name", None) == self.queue:
+                found = found.function
+            if _code_of(found) == self.code:
+                return found
+        raise SkitterError(f"{ADVICE}, and importing {self.module} does not give {self.name}")
 
 
-def address_of(function: Callable[..., Any], task: object, file: str) -> Address:
-    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
-    for path in (name, f"{name}.function") if module in sys.modules else ():
+def address_of(task: Any, file: str) -> Address:
+    for module, name in _names_of(task, file):
+        address = Address(task.options.name, module, name, _code_of(task.function))
         with contextlib.suppress(SkitterError):
-            if Address(str(module), path).find() == function:
-                return Address(str(module), path, file)
-    # The main module comes last, as a child does not run what is under its `if __name__`.
-    for module in sorted(sys.modules, key=lambda module: module in ("__main__", "__mp_main__")):
-        for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
-            if value is task:
-                return Address(module, f"{name}.function", file)
+            if address.find() == task.function:
+                return address
     raise SkitterError(ADVICE)
+
+
+def _names_of(task: Any, file: str) -> Iterator[tuple[str, str]]:
+    if not file and (module := getattr(task.function, "__module__", "")) in sys.modules:
+        yield module, getattr(task.function, "__qualname__", "")
+    # The main module comes last, as a child runs only a part of it.
+    for module in [file] if file else sorted(sys.modules, key=lambda m: m.endswith("main__")):
+        names = list(getattr(_load(module), "__dict__", {}).items())
+        yield from ((module, name) for name, value in names if value is task)
+
+
+def _load(module: str) -> object:
+    if module in sys.modules:
+        return sys.modules[module]
+    return load_module(module) if module.endswith(".py") else importlib.import_module(module)
+
+
+def _code_of(function: Callable[..., Any]) -> str:
+    return getattr(getattr(function, "__code__", None), "co_qualname", type(function).__name__)

@@ -59,9 +59,9 @@ class Calls:
         self._fitting: set[tuple[Any, ...]] = set()  # shapes of call that are known to fit
         self._left_out = {k: v.encode() for k, v in (terms.defaults | terms.first_defaults).items()}
         self._changed_defaults = {
-            name: msgspec.json.decode(default)
-            for name, default in terms.defaults.items()
-            if default and name in terms.first_defaults
+            name: msgspec.json.decode(default) if default else "(its default)"
+            for name, _, has_default, default in terms.parameters or ()
+            if has_default and name in terms.first_defaults
         }
 
     def job(

@@ -120,7 +120,9 @@ class TaskQueue:
         return self._add([job]) == 1
 
     def _add(self, jobs: list[Job]) -> int:
-        if self._calls.terms.met_late and self._calls.terms.dedupe:
+        terms = self._calls.terms
+        # Once a default has changed, a call that is written alike may be another call.
+        if terms.met_late and terms.dedupe and not terms.first_defaults:
             store = cast(Store, self.backlog)  # only a store can dedupe
             store.add([])  # so that it forgets the keys that have expired
             known = store.seen(keys := [key_as_written(job) for job in jobs])

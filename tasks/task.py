@@ -60,18 +60,15 @@ class Task(TaskQueue, Generic[P, R]):
             consumer.stop()
         stop_engines(self.options.name)  # in a child process, or under `work`
 
-    def consumer(self, file: str = "", *, apart: bool = False, **overrides: Any) -> Consumer:
-        """`apart` gives it a process of its own, as `processes` would."""
+    def consumer(self, file: str = "", **overrides: Any) -> Consumer:
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
             raise UsageError(f"{', '.join(unknown)} cannot be changed when a task is started")
         if self._consumers and self.options.backend == "memory":
             raise UsageError("a queue in memory takes one consumer at a time; give it more workers")
         options = replace(self.options, **overrides)
-        if apart or options.processes > 1:
-            address = address_of(self.function, self, file)
-            return Consumer(address, options, self.backlog)
         prepare(options.mode)
-        return Consumer(self.function, options, self.backlog)
+        function = address_of(self, file) if options.processes > 1 else self.function
+        return Consumer(function, options, self.backlog)
 
     def _open(self) -> Backlog:
         backlog = super()._open()
@@ -96,6 +93,12 @@ def _agree(terms: Terms, backlog: Backlog) -> Terms:
             return agreed
 
 
+def _is_bare_method(function: Callable[..., Any]) -> bool:
+    if not inspect.isfunction(function) or function.__code__.co_varnames[:1] != ("self",):
+        return False
+    return "." in function.__qualname__.rpartition("<locals>.")[2]
+
+
 def task(
     queue: str,
     *,
@@ -117,9 +120,7 @@ def task(
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError("a task cannot be a generator: calling it would run none of its body")
-        if inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
-            "self"
-        ]:
+        if _is_bare_method(function):
             raise UsageError(
                 f'a method is a task only with its object: task("{queue}")(obj.method)'
             )

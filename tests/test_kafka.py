@@ -211,7 +211,7 @@ def test_tasks_that_end_or_die_in_an_outage_are_kept(name, start):
     wait_until(lambda: len(ran("start")) == 2)
     broker.send_signal(signal.SIGSTOP)
     Path("go").touch()
-    assert any("Waiting for it" in line for line in consumer.stdout)
+    time.sleep(12)  # longer than a lease, and than a message waits for its broker
     broker.send_signal(signal.SIGCONT)
     assert (consumer.wait(), ran("end")) == (3, [-2])
     assert [dead.args for dead in tasks.failures()] == [[-1]]

@@ -510,6 +510,8 @@ def test_dedupe_remembers_what_was_published_before_the_function_was_known(order
     job.start(until_empty=True)
     time.sleep(0.25)
     assert job.pub_list(calls) == 2
+    assert job.pub(sku="D")
+    assert task(name, backend=ordered, dedupe=True)(lambda sku, currency="USD": 0).pub(sku="D")
 
 
 def test_other_processes_run_the_very_function_that_was_given():
@@ -631,41 +633,76 @@ def test_a_greenlet_can_use_what_was_imported_before_the_patch(authority, patch)
         assert "2 done" in cli("work", write("jobs.py", source), "--until-empty").stdout
 
 
-@pytest.mark.parametrize(("backend", "is_patched"), [("sqlite", False), ("memory", True)])
-def test_one_file_can_hold_every_mode(backend, is_patched):
+def test_one_file_can_hold_every_mode():
     need_module("gevent", "gevent")
-    source = f"""
+    source = """
         import asyncio, time
-        from gevent.monkey import is_module_patched
         from skitter import task
 
-        @task("a", backend={backend!r}, retries=0)
+        @task("a", backend="memory", retries=0)
         async def last():
             await asyncio.to_thread(time.sleep, 0.01)
-            assert is_module_patched("socket") == {is_patched}
 
-        @task("g", backend={backend!r}, retries=0, mode="gevent")
-        def middle():
-            assert is_module_patched("socket")
-            last.pub()
-
-        first = task("t", backend={backend!r}, dedupe=True)(lambda: middle.pub())
+        middle = task("g", mode="gevent")(lambda: last.pub())
+        first = task("t")(lambda: middle.pub())
         first.pub()"""
-    assert cli("work", write("jobs.py", source), "--until-empty").stdout.count("1 done") == 3
+    assert cli("work", write("jobs.py", source), "--until-empty").stdout.count(" 1 done") == 3
 
 
-def test_a_timeout_waits_for_an_import_and_then_stops_a_task_that_never_waits(name, mode, start):
+def test_a_timeout_spares_an_import_and_the_clean_up_of_a_task_that_never_waits(name, mode, start):
     slow = """
         import time
-        end = time.monotonic() + 4
+        end = time.monotonic() + 2
         while time.monotonic() < end:
             pass
         open("whole", "w").close()"""
     write("slow.py", slow)
-    spin = "import slow\n            while n: pass"
-    write_tasks(name, "sqlite", spin, f"mode={mode!r}, timeout=2, retries=0", mode == "asyncio")
+    body = f"""try:
+                import slow
+                while True: pass
+            finally:
+                {"await asyncio" if mode == "asyncio" else "time"}.sleep(0.05)
+                note("cleaned", n)"""
+    write_tasks(name, "sqlite", body, f"mode={mode!r}, timeout=1, retries=0", mode == "asyncio")
     TaskQueue(name).pub(1)
     start("work", "jobs.py")
-    wait_until(Path("whole").exists)
-    TaskQueue(name).pub(0)
-    wait_until(lambda: ran("end") == [0])
+    wait_until(lambda: ran("cleaned"))
+    assert Path("whole").exists()
+
+
+@pytest.mark.parametrize(("given", "says"), [("greet", "hello"), ("loud", "does not give greet")])
+def test_a_task_that_is_made_under_the_main_guard(start, given, says):
+    source = f"""
+        import functools
+        from skitter import task
+
+        def greet():
+            print("hello")
+
+        if __name__ == "__main__":
+            loud = functools.wraps(greet)(lambda: print("HELLO"))
+            greet = task("q", processes=2)({given})
+            greet.pub()
+            greet.start(until_empty=True)"""
+    assert says in start(write("run.py", source), script=True).communicate()[0]
+
+
+@pytest.mark.parametrize("is_package", [False, True])
+def test_a_files_neighbours_go_before_the_current_folder(is_package):
+    source = """
+        from skitter import task
+
+        @task("q")
+        def job():
+            import words
+            print(words.WHERE, "beside", __file__[-12:])"""
+    for folder in (".", "jobs"):
+        write(f"{folder}/jobs.py", source)
+        write(f"{folder}/words.py", f"WHERE = {folder!r}")
+    write("model.py", "")
+    if is_package:
+        write("jobs/__init__.py", "from .jobs import job")
+    for processes in (1, 2):
+        TaskQueue("q").pub()
+        done = cli("work", "jobs/jobs.py", "--until-empty", "--processes", processes)
+        assert "jobs beside jobs/jobs.py" in done.stdout
