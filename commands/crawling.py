@@ -94,7 +94,9 @@ def retry(job: str | None, queue: str | None) -> None:
             say(f"Running it in {directory}, as before.")
         os.chdir(directory)
         sys.argv[1:] = command
-        click.get_current_context().find_root().command.main(command, program())
+        # It must be this job and this run, though the site's start URLs may have changed.
+        same_run = {} if folder.name.endswith("/replay") else {"job": folder.name, "fresh": False}
+        click.get_current_context().find_root().command.main(command, program(), obj=same_run)
     elif count:
         say("Its command was not kept, as it held a secret or ran from Python.")
         say("Run the crawl again as before, and it will fetch just those.")
@@ -104,11 +106,15 @@ def _is_sitemap(value: str) -> bool:
     return "://" in value and bool(value.split("/", 3)[3:] and value.split("/", 3)[3])
 
 
-def make_plan(target: str | None, settings: dict[str, Any]) -> "Plan":
+def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Plan":
+    """Each process of a crawl runs this, from the folder in which the command was typed."""
     from crawler.plan import Plan
     from model.site import Site
     from parser import generic, loader
 
+    os.chdir(folder)
+    if "-" in settings.get("output", ()):
+        sys.stdout = sys.stderr  # what the site prints must stay out of the stream
     settings = dict(settings)
     no_code = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
     if target is not None and not loader.is_url(target):
@@ -127,10 +133,11 @@ def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     has_dashboard = settings.pop("dashboard", False)
-    job = Crawl(functools.partial(make_plan, target, settings))
+    here, settings = os.getcwd(), settings | (click.get_current_context().obj or {})
+    job = Crawl(functools.partial(make_plan, here, target, settings))
     job.warn = functools.partial(say, err=True)
     if not settings.keys() & set(SECRETS) and all(redact(word) == word for word in sys.argv):
-        job.command = [os.getcwd(), *(word for word in sys.argv[1:] if word != "--fresh")]
+        job.command = [here, *(word for word in sys.argv[1:] if word != "--fresh")]
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
     job.watchers.append(functools.partial(show_progress, job.plan))
     with beside_crawl(job.plan.folder) if has_dashboard else contextlib.nullcontext():

@@ -77,7 +77,7 @@ def write_files(plan: Plan, store: Store, verdict: Verdict, report: Report) -> N
         )
         report.status = GAPS
         return
-    for path in (Path(output) for output in plan.outputs if is_file(output)):
+    for path in (plan.folder.anchored(Path(output)) for output in plan.outputs if is_file(output)):
         aside = path.with_stem(f"{path.stem}.suspect")
         if not verdict.is_sound and path.exists():
             report.remarks.append(

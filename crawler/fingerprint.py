@@ -3,13 +3,17 @@
 It errs towards changing: that costs a download, while the opposite would cost a stale item.
 """
 
+import contextlib
+import functools
 import hashlib
 import inspect
 import os
+import pickle
 import re
 import sys
 import types
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +24,26 @@ from parser.loader import shadowed
 
 _IMPORT = re.compile(rb"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
 _DATA = (str, bytes, int, float, bool, type(None), re.Pattern, os.PathLike)
+_HOLDERS: dict[type, tuple[str, ...]] = {
+    types.CellType: ("cell_contents",),
+    types.MethodType: ("__func__", "__self__"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+    functools.cached_property: ("func",),
+    functools.partial: ("func", "args", "keywords"),
+}
 
 
-def fingerprint(parser: Parser, *settings: object) -> str:
+def fingerprint(parser: Parser, site_file: Path | None, *settings: object) -> str:
     digest = hashlib.blake2b(repr((VERSION, settings)).encode(), digest_size=8)
     home = shadowed.get(parser.__module__) or sys.modules.get(parser.__module__)
-    if file := getattr(home, "__file__", None):
-        for source in _sources(Path(file), Path(file).parent, set()):
+    visited: set[Path] = set()
+    for file in map(Path, filter(None, [getattr(home, "__file__", None), site_file])):
+        for source in _sources(file, file.parent, visited):
             digest.update(source)
-    for part in _describe(parser, set()):
-        digest.update(part.encode(errors="replace"))
+    for part in _describe(parser):
+        digest.update(part)
     return digest.hexdigest()
 
 
@@ -47,45 +61,59 @@ def _sources(file: Path, root: Path, visited: set[Path]) -> Iterator[bytes]:
                 yield from _sources(folder.joinpath(*parts, "__init__.py"), root, visited)
 
 
-def _describe(value: Any, visited: set[int]) -> Iterator[str]:
-    """The code and data that a value can reach as it stands in memory, as in a notebook."""
-    if isinstance(value, _DATA):
-        yield repr(value) + getattr(value, "pattern", b"").__repr__()
-        return
-    if id(value) in visited:
-        return
-    visited.add(id(value))
-    parts: list[Any] = []
+def _describe(parser: Parser) -> Iterator[bytes]:
+    """The code and data that a parser can reach as they stand in memory, as in a notebook."""
+    waiting: list[Any] = [parser]
+    visited: dict[int, Any] = {}  # it holds the values too, or their ids could be used again
+    while waiting:
+        if isinstance(value := waiting.pop(), _DATA):
+            yield ascii((value, getattr(value, "pattern", ""))).encode()
+        elif id(value) not in visited:
+            visited[id(value)] = value
+            if (parts := _parts(value)) is None:
+                yield _snapshot(value)
+                parts = [inspect.getattr_static(value, "__wrapped__", None)]
+            waiting += parts
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What the value is made of, or None if that is a library's affair."""
     if isinstance(value, types.CodeType):
-        parts = [value.co_code, *value.co_names, *value.co_consts]
-    elif isinstance(value, dict):
-        parts = [*value, *value.values()]
-    elif isinstance(value, list | tuple | set | frozenset):
-        parts = list(value) if isinstance(value, list | tuple) else sorted(value, key=repr)
-    elif isinstance(value, types.FunctionType) and not is_library(value.__code__.co_filename):
+        reads_variables = {"environ", "getenv"} & {*value.co_names}
+        names = [c for c in value.co_consts if reads_variables and isinstance(c, str)]
+        variables = [os.environ.get(name) for name in names if name.isidentifier()]
+        return [value.co_code, *value.co_names, *value.co_consts, *variables]
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value) if isinstance(value, list | tuple) else sorted(value, key=repr)
+    if isinstance(value, types.FunctionType) and not is_library(value.__code__.co_filename):
         names = sorted(_names(value.__code__))
-        parts = [
-            value.__code__,
-            value.__defaults__,
-            value.__kwdefaults__,
-            *(value.__closure__ or ()),
-        ]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__]
         for used in map(value.__globals__.get, names):
             is_module = isinstance(used, types.ModuleType) and _is_users(used.__name__)
             parts += [vars(used).get(name) for name in names] if is_module else [used]
-    elif isinstance(value, types.CellType):
-        parts = [value.cell_contents] if value != types.CellType() else []
-    elif isinstance(value, type) and _is_users(value.__module__):
-        parts = [v for k, v in vars(value).items() if k[:2] != "__"]
-        parts += getattr(value, "__annotations__", ())
-    elif _is_users(type(value).__module__):
-        parts = [type(value), getattr(value, "__dict__", None)]
-    elif type(value).__module__ in ("decimal", "datetime"):
-        parts = [repr(value)]
-    elif not isinstance(value, types.ModuleType):
-        parts = [inspect.getattr_static(value, name, None) for name in ("__wrapped__", "__func__")]
-    for part in parts:
-        yield from _describe(part, visited)
+        return parts
+    if isinstance(value, type) and _is_users(value.__module__):
+        members = [v for k, v in vars(value).items() if k[:2] != "__" or inspect.isfunction(v)]
+        return [*members, *value.__bases__, *getattr(value, "__annotations__", ())]
+    kind = type(value)
+    if _is_users(kind.__module__) or is_dataclass(kind) or kind.__name__.endswith("Namespace"):
+        return [kind, object.__getstate__(value)]
+    for holder, names_held in _HOLDERS.items():
+        if isinstance(value, holder):
+            with contextlib.suppress(ValueError):  # a cell that is still empty
+                return [getattr(value, name) for name in names_held]
+    return [] if isinstance(value, types.ModuleType) or value is os.environ else None
+
+
+def _snapshot(value: Any) -> bytes:
+    """A digest of its state. A connection or a lock has none, and counts as unchanged."""
+    digest = hashlib.blake2b()
+    with contextlib.suppress(Exception):
+        pickle.dump(value, types.SimpleNamespace(write=digest.update), protocol=5)
+        return digest.digest()
+    return b""
 
 
 def _names(code: types.CodeType) -> set[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,13 +11,13 @@ from typing import Any
 from engine.assembly import prepare
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
-from model.request import Request
+from model.request import Parser, Request
 from model.settings import Settings
 from model.site import Site
 from model.urls import host_of, origin_of, split_credentials, typed_url
 from parser.generic import parse_page
 from parser.loader import shadowed
-from persist.folder import HOME, JobFolder
+from persist.folder import HOME, JobFolder, job_name
 from persist.outputs import check_output
 
 
@@ -44,6 +43,8 @@ class Plan:
         self.login = settings.login and self.request(settings.login)
         login_url = self.login.url.partition("?")[0] if self.login else ""
         self.login_url = login_url if login_url[:-1] != origin_of(login_url or "http://_/") else ""
+        self._parser_file = _file_of(site.parser)
+        self.file = Path(site.file) if site.file else self._parser_file
         self.target = self._identify(given, settings, os.path.relpath)
         # The same from whichever folder it is run, so that a database knows its own rows.
         self.source = self._identify(given, settings, os.path.basename)
@@ -65,6 +66,8 @@ class Plan:
             raise UsageError(
                 "several processes cannot share a queue in memory: use sqlite or Redis"
             )
+        if settings.processes > 1 and not (self._parser_file and self._parser_file.is_file()):
+            raise UsageError("other processes must import the parsers, so put them in a .py file")
         if settings.engine == "asyncio":
             require("aiohttp", "asyncio", "--engine asyncio")
         prepare(settings.engine)
@@ -96,11 +99,6 @@ class Plan:
             self.passwords[origin_of(url)] = password
         return url
 
-    def _module_file(self) -> Path | None:
-        name = getattr(self.site.parser, "__module__", "")
-        file = getattr(shadowed.get(name) or sys.modules.get(name), "__file__", None)
-        return Path(file) if file else None
-
     def _identify(
         self, given: list[Request], settings: Settings, place: Callable[[Any], Any]
     ) -> str:
@@ -108,7 +106,7 @@ class Plan:
 
         It is the same on every machine that runs the same command.
         """
-        file = self._module_file()
+        file = self.file
         is_own = file is not None and file.parent == Path(parse_page.__code__.co_filename).parent
         code = "" if file is None else file.stem if is_own else place(file)
         starts = [(r.url, r.args, r.data, r.json) for r in given]
@@ -124,9 +122,15 @@ class Plan:
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _name(self, settings: Settings) -> str:
-        file = self._module_file()
+        file = self.file
         if self.site.parser is not parse_page and file:
             name = file.stem
         else:
             name = host_of(self.own_urls[0]) if self.own_urls else Path(settings.seeds or "").stem
-        return re.sub(r"[^\w.]+", "-", name).strip("-.")[:60] or "crawl"
+        return job_name(name)
+
+
+def _file_of(parser: Parser) -> Path | None:
+    name = getattr(parser, "__module__", "")
+    file = getattr(shadowed.get(name) or sys.modules.get(name), "__file__", None)
+    return Path(file) if file else None

@@ -35,7 +35,7 @@ class Recrawl:
         firsts: list[Any] = [plan.site, *plan.start, *filter(None, [plan.login])]
         parsers = dict.fromkeys(first.parser for first in firsts)  # the rest are reached from these
         self.code = "".join(
-            fingerprint(p, plan.settings.key, plan.settings.render) for p in parsers
+            fingerprint(p, plan.file, plan.settings.key, plan.settings.render) for p in parsers
         )
 
     def memo(self, trip: Trip, page: Page, links: list[Visit]) -> bytes:

@@ -1,8 +1,10 @@
 """What a redirect, an error status or a failed exchange means for the job."""
 
+import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import unquote, urlsplit
 
 from fetcher.call import FetchError, RefusedError, Reply, TransientError
 from model.job import Job, Outcome, State
@@ -13,9 +15,11 @@ from model.visit import Trip
 from scheduler.retry import retry_or_fail
 
 MAX_HOPS = 20
+LOGGED_OUT = "sent to the login page: the session has ended, or never began"
 MAX_PAUSE = 86400.0
 # The widest spacing that each status can bring about. A 503 is often one broken page.
 SLOW_TO = {429: 10.0, 503: 1.0}
+_LOGIN_PATH = re.compile(r"(log|sign).?[io]n|auth\b|authorize|\bsso\b|session", re.IGNORECASE)
 
 
 def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
@@ -29,12 +33,21 @@ def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
     if trip.hops > MAX_HOPS:
         return failure(job, f"a redirect loop: more than {MAX_HOPS} hops")
     if trip.url.partition("?")[0] == login_url and trip.visit.kind != "login":
-        return failure(job, "sent to the login page: the session has ended, or never began")
+        return failure(job, LOGGED_OUT)
     if (status == 303 and trip.method != "HEAD") or (
         status in (301, 302) and trip.method == "POST"
     ):
         trip.method = "GET"
     return None
+
+
+def seems_a_login(trip: Trip) -> bool:
+    """A site's form may stand at several addresses. Has a page been redirected to such a one?"""
+    if not trip.hops or trip.visit.kind != "page":
+        return False
+    asked, got = urlsplit(trip.visit.url).path.rstrip("/"), urlsplit(trip.url)
+    leads_back = bool(asked) and asked in unquote(got.query)
+    return asked != got.path.rstrip("/") and (leads_back or bool(_LOGIN_PATH.search(got.path)))
 
 
 def what_to_resend(trip: Trip) -> tuple[bytes, Mapping[str, str] | None]:

@@ -15,6 +15,7 @@ from crawler.login import log_in
 from crawler.node import build_engine, child_node, open_crawler
 from crawler.plan import Plan
 from crawler.report import Report
+from crawler.resuming import note_changes
 from crawler.seeding import seed
 from engine.assembly import Engine
 from engine.event_loop import EventLoop
@@ -60,13 +61,14 @@ class Crawl:
         with folder.locked(), contextlib.ExitStack() as stack:
             stack.callback(self._loop.close)
             history, resumed = folder.begin(plan.target, fresh=plan.settings.fresh)
-            folder.write_label(self.command)
+            folder.write_label(self.command, plan.file)
             store = folder.open(history.current, shared=plan.settings.processes > 1)
             if folder.queue != "memory":  # there, the report needs it to stay open
                 stack.enter_context(contextlib.closing(store))
             _join(store, plan)
             feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
             with open_crawler(plan, history, store, self._loop) as crawler:
+                note_changes(crawler, self.warn)
                 if plan.login and not plan.settings.replay:
                     log_in(crawler, plan.login)
                 seed(crawler, self.warn)

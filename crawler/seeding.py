@@ -16,10 +16,7 @@ SAMPLE = 20  # start hosts looked at to decide whether the crawl is a private on
 
 
 def seed(crawler: Crawler, warn: Callable[[str], None]) -> None:
-    plan, links, code = crawler.plan, crawler.links, crawler.parsing.code
-    crawler.store.set_note("code", code, only_if="")
-    if crawler.store.note("code") != code and not plan.folder.is_fleet:
-        warn("The site's code has changed since this run began. To redo its pages, add --fresh.")
+    plan, links = crawler.plan, crawler.links
     try:
         visits = [links.describe(request, request.url) for request in plan.start]
         parser = links.names.name(plan.site.parser)

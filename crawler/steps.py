@@ -73,6 +73,8 @@ class Steps:
         target = reply.location or (page.refresh_url() if is_html else None)
         if target and (reply.location or resolve(trip.url, target) not in (None, reply.url)):
             raise NoPage(self._redirect(job, target, 303))
+        if self.plan.login and is_html and replies.seems_a_login(trip) and _asks_password(page):
+            raise NoPage(replies.failure(job, replies.LOGGED_OUT))
         return page
 
     def _without_parsing(self, job: Job, trip: Trip, reply: Reply) -> Outcome | None:
@@ -115,3 +117,9 @@ class Steps:
             trip.peek = False  # some servers hang up on HEAD
             return Outcome(job, State.AGAIN)
         return replies.of_error(job, error, self.plan.settings)
+
+
+def _asks_password(page: Page) -> bool:
+    """Just once: a form that changes a password has more such boxes."""
+    types = page.extract(types=["input::attr(type)"])["types"]
+    return [kind.lower() for kind in types].count("password") == 1

@@ -7,10 +7,13 @@ import msgspec
 
 from crawler.links import PAGE_LIMIT, TOO_DEEP
 from crawler.plan import Plan
+from model.settings import Settings
 from persist.diff import GONE
 from persist.folder import History, JobFolder
 from persist.health import Health, find_alarms
 from scheduler.backlog import Store
+
+LIMITS = "limits"  # a note: those that the run began with
 
 
 @dataclass
@@ -34,6 +37,10 @@ def read_verdict(folder: JobFolder, run: int) -> Verdict | None:
     return msgspec.json.decode(note, type=Verdict) if note else None
 
 
+def limits_of(settings: Settings) -> str:
+    return repr((settings.include, settings.exclude, settings.allow_host, settings.depth))
+
+
 def judge(plan: Plan, history: History, store: Store) -> Verdict:
     settings, counts = plan.settings, store.counts()
     filters = repr((settings.include, settings.exclude, settings.allow_host))
@@ -42,6 +49,7 @@ def judge(plan: Plan, history: History, store: Store) -> Verdict:
     limited = settings.max_pages is not None or settings.depth is not None
     cut_short = limited and any(s.reason in (PAGE_LIMIT, TOO_DEEP) for s in store.setbacks())
     cut_short = cut_short or (before is not None and before.filters != filters)
+    cut_short = cut_short or store.note(LIMITS) != limits_of(settings)
     expected = 0
     if before:
         verdict.alarms = find_alarms(verdict.health, before.health, cut_short=cut_short)

@@ -10,7 +10,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from http.cookiejar import http2time  # type: ignore[attr-defined]
 from typing import Any
 
@@ -79,6 +79,12 @@ class Cookies:
             elif len(jar) > MAX_COOKIES_A_DOMAIN:
                 # The deepest goes, as a session's path is short.
                 del jar[max(jar, key=lambda place: place[0].count("/"))]
+
+    def forget(self, names: set[str]) -> None:
+        with self._lock:
+            found = [c for jar in self._domains.values() for c in jar.values() if c.name in names]
+        for cookie in found:
+            self.add(replace(cookie, expires=0.0))
 
     def take_changes(self) -> dict[str, str]:
         """What changed since the last call, as notes for the store."""

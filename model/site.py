@@ -19,5 +19,6 @@ class Site:
         self.start = [start] if isinstance(start, str | Request) else list(start)
         self.parser = parser
         self.args: dict[str, Any] = {}  # keywords for the parser of the start URLs
+        self.file: str | None = None  # that a command loaded it from
         self.settings = settings
         Settings.of(settings)  # so that a mistake is reported on the line that made it

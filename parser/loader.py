@@ -1,6 +1,7 @@
 """Finds user code: a module in this folder, or any .py file with its neighbours."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import re
@@ -35,6 +36,7 @@ def load_site(target: str) -> Site:
     site = getattr(module, "site", None)
     if not isinstance(site, Site):
         raise UsageError(f"{target} has no site. Add a line such as: site = Site(url, parse_page)")
+    site.file = module.__file__
     return site
 
 
@@ -58,43 +60,62 @@ def load_module(target: str) -> ModuleType:
     )
 
 
+@functools.cache
 def _load_file(path: Path) -> ModuleType:
     if path.parent == FOLDER.resolve():
         return importlib.import_module(f"{__package__}.{path.stem}")
+    importlib.import_module("skitter")
     name = re.sub(r"\W", "_", path.stem)
     if (known := sys.modules.get(name)) and getattr(known, "__file__", None) == str(path):
         return known
-    if name in sys.modules or (
+    root = next(folder for folder in path.parents if not _is_package(folder))
+    packages = path.parent.relative_to(root).parts
+    if name in (*sys.modules, *packages[:1]) or (
         (found := importlib.util.find_spec(name)) and found.origin != str(path)
     ):
         name = f"{name}_site"  # a file called site.py or json.py must not replace the real one
-    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
-    # The spec's name is what relative imports go by.
-    full_name = ".".join([*path.parent.relative_to(root).parts, name])
-    spec = importlib.util.spec_from_file_location(full_name, path)
+    sys.path += [str(f) for f in (path.parent, root, Path.cwd()) if str(f) not in sys.path]
+    with _neighbours(path.parent, packages):
+        if not packages:
+            return _run(path, name)
+        if packages[0] not in sys.modules:
+            _run(root / packages[0] / "__init__.py", packages[0])
+        parent = importlib.import_module(".".join(packages))
+        full_name = f"{parent.__name__}.{path.stem}"
+        if full_name not in sys.modules:  # the package may have imported it
+            _run(path, full_name, name)
+            vars(parent).setdefault(path.stem, sys.modules[full_name])
+        return sys.modules[full_name]
+
+
+def _is_package(folder: Path) -> bool:
+    """One that has the name of a standard module could not be imported."""
+    is_free = folder.name.isidentifier() and folder.name not in sys.stdlib_module_names
+    return is_free and (folder / "__init__.py").exists()
+
+
+def _run(path: Path, *names: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(names[0], path)
     assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    module.__name__ = name
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)  # as `python -m` would, but behind everything else
-    with contextlib.ExitStack() as stack:
-        for folder in dict.fromkeys([root, path.parent]):
-            stack.enter_context(_neighbours(folder))
-        # From the source, as cached bytecode can miss an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.update(dict.fromkeys(names, module))
+    # From the source, as cached bytecode can miss an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module
 
 
 @contextlib.contextmanager
-def _neighbours(folder: Path) -> Iterator[None]:
+def _neighbours(folder: Path, packages: tuple[str, ...]) -> Iterator[None]:
     """While a file loads, its neighbours come first. Later they come last, behind our packages."""
-    importlib.import_module("skitter")
     root = FOLDER.resolve().parent
     ours = [] if __package__ != "parser" or folder == root else root.glob("*/__init__.py")
+    is_outside = not folder.is_relative_to(root)
     clashes = {
         name
         for name in (path.parent.name for path in ours)
-        if (folder / f"{name}.py").exists() or (folder / name / "__init__.py").exists()
+        if (folder / f"{name}.py").exists()
+        or (folder / name / "__init__.py").exists()
+        or (is_outside and name in packages[:1])
     }
 
     def take_out() -> dict[str, ModuleType]:
@@ -106,6 +127,5 @@ def _neighbours(folder: Path) -> Iterator[None]:
         yield
     finally:
         sys.path.remove(str(folder))
-        sys.path.append(str(folder))
         shadowed.update(take_out())
         sys.modules.update(hidden)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -49,18 +50,30 @@ class Label:
     name: str
     queue: str
     command: list[str] | None = None
+    site: str = ""  # its file
 
 
 class JobFolder:
     def __init__(self, name: str, queue: str = "sqlite", path: Path | None = None) -> None:
         self.name = os.path.normpath(name).replace(os.sep, "/")
-        self.path = path or Path(name)
+        self._path, self._began_in = path or Path(name), os.getcwd()
         self.queue = queue
         self.is_fleet = queue.startswith(REDIS_SCHEMES)
 
+    @property
+    def path(self) -> Path:
+        return self.anchored(self._path)
+
+    def anchored(self, path: Path) -> Path:
+        """The place that a relative path named at first, should the current folder have changed."""
+        with contextlib.suppress(FileNotFoundError):  # it has been deleted since
+            if os.getcwd() == self._began_in:
+                return path
+        return self._began_in / path
+
     @classmethod
     def find(cls, given: str | None, queue: str | None = None) -> "JobFolder":
-        """An existing job, by its folder or by its name under crawls/."""
+        """An existing job, by its folder, its site's file or URL, or its name under crawls/."""
         folder = cls._locate(given, queue)
         if not folder.history().current:
             raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
@@ -72,8 +85,7 @@ class JobFolder:
             candidates = local_jobs()
         else:
             exact = [path for path in (Path(given), HOME / given) if (path / LABEL).is_file()]
-            named = [p for p in HOME.glob("*") if p.name.rpartition("-")[0] == Path(given).stem]
-            candidates = exact[:1] or [path for path in named if (path / LABEL).is_file()]
+            candidates = exact[:1] or _jobs_of(given)
         if len(candidates) > 1:
             raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
         if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
@@ -144,13 +156,12 @@ class JobFolder:
         with contextlib.closing(self.open(0)) as book:
             return book.set_note("history", msgspec.json.encode(new).decode(), only_if=was)
 
-    def write_label(self, command: list[str] | None) -> None:
+    def write_label(self, command: list[str] | None, site: Path | None) -> None:
         if self.queue == "memory" and (self.path / LABEL).exists():
             return  # a run in memory must not hide the job that is stored here
+        label = Label(self.name, redact(self.queue), command, _from_here(site) if site else "")
         with replacing(self.path / LABEL) as temporary:
-            temporary.write_bytes(
-                msgspec.json.encode(Label(self.name, redact(self.queue), command))
-            )
+            temporary.write_bytes(msgspec.json.encode(label))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -196,6 +207,33 @@ class JobFolder:
                 store.drop()
         for file in (self.path / "state").glob(f"run-{run}.*"):
             file.unlink()
+
+
+def job_name(text: str) -> str:
+    return re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] or "crawl"
+
+
+def _jobs_of(site: str) -> list[Path]:
+    file, is_url = Path(site), "://" in site
+    name = job_name(urlsplit(site).netloc.rpartition("@")[2].lower() if is_url else file.stem)
+    labels = HOME.glob(f"{name}-{'?' * 8}/{LABEL}")
+    named = sorted(label.parent for label in labels)
+    if is_url or not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
+        return named
+    # Files of one name may stand in several folders.
+    wanted = _from_here(file)
+    own = [job for job in named if _site_of(job) in (wanted, "")]
+    return own or [job for job in local_jobs() if _site_of(job) == wanted]
+
+
+def _site_of(job: Path) -> str:
+    with contextlib.suppress(SkitterError):
+        return read_label(job).site
+    return ""
+
+
+def _from_here(file: Path) -> str:
+    return os.path.relpath(file.resolve())
 
 
 def local_jobs() -> list[Path]:

@@ -21,7 +21,7 @@ from tests.helpers import (
     write_site,
 )
 from tests.test_everyday import behind_a_login
-from tests.web import Answer, html, redirect
+from tests.web import Answer, html, in_turn, redirect
 
 
 def test_from_a_url_to_a_tested_site(web):
@@ -156,3 +156,11 @@ def test_a_recording_that_a_kill_cut_short_still_replays(web, warc, cut):
     assert sorted([*paths(report), *reasons(report)]) == tree_paths(4)
     assert {item["title"] for item in report.items()} >= {"0", "1", "2"}
     assert set(reasons(report).values()) <= {"not in the recording"}
+
+
+def test_a_resume_that_adds_record_says_what_it_misses(web):
+    write_site(web.tree(3))
+    web["/p/2"] = in_turn(Answer(status=500), html())
+    cli("shop.py", "--retries", 0, "--cookie", "a=1", status=3)
+    cli("retry")
+    assert "Only a part of this run is recorded" in cli("shop.py", "--record").stderr

@@ -13,7 +13,7 @@ from parser import sitemap
 from parser.seeds import BadLine, read_seeds
 from skitter import ParseResult, Request, SkitterError
 from tests.helpers import cli, crawl, exported, parse, paths, reasons, tree_paths, wait_until, write
-from tests.web import Answer, Raw, html, redirect
+from tests.web import Answer, Raw, html, in_turn, redirect
 
 LOGIN_SITE = """
 from skitter import ParseResult, Request, Site
@@ -79,6 +79,32 @@ def test_a_session_that_ends_is_reported_and_retry_logs_in_again(web):
     assert "the session has ended" in cli("shop.py", "-o", "out.jsonl", status=3).stdout
     cli("retry")
     assert exported() == tree_paths(12)
+
+
+@pytest.mark.parametrize(
+    ("target", "boxes", "status"),
+    [
+        ("/users/sign_in", 1, 3),
+        ("/door?to=%2Fp%2F1", 1, 3),
+        ("/login/change", 3, 0),
+        ("/new", 1, 0),
+    ],
+)
+def test_the_login_form_at_another_address_is_not_an_item(web, target, boxes, status):
+    behind_a_login(web, 2)
+    web["/p/1"], web[target] = redirect(target), html(body="<input type=Password>" * boxes)
+    output = cli("shop.py", "-o", "out.jsonl", status=status).stdout
+    assert ("the session has ended" in output, target in exported()) == (status == 3, status == 0)
+
+
+@pytest.mark.parametrize(("given", "sent"), [("sid=old", "sid=renewed"), ("sid=new", "sid=new")])
+def test_a_resume_sends_a_new_cookie_or_else_the_servers(web, given, sent):
+    web["/"] = Answer(html("/a"), headers={"Set-Cookie": "sid=renewed"})
+    web["/a"] = in_turn(Answer(status=500), html())
+    crawl(web.url, cookie="sid=old", retries=0)
+    cli("retry")
+    crawl(web.url, cookie=given)
+    assert [hit.headers["Cookie"] for hit in web.hits()[2:]] == [sent]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -15,7 +15,7 @@ import pytest
 from skitter import ParseResult, SkitterError
 from tests.helpers import cli, crawl, need_module, read_jsonl, wait_until, write_site
 from tests.servers import Postgres
-from tests.web import Answer, html
+from tests.web import Answer, html, in_turn
 
 NASTY = 'x"; DROP TABLE items; -- %s'
 ITEMS = [
@@ -278,3 +278,33 @@ def test_a_site_run_from_another_folder_repeats_no_row(web, postgres):
     cli(write_site(web.tree(5), "work/shop.py"), "-o", postgres.url)
     cli("shop.py", "-o", postgres.url, cwd="work")
     assert postgres.query("SELECT count(*) FROM items") == [(5,)]
+
+
+def test_a_type_is_picked_without_losing_or_repeating_a_row(web, postgres):
+    web["/"] = html()
+    crawl(web.url, two_types, output=postgres.url, type="items")
+    assert postgres.query("SELECT title FROM items") == [("Odes",)]
+    cli("export", "-o", postgres.url)
+    assert postgres.query("SELECT title, name FROM items, author") == [("Odes", "Bo")]
+
+
+def linked_types(page):
+    return ParseResult(page.follow("a", linked_types), two_types(page).items)
+
+
+def test_a_resume_with_another_type_delivers_that_from_the_start(web, postgres):
+    web["/"], web["/2"] = html("/2"), in_turn(Answer(status=500), html())
+    crawl(web.url, linked_types, output=postgres.url, type="items", retries=0)
+    cli("retry")
+    assert crawl(web.url, linked_types, output=postgres.url).remarks == []
+    assert postgres.query("SELECT count(*) FROM author") == [(2,)]
+
+
+@pytest.mark.parametrize("limit", [{"exclude": "/p/6"}, {"depth": 1}])
+def test_a_limit_that_a_resume_leaves_out_deletes_no_row(web, postgres, limit):
+    crawl(url := web.tree(7), output=postgres.url)
+    web["/p/5"] = in_turn(Answer(status=500), web.otherwise)
+    crawl(url, output=postgres.url, retries=0, **limit)
+    cli("retry")
+    crawl(url, output=postgres.url)
+    assert postgres.query("SELECT count(*) FROM items") == [(7,)]

@@ -216,3 +216,36 @@ def test_pages_behind_a_sitemap_that_failed_are_not_removed(web):
 def test_a_nested_field_with_nothing_in_it_is_empty():
     values = [{"amount": None, "unit": " "}, [None], [[]], {"amount": 0}, False]
     assert list(map(is_filled, values)) == [False, False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("setup", "value"),
+    [
+        ("c = types.SimpleNamespace(x=X, lock=threading.Lock())", "c.x"),
+        ("c = argparse.Namespace(x=X)", "c.x"),
+        ("c = configparser.ConfigParser({'x': X})", "c['DEFAULT']['x']"),
+        ("c = functools.partial(lambda x: x, X)", "c()"),
+        ("c = collections.deque([X])", "c[0]"),
+        ("c = dataclasses.make_dataclass('C', ['x'], slots=True)(X)", "c.x"),
+        ("class C:\n    def __init__(self): self.y = X", "C().y"),
+        ("class C:\n    y = property(lambda self: X)", "C().y"),
+        ("class B:\n    def get(self): return X\nclass C(B): pass", "C().get()"),
+        ("class C:\n    def get(self): return X\nc = C().get", "c()"),
+        ("", "os.environ['SETTING']"),
+    ],
+)
+def test_whatever_holds_a_setting_its_change_yields_no_stale_item(web, monkeypatch, setup, value):
+    shop = Shop(web)
+    lines = [
+        "import argparse, collections, configparser, dataclasses, functools, os, threading, types",
+        "from skitter import ParseResult, Site",
+        "X = os.environ['SETTING']",
+        setup,
+        f"def parse(page): return ParseResult(items=[{{'x': {value}}}])",
+        f"site = Site('{web.origin}/3', parse, rate=0, output='out.jsonl')",
+    ]
+    write("own.py", "\n".join(lines))
+    for setting in "aab":
+        monkeypatch.setenv("SETTING", setting)
+        cli("own.py")
+    assert (read_jsonl(), shop.unchanged) == ([{"x": "b"}], 1)
