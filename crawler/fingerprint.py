@@ -56,7 +56,8 @@ def _sources(file: Path, root: Path, visited: set[Path]) -> Iterator[bytes]:
     for package, names in _IMPORT.findall(source):
         for name in [b"", *re.findall(rb"[\w.]+", names)]:
             parts = [part for part in f"{package.decode()}.{name.decode()}".split(".") if part]
-            for folder in (root, *file.parents) if parts else ():
+            is_theirs = parts and parts[0] != "skitter"  # VERSION stands for our own source
+            for folder in dict.fromkeys([root, *file.parents]) if is_theirs else ():
                 yield from _sources(folder.joinpath(*parts).with_suffix(".py"), root, visited)
                 yield from _sources(folder.joinpath(*parts, "__init__.py"), root, visited)
 
