@@ -17,7 +17,10 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name == "SKITTER_BACKEND":
+        if name.lower().endswith("_proxy") or name in (
+            "SKITTER_BACKEND",
+            "PYTHONDONTWRITEBYTECODE",
+        ):
             monkeypatch.delenv(name)
 
 
