@@ -85,21 +85,31 @@ def retry(job: str | None, queue: str | None) -> None:
         say(f"Queued {plural(tasks.retry(), 'dead task')} again.")
         return
     folder = JobFolder.find(job, queue)
-    count = revive(folder)
-    say(f"Queued {plural(count, 'failed page')} again." if count else "Nothing has failed.")
+    history = folder.history()
+    with contextlib.closing(folder.open(history.current)) as store:
+        if not store.counts().failed:
+            say("Nothing has failed.")
+            return
+
+    def queue_again(plan: "Plan | None") -> None:
+        if plan and (plan.folder.name != folder.name or history.target not in ("", plan.target)):
+            raise UsageError(
+                f"the site no longer starts as it did in {folder.path}. Crawl it anew."
+            )
+        say(f"Queued {plural(revive(folder), 'failed page')} again.")
+
     label = read_label(folder.path) if (folder.path / "job.json").exists() else None
-    if count and label and label.command:
-        directory, *command = label.command
-        if directory != os.getcwd():
-            say(f"Running it in {directory}, as before.")
-        os.chdir(directory)
-        sys.argv[1:] = command
-        # It must be this job and this run, though the site's start URLs may have changed.
-        same_run = {} if folder.name.endswith("/replay") else {"job": folder.name, "fresh": False}
-        click.get_current_context().find_root().command.main(command, program(), obj=same_run)
-    elif count:
+    if not (label and label.command):
+        queue_again(None)
         say("Its command was not kept, as it held a secret or ran from Python.")
         say("Run the crawl again as before, and it will fetch just those.")
+        return
+    directory, *command = label.command
+    if directory != os.getcwd():
+        say(f"Running it in {directory}, as before.")
+    os.chdir(directory)
+    sys.argv[1:] = command
+    click.get_current_context().find_root().command.main(command, program(), obj=queue_again)
 
 
 def _is_sitemap(value: str) -> bool:
@@ -111,10 +121,11 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     from crawler.plan import Plan
     from model.site import Site
     from parser import generic, loader
+    from persist.feeds import StdoutSink
 
     os.chdir(folder)
     if "-" in settings.get("output", ()):
-        sys.stdout = sys.stderr  # what the site prints must stay out of the stream
+        StdoutSink.reserve()
     settings = dict(settings)
     no_code = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
     if target is not None and not loader.is_url(target):
@@ -133,8 +144,12 @@ def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     has_dashboard = settings.pop("dashboard", False)
-    here, settings = os.getcwd(), settings | (click.get_current_context().obj or {})
+    here, for_retry = os.getcwd(), click.get_current_context().obj
+    if for_retry:
+        settings["fresh"] = False  # whatever the site says, this run is to go on
     job = Crawl(functools.partial(make_plan, here, target, settings))
+    if for_retry:
+        for_retry(job.plan)
     job.warn = functools.partial(say, err=True)
     if not settings.keys() & set(SECRETS) and all(redact(word) == word for word in sys.argv):
         job.command = [here, *(word for word in sys.argv[1:] if word != "--fresh")]

@@ -9,6 +9,7 @@ import hashlib
 import inspect
 import os
 import pickle
+import random
 import re
 import sys
 import types
@@ -66,8 +67,11 @@ def _describe(parser: Parser) -> Iterator[bytes]:
     """The code and data that a parser can reach as they stand in memory, as in a notebook."""
     waiting: list[Any] = [parser]
     visited: dict[int, Any] = {}  # it holds the values too, or their ids could be used again
+    words: set[str] = set()
     while waiting:
         if isinstance(value := waiting.pop(), _DATA):
+            if type(value) is str:
+                words.add(value)
             yield ascii((value, getattr(value, "pattern", ""))).encode()
         elif id(value) not in visited:
             visited[id(value)] = value
@@ -75,15 +79,14 @@ def _describe(parser: Parser) -> Iterator[bytes]:
                 yield _snapshot(value)
                 parts = [inspect.getattr_static(value, "__wrapped__", None)]
             waiting += parts
+    if words & {"environ", "getenv"}:  # any of those words may name a variable
+        yield ascii(sorted(pair for pair in os.environ.items() if pair[0] in words)).encode()
 
 
 def _parts(value: Any) -> list[Any] | None:
     """What the value is made of, or None if that is a library's affair."""
     if isinstance(value, types.CodeType):
-        reads_variables = {"environ", "getenv"} & {*value.co_names}
-        names = [c for c in value.co_consts if reads_variables and isinstance(c, str)]
-        variables = [os.environ.get(name) for name in names if name.isidentifier()]
-        return [value.co_code, *value.co_names, *value.co_consts, *variables]
+        return [value.co_code, *value.co_names, *value.co_consts]
     if isinstance(value, dict):
         return [*value, *value.values()]
     if isinstance(value, list | tuple | set | frozenset):
@@ -96,7 +99,8 @@ def _parts(value: Any) -> list[Any] | None:
             parts += [vars(used).get(name) for name in names] if is_module else [used]
         return parts
     if isinstance(value, type) and _is_users(value.__module__):
-        members = [v for k, v in vars(value).items() if k[:2] != "__" or inspect.isfunction(v)]
+        own = {**vars(value), "__hash__": None}  # one that attrs makes differs in every process
+        members = [v for k, v in own.items() if k[:2] != "__" or inspect.isfunction(v)]
         return [*members, *value.__bases__, *getattr(value, "__annotations__", ())]
     kind = type(value)
     if _is_users(kind.__module__) or is_dataclass(kind) or kind.__name__.endswith("Namespace"):
@@ -108,11 +112,20 @@ def _parts(value: Any) -> list[Any] | None:
     return [] if isinstance(value, types.ModuleType) or value is os.environ else None
 
 
+class _SteadyPickler(pickle.Pickler):
+    """It leaves out what differs in every process: the order of a set, and random state."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        if isinstance(value, set | frozenset):
+            return ascii(sorted(map(repr, value)))
+        return "random" if isinstance(value, random.Random) else None
+
+
 def _snapshot(value: Any) -> bytes:
     """A digest of its state. A connection or a lock has none, and counts as unchanged."""
     digest = hashlib.blake2b()
     with contextlib.suppress(Exception):
-        pickle.dump(value, types.SimpleNamespace(write=digest.update), protocol=5)
+        _SteadyPickler(types.SimpleNamespace(write=digest.update), protocol=5).dump(value)
         return digest.digest()
     return b""
 

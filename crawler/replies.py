@@ -19,7 +19,9 @@ LOGGED_OUT = "sent to the login page: the session has ended, or never began"
 MAX_PAUSE = 86400.0
 # The widest spacing that each status can bring about. A 503 is often one broken page.
 SLOW_TO = {429: 10.0, 503: 1.0}
-_LOGIN_PATH = re.compile(r"(log|sign).?[io]n|auth\b|authorize|\bsso\b|session", re.IGNORECASE)
+_LOGIN_PATH = re.compile(
+    r"/((wp-)?(log|sign)[-_]?[io]n|o?auth|authorize|sso|sessions?/new)([/.;]|$)", re.IGNORECASE
+)
 
 
 def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:

@@ -148,7 +148,9 @@ def _several(name: str, value: Any) -> tuple[str, ...]:
         return tuple(f"{key}={text}" for key, text in value.items())
     values = [value] if isinstance(value, str | os.PathLike) else value or ()
     try:
-        return tuple(v.pattern if isinstance(v, re.Pattern) else os.fspath(v) for v in values)
+        texts = [v.pattern if isinstance(v, re.Pattern) else os.fspath(v) for v in values]
+        # A set's order differs in every process, and would look like a change of settings.
+        return tuple(sorted(texts) if isinstance(value, set | frozenset) else texts)
     except TypeError:
         raise UsageError(f"{name} must be a string or a list of strings") from None
 

@@ -1,5 +1,6 @@
 """Text that is safe to show: no passwords, and no terminal control codes."""
 
+import functools
 import re
 import traceback
 from pathlib import Path
@@ -43,6 +44,7 @@ def _storable(text: str) -> str:
     return printable(redact(text))
 
 
+@functools.lru_cache(maxsize=1024)
 def is_library(filename: str) -> bool:
     path = Path(filename)
     if path.parent.parent == _PACKAGE and path.parent.name != "tests":

@@ -68,7 +68,7 @@ def _load_file(path: Path) -> ModuleType:
     name = re.sub(r"\W", "_", path.stem)
     if (known := sys.modules.get(name)) and getattr(known, "__file__", None) == str(path):
         return known
-    root = next(folder for folder in path.parents if not _is_package(folder))
+    root = _root_of(path)
     packages = path.parent.relative_to(root).parts
     if name in (*sys.modules, *packages[:1]) or (
         (found := importlib.util.find_spec(name)) and found.origin != str(path)
@@ -86,6 +86,17 @@ def _load_file(path: Path) -> ModuleType:
             _run(path, full_name, name)
             vars(parent).setdefault(path.stem, sys.modules[full_name])
         return sys.modules[full_name]
+
+
+def _root_of(path: Path) -> Path:
+    """The folder above the file's packages."""
+    root = next(folder for folder in path.parents if not _is_package(folder))
+    top = path.relative_to(root).parts[0]
+    # In shop/, "shop" means the neighbour shop.py, unless the file shows that it means the package.
+    uses_package = re.search(
+        rf"\bfrom\s+\.|\b(from|import)\s+{re.escape(top)}\.".encode(), path.read_bytes()
+    )
+    return path.parent if (path.parent / f"{top}.py").exists() and not uses_package else root
 
 
 def _is_package(folder: Path) -> bool:

@@ -101,13 +101,18 @@ class CallbackSink(Sink):
 
 class StdoutSink(Sink):
     name, batch = "", 100
+    _reserved: Any = None
+
+    @classmethod
+    def reserve(cls) -> None:
+        """Keep standard output for the items. From now on, `print` writes to standard error."""
+        cls._reserved, sys.stdout = sys.stdout, sys.stderr
 
     def deliver(self, items: list[Placed]) -> None:
         text = b"".join(json_line(item) for *_, item in items)
         # JSON escapes most control codes, but not these.
         text = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda code: b"\\u%04x" % code[0][-1], text)
-        # The command has sent `print` to standard error, to keep this stream clean.
-        stream = sys.__stdout__ if sys.stdout is sys.stderr and sys.__stdout__ else sys.stdout
+        stream = self._reserved or sys.stdout
         try:
             stream.buffer.write(text)
             stream.buffer.flush()

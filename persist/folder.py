@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -73,7 +72,7 @@ class JobFolder:
 
     @classmethod
     def find(cls, given: str | None, queue: str | None = None) -> "JobFolder":
-        """An existing job, by its folder, its site's file or URL, or its name under crawls/."""
+        """An existing job, by its folder, its site's file, or its name under crawls/."""
         folder = cls._locate(given, queue)
         if not folder.history().current:
             raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
@@ -214,11 +213,10 @@ def job_name(text: str) -> str:
 
 
 def _jobs_of(site: str) -> list[Path]:
-    file, is_url = Path(site), "://" in site
-    name = job_name(urlsplit(site).netloc.rpartition("@")[2].lower() if is_url else file.stem)
-    labels = HOME.glob(f"{name}-{'?' * 8}/{LABEL}")
+    file = Path(site)
+    labels = HOME.glob(f"{job_name(file.stem)}-{'?' * 8}/{LABEL}")
     named = sorted(label.parent for label in labels)
-    if is_url or not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
+    if not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
         return named
     # Files of one name may stand in several folders.
     wanted = _from_here(file)

@@ -87,7 +87,7 @@ def test_a_session_that_ends_is_reported_and_retry_logs_in_again(web):
         ("/users/sign_in", 1, 3),
         ("/door?to=%2Fp%2F1", 1, 3),
         ("/login/change", 3, 0),
-        ("/new", 1, 0),
+        ("/design-in-use", 1, 0),
     ],
 )
 def test_the_login_form_at_another_address_is_not_an_item(web, target, boxes, status):

@@ -22,7 +22,7 @@ def test_files_that_share_their_parsers_are_jobs_of_their_own(web):
     assert [hit.headers["If-None-Match"] for hit in web.hits()] == [None] * 3
 
 
-def test_a_command_finds_the_job_of_the_very_file_or_url(web, other):
+def test_a_command_finds_the_job_of_the_very_file(web, other):
     write_site(web.tree(1), "uk/shop.py")
     write_site(other.tree(2), "de/shop.py")
     cli("uk/shop.py")
@@ -30,9 +30,8 @@ def test_a_command_finds_the_job_of_the_very_file_or_url(web, other):
         assert "there is no job" in cli("export", wrong, status=2).text
     cli("de/shop.py")
     cli(write_site(web.tree(3), "own.py"), "--job", "mine")
-    cli(url := web.tree(4), "--rate", 0)
-    jobs = ("uk/shop.py", "./de/shop.py", "own.py", url)
-    assert [cli("export", job).stdout.count("\n") for job in jobs] == [1, 2, 3, 4]
+    jobs = ("uk/shop.py", "./de/shop.py", "own.py")
+    assert [cli("export", job).stdout.count("\n") for job in jobs] == [1, 2, 3]
 
 
 def test_a_site_in_a_package_is_one_module(web):
@@ -52,6 +51,13 @@ def test_a_site_in_a_package_is_one_module(web):
         site = Site({web.url!r}, first, rate=0)"""
     cli(write("pkg/shop.py", source), "-o", "out.jsonl")
     assert len(read_jsonl()) == 1
+
+
+def test_a_neighbour_may_have_its_packages_name(web):
+    write("shop/__init__.py", "")
+    write_site(web.tree(3), "shop/shop.py")
+    cli(write("shop/main.py", "from shop import site"), "-o", "out.jsonl")
+    assert exported() == tree_paths(3)
 
 
 def test_a_parser_that_changes_folder_moves_nothing(web, queue, tmp_path):
@@ -80,7 +86,12 @@ def test_parsers_that_are_in_no_file_cannot_go_to_other_processes(web, start):
 
 
 def test_what_a_site_prints_stays_out_of_the_stream(web):
-    done = cli(write_site(web.tree(3), before="print('noise')"), "-o", "-")
+    site = Path(write_site(web.tree(3), before="print('noise')"))
+    site.write_text(
+        site.read_text()
+        + "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, line_buffering=True)"
+    )
+    done = cli(site, "-o", "-")
     assert (done.stdout.count("\n"), "noise" in done.stdout, "noise" in done.stderr) == (
         3,
         False,
@@ -98,3 +109,4 @@ def test_retry_takes_up_its_own_run_or_none(web, edit, status):
     site.write_text(site.read_text().replace("rate=0", edit))
     cli("retry", status=status)
     assert (web.paths[3:], len(list(Path("crawls").iterdir()))) == (["/p/2"] * (not status), 1)
+    assert f"{int(bool(status))} failed" in cli("status").stdout

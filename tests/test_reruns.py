@@ -231,7 +231,11 @@ def test_a_nested_field_with_nothing_in_it_is_empty():
         ("class C:\n    y = property(lambda self: X)", "C().y"),
         ("class B:\n    def get(self): return X\nclass C(B): pass", "C().get()"),
         ("class C:\n    def get(self): return X\nc = C().get", "c()"),
-        ("", "os.environ['SETTING']"),
+        ("def env(name): return os.getenv(name)", "env('SETTING')"),
+        (
+            "import requests\nfrom random import uniform\ns = requests.Session()",
+            "s and uniform and X",
+        ),
     ],
 )
 def test_whatever_holds_a_setting_its_change_yields_no_stale_item(web, monkeypatch, setup, value):
@@ -249,3 +253,10 @@ def test_whatever_holds_a_setting_its_change_yields_no_stale_item(web, monkeypat
         monkeypatch.setenv("SETTING", setting)
         cli("own.py")
     assert (read_jsonl(), shop.unchanged) == ([{"x": "b"}], 1)
+
+
+def test_limits_in_a_set_are_the_same_in_every_process(web, monkeypatch):
+    Shop(web, "exclude={'aa', 'bb', 'cc', 'dd', 'ee'}")
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        assert "a part of the site" not in cli("shop.py").stdout
