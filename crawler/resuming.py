@@ -11,7 +11,7 @@ from scheduler.backlog import Store
 def note_changes(crawler: Crawler, warn: Callable[[str], None]) -> None:
     store, settings, fetcher = crawler.store, crawler.settings, crawler.fetcher
     if _has_changed(store, "code", crawler.parsing.code) and not crawler.plan.folder.is_fleet:
-        warn("The site's code, or data that it uses, has changed. To redo its pages, add --fresh.")
+        warn("The site's code or its data has changed since this run began. --fresh redoes it.")
     if _has_changed(store, "record", str(settings.record)):
         warn("Only a part of this run is recorded. To record it all, add --record --fresh.")
     if _has_changed(store, LIMITS, limits_of(settings)):

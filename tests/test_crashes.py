@@ -35,12 +35,12 @@ def test_kill_9_at_any_moment(web, start, seed):
 
 def test_a_kill_during_the_export_leaves_the_old_one(web, start):
     web["/"] = html()
-    write_site(web.url, before='return ParseResult(items=[{"path": n} for n in range(20_000)])')
+    write_site(web.url, before='return ParseResult(items=[{"path": n} for n in range(60_000)])')
     Path("out.csv").write_text("old")
     halts_half_way = """
         import time, main
         from persist import csv_export
-        csv_export._cell = lambda value: time.sleep(600) if value == 10_000 else value
+        csv_export._cell = lambda value: time.sleep(600) if value == 50_000 else value
         main.cli()"""
     process = start(write("run.py", halts_half_way), "shop.py", "-o", "out.csv", script=True)
     wait_until(lambda: any(path.stat().st_size for path in Path().glob(".out.csv.*")))
@@ -48,7 +48,7 @@ def test_a_kill_during_the_export_leaves_the_old_one(web, start):
     process.wait()
     assert Path("out.csv").read_text() == "old"
     cli("shop.py", "-o", "out.csv")
-    assert len(Path("out.csv").read_text().splitlines()) == 20_001
+    assert len(Path("out.csv").read_text().splitlines()) == 60_001
     assert (web.paths, list(Path().glob(".out.csv.*"))) == (["/"], [])
 
 
