@@ -7,6 +7,7 @@ from functools import partial
 
 from engine.foreman import foreman
 from engine.heartbeat import heartbeat
+from engine.signals import receive
 from engine.work import Work, Workers
 from engine.workers import ThreadWorkers
 from scheduler.queued import QueuedScheduler
@@ -39,7 +40,7 @@ class ConcurrentEngine:
             thread = threading.Thread(target=schedule, name="skitter-scheduler", daemon=True)
             thread.start()
             try:
-                while (batch := scheduler.out.get()) is not None:
+                while (batch := receive(scheduler.out)) is not None:
                     if isinstance(batch, BaseException):
                         raise batch
                     kept = backlog.settle(batch, work.notes())

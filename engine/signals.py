@@ -4,7 +4,24 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from queue import Empty, Queue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+# A signal that lands just as a wait begins is handled only when that wait ends. So the main thread
+# waits in naps.
+NAP = 0.25
+
+
+def receive(channel: Queue[T]) -> T:
+    while True:
+        with contextlib.suppress(Empty):
+            return channel.get(timeout=NAP)
+
+
+def join(thread: threading.Thread) -> None:
+    while thread.is_alive():
+        thread.join(NAP)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ begun is stored soon even if the caller's source blocks.
 import threading
 from collections.abc import Callable, Iterable
 
+from engine.signals import NAP, join
 from model.job import Job
 
 BATCH = 1000
@@ -54,16 +55,19 @@ class Batches:
         with self._changed:
             self._is_due = True
             self._changed.notify()
-            self._changed.wait_for(lambda: not self._is_due or self._has_thread_ended)
+            while self._is_due and not self._has_thread_ended:
+                self._changed.wait(NAP)
 
     def _finish(self, patience: float | None) -> None:
         with self._changed:
             self._is_due = self._is_source_over = True
             self._changed.notify()
-        if self._thread.ident:
-            self._thread.join(patience)
-        else:
+        if not self._thread.ident:
             self._store()  # a short list is not worth a thread
+        elif patience is None:
+            join(self._thread)
+        else:
+            self._thread.join(patience)
 
     def _store(self) -> None:
         try:

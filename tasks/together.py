@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from engine.signals import on_interrupt
+from engine.signals import join, on_interrupt
 from model.repeat import every
 from scheduler.backlog import POLL
 from tasks.consumer import Consumer
@@ -39,7 +39,7 @@ def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:
         run(consumers[0])  # here, so that a second Ctrl-C ends it at once
         if not (errors and isinstance(errors[-1], KeyboardInterrupt)):
             for thread in threads[1:]:
-                thread.join()
+                join(thread)
     if errors:
         raise errors[0]
     return interrupted

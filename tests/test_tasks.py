@@ -7,6 +7,8 @@ import itertools
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import time
 from datetime import date
@@ -706,3 +708,12 @@ def test_a_files_neighbours_go_before_the_current_folder(is_package):
         TaskQueue("q").pub()
         done = cli("work", "jobs/jobs.py", "--until-empty", "--processes", processes)
         assert "jobs beside jobs/jobs.py" in done.stdout
+
+
+def test_a_signal_that_does_not_wake_the_main_thread_still_stops_a_consumer(name):
+    elsewhere = "time.sleep(0.5); import signal; signal.pthread_kill(threading.get_ident(), 15)"
+    wait = "while not job._consumers[0].is_over: time.sleep(0.01)"
+    write_tasks(name, "sqlite", f"{elsewhere}\n            {wait}", "timeout=30, retries=0")
+    Path("jobs.py").write_text(Path("jobs.py").read_text() + "job.pub(1); job.start()")
+    done = subprocess.run([sys.executable, "jobs.py"], capture_output=True, text=True, check=False)
+    assert ("KeyboardInterrupt" in done.stderr, ran("end")) == (True, [1])
