@@ -27,7 +27,9 @@ from skitter import Page, ParseResult, Site
 def parse_list(page: Page) -> ParseResult:
     # Narrow "a" to the links that lead to items, and name the link to the next page.
     more = page.follow("a[rel=next], a.next, .next a", parse_list)
-    return ParseResult(requests=more + page.follow("a", parse_item))
+    lists = {{page.url, *(request.url for request in more)}}
+    items = [request for request in page.follow("a", parse_item) if request.url not in lists]
+    return ParseResult(requests=more + items)
 
 
 def parse_item(page: Page) -> ParseResult:

@@ -66,7 +66,7 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
             url = stack.enter_context(server.serve(people, 0, latency))
         if not serve:
             # The size is part of the URL, so that sites of two sizes are two jobs.
-            run_crawl("demo", {"start": [f"{url}?people={people}"]} | given(options))
+            run_crawl("demo", {"demo_start": f"{url}?people={people}"} | given(options))
         say(f"Serving {people:,} invented people at {url}. Ctrl-C stops it.")
         with contextlib.suppress(KeyboardInterrupt):
             while True:
@@ -78,21 +78,24 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
 @queue_option
 def retry(job: str | None, queue: str | None) -> None:
     """Try a job's failed pages, or a queue's dead tasks, again."""
+    from crawler.blocks import blocked_hosts
     from crawler.upkeep import revive
-    from persist.folder import JobFolder, read_label
+    from persist.finding import find_job
+    from persist.folder import read_label
 
     if tasks := find_queue(job, queue):
         say(f"Queued {plural(tasks.retry(), 'dead task')} again.")
         return
-    folder = JobFolder.find(job, queue)
+    folder = find_job(job, queue)
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
-        if not store.counts().failed:
+        if not store.counts().failed and not (blocked_hosts(store) and not store.drained()):
             say("Nothing has failed.")
             return
 
     def queue_again(plan: "Plan | None") -> None:
-        if plan and (plan.folder.name != folder.name or history.target not in ("", plan.target)):
+        is_same = not plan or folder.is_fleet or history.purpose.target == plan.purpose.target
+        if not is_same or (plan and plan.folder.name != folder.name):
             raise UsageError(
                 f"the site no longer starts as it did in {folder.path}. Crawl it anew."
             )
@@ -131,7 +134,10 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     if target is not None and not loader.is_url(target):
         if no_code:
             raise UsageError("--field and --follow are for a bare URL; a site has its own parsers")
-        return Plan(loader.load_site(target), settings)
+        site = loader.load_site(target)
+        if start := settings.pop("demo_start", None):  # unlike --start, it makes no trial
+            site.start = [start]
+        return Plan(site, settings)
     site = Site([target] if target else [], generic.parse_page)
     site.args = no_code
     return Plan(site, settings)

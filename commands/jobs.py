@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,8 @@ from model.text import redact
 
 if TYPE_CHECKING:
     from persist.folder import JobFolder
+    from persist.history import History
+    from scheduler.backlog import Store
 
 
 def job_command(function: Callable[..., None]) -> click.Command:
@@ -26,7 +29,8 @@ def job_command(function: Callable[..., None]) -> click.Command:
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
-    from persist.folder import JobFolder, jobs_among, local_jobs
+    from persist.finding import find_job, jobs_among, local_jobs
+    from persist.folder import JobFolder
     from scheduler.backlog import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
     from tasks.places import local_queues, queues_among
@@ -36,7 +40,7 @@ def status(job: str | None, queue: str | None) -> None:
         if tasks := find_queue(job, queue):
             show_queue(tasks)
         else:
-            _show_job(JobFolder.find(job, queue))
+            _show_job(find_job(job, queue))
         return
     folders = [] if queue else local_jobs()
     url = queue or default_backend()
@@ -51,7 +55,7 @@ def status(job: str | None, queue: str | None) -> None:
         )
     for path in folders:
         try:
-            _show_job(JobFolder.find(str(path)))
+            _show_job(find_job(str(path)))
         except SkitterError as error:
             say(f"{path}: {error}")
     for name in shared:
@@ -62,18 +66,25 @@ def status(job: str | None, queue: str | None) -> None:
 
 def _show_job(folder: "JobFolder") -> None:
     from commands.summary import describe, parser_table
-    from crawler.verdict import read_verdict
+    from crawler.assessment import read_assessment
+    from crawler.blocks import blocked_hosts
 
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
         counts, nodes = store.counts(), folder.live_nodes(store)
+        assessment, blocked = read_assessment(store), blocked_hosts(store)
     state = {"good": "finished"}.get(history.state, history.state)
     say(f"{folder.path}: run {history.current} is {'running' if nodes else state}")
     say(f"  {describe(counts)}; {counts.discovered:,} discovered")
     if nodes:
         say(f"  {plural(len(nodes), 'node')}: {', '.join(nodes)}")
-    if state == "finished" and (verdict := read_verdict(folder, history.current)):
-        for line in parser_table(verdict.health.parsers) + [f"ALARM: {a}" for a in verdict.alarms]:
+    for host, reason in blocked.items() if state == "unfinished" else ():
+        say(f"  {host} is down or blocks the crawl: {reason}")
+    if good := [str(run.number) for run in history.good if run.number != history.current]:
+        say(f"  Earlier good runs that are kept: {', '.join(good)}")
+    if state == "finished" and assessment:
+        alarms = [f"ALARM: {alarm}" for alarm in assessment.alarms]
+        for line in parser_table(assessment.health.parsers) + alarms:
             say(line)
 
 
@@ -83,12 +94,12 @@ def _show_job(folder: "JobFolder") -> None:
 def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool) -> None:
     """List what failed or was skipped, why, and what linked to it."""
     from crawler.report import read_failures
-    from persist.folder import JobFolder
+    from persist.finding import find_job
 
     if tasks := find_queue(job, queue):
         list_dead(tasks, as_json=as_json, with_traceback=traceback)
         return
-    folder, count = JobFolder.find(job, queue), 0
+    folder, count = find_job(job, queue), 0
     with contextlib.closing(folder.open(folder.history().current)) as store:
         for each in read_failures(store):
             count += 1
@@ -109,54 +120,96 @@ def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool)
 @click.option(
     "--type", "wanted", metavar="NAME", help="Only the items of this dataclass or parser."
 )
-@click.option(
-    "--last-good", is_flag=True, help="The last run that raised no alarm, not the latest."
-)
+@click.option("--last-good", is_flag=True, help="The last run that was good, not the latest.")
+@click.option("--run", type=int, metavar="N", help="One of the runs that `status` lists.")
 def export(
-    job: str | None, queue: str | None, output: tuple[str, ...], wanted: str | None, last_good: bool
+    job: str | None,
+    queue: str | None,
+    output: tuple[str, ...],
+    wanted: str | None,
+    last_good: bool,
+    run: int | None,
 ) -> None:
     """Write a job's items to a file, a database or the terminal."""
-    from persist.feeds import Feed, open_sink
-    from persist.folder import JobFolder
+    from crawler.assessment import read_assessment
+    from persist.finding import find_job
     from persist.items import read_items
-    from persist.outputs import check_output, export_file, is_file
+    from persist.outputs import check_output
 
-    folder = JobFolder.find(job, queue)
+    folder = find_job(job, queue)
     history = folder.history()
-    with contextlib.closing(folder.open(history.current)) as store:
-        has_begun = history.state != "failed" and store.counts().done
-    run = history.current if has_begun else history.previous
-    if not (run := history.last_good if last_good else run):
-        raise SkitterError(f"{folder.path} has no {'good ' * last_good}run to export")
+    run = _run_to_export(folder, history, run, last_good=last_good)
     for place in output:
         check_output(place)
     with contextlib.closing(folder.open(run)) as store:
         if wanted and not any(read_items(store, wanted)):
             types = ", ".join(dict.fromkeys(item.type for item in read_items(store)))
             raise UsageError(f"no item has the type {wanted}. There are: {types or 'none'}")
+        assessment = read_assessment(store) if store.drained() else None
+        is_good = any(each.number == run for each in history.good)
+        is_good = is_good or (assessment is not None and assessment.is_good)
+        is_trusted = is_good or assessment is None or not assessment.alarms
         if not store.drained():
             say("This run is unfinished, so these are only the items so far.", err=True)
+        elif not is_trusted:
+            say("This run raised an alarm. --last-good gives the last that was good.", err=True)
         for place in output or ["-"]:
-            if is_file(place):
-                export_file(store, Path(place), wanted)
-            else:
-                with contextlib.closing(open_sink(place, store)) as sink:
-                    feed = Feed(store, sink, wanted, from_start=True)
-                    if not feed.pump():
-                        raise SkitterError(f"cannot write to {feed.trouble}")
-            if place != "-":
-                say(f"Output: {place}", err="-" in output)
+            written, remark = _export_to(place, folder, store, wanted, is_good=is_good)
+            if written != place:
+                is_trusted = False
+                say(f"What {place} held was left as it was, as this run is not good.", err=True)
+            if remark:
+                say(remark, err=True)
+            if written not in ("-", ""):
+                say(f"Output: {written}", err="-" in output)
+    sys.exit(0 if is_trusted else 3)
+
+
+def _run_to_export(
+    folder: "JobFolder", history: "History", run: int | None, *, last_good: bool
+) -> int:
+    if run is not None:
+        if run not in history.runs:
+            kept = ", ".join(map(str, sorted(history.runs)))
+            raise UsageError(f"{folder.path} has no run {run}. It keeps: {kept}")
+        return run
+    with contextlib.closing(folder.open(history.current)) as store:
+        has_begun = history.state != "failed" and store.counts().done
+    if has_begun and not last_good:
+        return history.current
+    if run := history.last_good or (0 if last_good else history.previous):
+        return run
+    raise SkitterError(f"{folder.path} has no {'good ' if last_good else ''}run to export")
+
+
+def _export_to(
+    place: str, folder: "JobFolder", store: "Store", wanted: str | None, *, is_good: bool
+) -> tuple[str, str]:
+    """Return where the items went, which is "" if some were held back, and any remark."""
+    from crawler.gate import write_file
+    from persist.feeds import Feed, open_sink
+    from persist.outputs import is_file
+
+    if is_file(place):
+        path, remark = write_file(folder, store, Path(place), wanted, is_good=is_good)
+        return place if path == Path(place) else str(path), remark
+    sink = open_sink(place, store, follows_a_good_run=bool(folder.history().good))
+    with contextlib.closing(sink):
+        feed = Feed(store, sink, wanted, from_start=True)
+        if not feed.pump(is_good=is_good):
+            raise SkitterError(f"cannot write to {feed.trouble}")
+    return "" if feed.has_held_back else place, ""
 
 
 @job_command
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 def diff(job: str | None, queue: str | None, as_json: bool) -> None:
-    """List the items added, changed and removed since the run before."""
+    """List the items added, changed and removed since the last good run."""
     from persist.diff import changes_of
-    from persist.folder import JobFolder
+    from persist.finding import find_job
 
     totals: Counter[str] = Counter()
-    for change in changes_of(JobFolder.find(job, queue)):
+    for change in changes_of(find_job(job, queue)):
         totals[change.kind] += 1
         if change.kind == "unknown":
             continue

@@ -93,7 +93,7 @@ def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
 
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """The task queue that a command names, or None if it must mean a crawl."""
-    from persist.folder import local_jobs
+    from persist.finding import local_jobs
     from scheduler.backlog import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
     from tasks.places import exists, local_queues, queues_among

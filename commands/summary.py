@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from commands.console import plural, program, table
 from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
 from model.job import Counts
+from model.reasons import LOGGED_OUT
 from persist.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
@@ -16,6 +17,10 @@ def summarise(report: Report) -> Iterator[str]:
     counts = report.counts
     if report.status == INTERRUPTED:
         yield f"Interrupted: {describe(counts)}. The same command resumes."
+        return
+    if report.blocked:
+        yield f"Stopped, and not finished: {describe(counts)}. No output was replaced."
+        yield from _blocks(report.blocked)
         return
     if report.status == CANNOT_RUN:
         yield "Error: no start URL could be fetched, so no output was written."
@@ -30,10 +35,36 @@ def summarise(report: Report) -> Iterator[str]:
             yield f"      {'such as ' * (count > 1)}{first.url[:200]}"
         if report.status != CANNOT_RUN:
             yield f"  To list them all: {program()} failures {shlex.quote(str(report.job))}"
+    if lines := list(_drops(report)):
+        yield from ["", *lines]
     if lines := [f"ALARM: {alarm}" for alarm in report.alarms] + report.remarks:
         yield from ["", *lines]
     if report.outputs:
         yield from ["", *(f"Output: {output}" for output in report.outputs)]
+
+
+def _blocks(blocked: dict[str, str]) -> Iterator[str]:
+    for host, reason in list(blocked.items())[:REASONS_SHOWN]:
+        yield f"  {host} is down or blocks the crawl: {reason}"
+    if len(blocked) > REASONS_SHOWN:
+        yield f"  So are {plural(len(blocked) - REASONS_SHOWN, 'more host')}."
+    if any(reason in (LOGGED_OUT, "HTTP 401") for reason in blocked.values()):
+        yield "The same command resumes it, with new credentials or by logging in again."
+    else:
+        yield "The same command resumes it."
+    yield "To finish it without the pages that stay out of reach, add --accept."
+
+
+def _drops(report: Report) -> Iterator[str]:
+    tallies = [
+        (report.merged, "request", "merged with one that had other args (see repeat=)"),
+        (report.dropped, "item", "dropped, as an earlier item had the same key"),
+        *((tally, "item", f"with {change}") for change, tally in report.changed.items()),
+    ]
+    for tally, noun, what in tallies:
+        if tally.count:
+            yield f"  {plural(tally.count, noun)} {what}"
+            yield f"      {'such as ' if tally.count > 1 else ''}{tally.example[:200]}"
 
 
 def describe(counts: Counts) -> str:

@@ -77,10 +77,10 @@ def _require_dashboard() -> None:
 @queue_option
 def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str | None) -> None:
     """Search a job's items, as in: search JOB 'city:Paris age:<30'"""
-    from persist.folder import JobFolder
+    from persist.finding import find_job
     from persist.search import COUNT_LIMIT, SearchIndex
 
-    folder, text = JobFolder.find(job, queue), " ".join(query)
+    folder, text = find_job(job, queue), " ".join(query)
     run = folder.history().current
     with (
         contextlib.closing(folder.open(run)) as store,

@@ -1,52 +1,73 @@
-"""The end of a run: judge it, write its files, and close its history."""
+"""The end of a run: assess it, pass its outputs through the gate, and close its history."""
 
 import contextlib
 import time
 from pathlib import Path
 
+from crawler.assessment import Assessment, assess
+from crawler.crawler import Crawler
 from crawler.feeding import Feeding
-from crawler.links import PAGE_LIMIT
+from crawler.gate import write_file
 from crawler.plan import Plan
-from crawler.report import CANNOT_RUN, GAPS, INTERRUPTED, Report
-from crawler.verdict import Verdict, judge
+from crawler.report import CANNOT_RUN, GAPS, Report
+from crawler.resuming import coverage_of, forget_stale_skips
 from model.errors import SkitterError
 from model.job import Outcome, State
-from persist.folder import History
+from model.reasons import PAGE_LIMIT
+from persist.history import History
 from persist.items import read_items
-from persist.outputs import SQLITE_SUFFIXES, export_file, is_file
+from persist.outputs import is_file
 from scheduler.backlog import POLL, Store
 
 
-def conclude(
-    plan: Plan, history: History, store: Store, feeding: Feeding, *, interrupted: bool
-) -> Report:
+def new_report(plan: Plan, history: History, store: Store) -> Report:
     folder = plan.folder
 
     def reopen() -> contextlib.AbstractContextManager[Store]:
         if folder.queue == "memory":
             return contextlib.nullcontext(store)
-        now = folder.history()
-        if history.current not in (now.current, now.previous, now.baseline):
+        if history.current not in folder.history().runs:
             raise SkitterError("this run's store is gone, as later runs have taken its place")
         return contextlib.closing(folder.open(history.current))
 
-    if interrupted and not store.drained():
-        feeding.pump_here()
-        return Report(folder.path, store.counts(), reopen, INTERRUPTED)
-    skip_the_rest(store, plan.settings.max_pages)
-    report = Report(folder.path, store.counts(), reopen)
+    return Report(folder.path, store.counts(), reopen)
+
+
+def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
+    """Finish a run in which every request has ended."""
+    plan, store, folder = crawler.plan, crawler.store, crawler.plan.folder
+    forget_stale_skips(store)
+    report = new_report(plan, history, store)
     if fetched_nothing(store):
         folder.set_state(history.current, "failed")
         report.status = CANNOT_RUN
         return report
-    verdict = judge(plan, history, store)
-    report.parsers, report.alarms = verdict.health.parsers, verdict.alarms
-    report.remarks += verdict.remarks
-    write_files(plan, store, verdict, report)
+    result = assess(store, crawler.baseline, plan.settings, coverage_of(store, history))
+    report.parsers, report.alarms = result.health.parsers, result.alarms
+    report.dropped, report.changed = result.health.dropped, result.health.changed
+    report.remarks += result.remarks
+    if result.is_good and result.is_partial and not plan.purpose.trial:
+        report.remarks.append(
+            "This run saw a part of the site, so its output files hold only that part. "
+            "`export --last-good -o FILE` writes the whole again."
+        )
+    write_files(plan, store, result, report)
+    crawler.caching.cache.tidy(is_good=result.is_good)
+    if plan.settings.record:
+        from fetcher.warc import close_recording
+
+        report.remarks += close_recording(folder.path / "warc", history.current, result.is_good)
     # The run ends last of all, so that a crash or an outage before this point is resumed.
-    if delivered := feeding.finish(verdict, report):
-        folder.set_state(history.current, "good" if verdict.is_baseline else "finished")
-    if report.counts.gaps or verdict.alarms or not delivered:
+    if delivered := feeding.finish(result, crawler.baseline, report):
+        state = "good" if result.is_good else "finished"
+        folder.set_state(history.current, state, is_partial=result.is_partial)
+    if result.alarms:
+        advice = "`retry` asks for the failed pages again. " if report.counts.failed else ""
+        report.remarks.append(
+            f"This run is not taken as good. {advice}If the site has really changed, run again "
+            "with --accept."
+        )
+    if report.counts.gaps or result.alarms or not delivered:
         report.status = GAPS
     return report
 
@@ -69,31 +90,22 @@ def fetched_nothing(store: Store) -> bool:
     return not any(store.records()) and not any(setback.detail for setback in store.setbacks())
 
 
-def write_files(plan: Plan, store: Store, verdict: Verdict, report: Report) -> None:
-    wanted = plan.settings.type
-    if wanted and not any(read_items(store, wanted)) and verdict.health.types:
-        report.remarks.append(
-            f"No item has the type {wanted}. There are: {', '.join(verdict.health.types)}."
-        )
+def write_files(plan: Plan, store: Store, result: Assessment, report: Report) -> None:
+    wanted, types = plan.settings.type, result.health.types
+    if plan.spared_outputs:
+        report.remarks.append("A trial leaves the site's own outputs alone. To write one, add -o.")
+    if wanted and types and not any(read_items(store, wanted)):
+        report.remarks.append(f"No item has the type {wanted}. There are: {', '.join(types)}.")
         report.status = GAPS
         return
     for path in (plan.folder.anchored(Path(output)) for output in plan.outputs if is_file(output)):
-        aside = path.with_stem(f"{path.stem}.suspect")
-        if not verdict.is_sound and path.exists():
-            report.remarks.append(
-                f"{path} was left as it was, as this run looks broken. "
-                "If the site has really changed, run again with --accept."
-            )
-            path = aside
-        if (
-            len(verdict.health.types) > 1
-            and not wanted
-            and path.suffix.lower() in (".csv", ".parquet")
-        ):
-            report.remarks.append(
-                f"{path} mixes {', '.join(verdict.health.types)}. --type picks one."
-            )
-        export_file(store, path, wanted)
-        if verdict.is_sound and path.suffix not in SQLITE_SUFFIXES:
-            aside.unlink(missing_ok=True)
-        report.outputs.append(str(path))
+        written, remark = write_file(plan.folder, store, path, wanted, is_good=result.is_good)
+        if written != path:
+            why = "this run looks broken" if result.alarms else "this run has no items"
+            report.remarks.append(f"{path} was left as it was, as {why}.")
+            report.status = GAPS
+        if remark:
+            report.remarks.append(remark)
+        if len(types) > 1 and not wanted and path.suffix.lower() in (".csv", ".parquet"):
+            report.remarks.append(f"{written} mixes {', '.join(types)}. --type picks one.")
+        report.outputs.append(str(written))

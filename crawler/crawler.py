@@ -3,11 +3,17 @@
 This is the crawl's side of the engine's Work protocol. All workers share one Crawler.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 
 from crawler import replies
+from crawler.blocks import Blocks
+from crawler.caching import Caching
+from crawler.identity import digest
+from crawler.item_kinds import ItemKinds
 from crawler.links import Links
+from crawler.memory import ParseBudget
 from crawler.parsing import Parsing
 from crawler.plan import Plan
 from crawler.politeness import Politeness
@@ -22,62 +28,95 @@ from fetcher.call import FetchError
 from fetcher.credentials import Credentials
 from fetcher.fetcher import Fetcher
 from model.errors import SkitterError
-from model.job import Job, Outcome
+from model.job import Job, Outcome, State
 from model.text import blame
 from model.visit import Trip, decode_visit
 from parser.generic import may_be_a_file, parse_page
 from parser.names import ParserNames
 from parser.page import Page
+from persist.page_cache import PageCache
 from scheduler.backlog import Store
 from scheduler.retry import retry_or_fail
 
 
 class Crawler:
-    def __init__(self, plan: Plan, store: Store, previous: Store | None, loop: EventLoop) -> None:
+    def __init__(
+        self, plan: Plan, store: Store, baseline: Store | None, cache: PageCache, loop: EventLoop
+    ) -> None:
         settings = self.settings = plan.settings
         self.plan = plan
         self.store = store
+        self.baseline = baseline
         self.scope = Scope(settings, plan.start_urls, store)
-        self.links = Links(settings, self.scope, ParserNames(plan.site.parser))
+        names, is_from_0_1 = ParserNames(plan.site.parser), store.note("keys") == "by URL"
+        self.links = Links(settings, self.scope, names, plan.site.args, is_from_0_1=is_from_0_1)
         credentials = Credentials.of(settings, self.scope.may_see_credentials, plan.passwords)
         self.fetcher = Fetcher(settings, credentials, self.scope.must_be_public)
-        self.politeness = Politeness(settings, self.fetcher)
-        self.parsing = Parsing(plan, self.links, previous, loop)
+        self.blocks = Blocks(settings, store, baseline, self.fetcher)
+        self.politeness = Politeness(settings, self.fetcher, self.blocks.has_served)
+        audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]
+        has_code = plan.site.parser is not parse_page
+        self.caching = Caching(cache, settings, audience, has_code=has_code, shared=store.shared)
+        self.parsing = Parsing(plan, self.links, ItemKinds(store, baseline, settings.key), loop)
         self.browser = Browser(self.fetcher, loop, partial(self.politeness.fetch_in_turn, store))
         sitemaps = Sitemaps(self.links, settings.render)
         self.steps = Steps(
-            plan, self.scope, self.fetcher, self.politeness, self.parsing, sitemaps, self.browser
+            plan, self.scope, self.fetcher, self.politeness, self.caching, sitemaps, self.browser
         )
         self.on_stored: Callable[[], object] = lambda: None
+        self._budget = ParseBudget()
         self._stranded = Stranded(store, is_fleet=plan.folder.is_fleet)
         self._notes_version = 0
+        self._has_new_limits = False
         self.catch_up()
 
     def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
-        url = job.progress.url  # `screen` made this Trip when the job was claimed
+        if job.is_probe:
+            return self.blocks.probe(job, self.plan.has_credentials)
+        trip: Trip = job.progress  # `screen` made it when the job was claimed
+        url, parse = trip.url, parse or self.parsing.parse
         try:
-            call = self.steps.prepare(job)
-            page = self.steps.receive(job, self.fetcher.fetch(call))
-            outcome = (parse or self.parsing.parse)(job, page)
+            cached = self.caching.downloaded(trip) if job.is_cached else None
+            reply = cached or self.steps.screen(job, self.fetcher.fetch(self.steps.prepare(job)))
+            with self._budget.room_for(len(reply.body), trip):
+                outcome = parse(job, self.steps.receive(job, reply))
         except BaseException as error:
             outcome = self._outcome_of(job, error)
-        outcome.spacing = self.politeness.spacing(url)
-        return outcome
+        return self._with_news_of_host(outcome, url)
 
     async def run_async(self, job: Job) -> Outcome:
-        """The same as `run`, with its two waits awaited."""
-        url, visit = job.progress.url, job.progress.visit
-        if visit.render or visit.kind == "file" or self.fetcher.must_block:
+        """The same as `run`, with its waits awaited."""
+        trip: Trip = job.progress
+        if (
+            job.is_probe
+            or trip.visit.render
+            or trip.visit.kind == "file"
+            or self.fetcher.must_block
+        ):
             import asyncio
 
             return await asyncio.to_thread(self.run, job)
+        url = trip.url
         try:
-            call = self.steps.prepare(job)
-            page = self.steps.receive(job, await self.fetcher.fetch_async(call))
-            outcome = await self.parsing.parse_async(job, page)
+            reply = self.caching.downloaded(trip) if job.is_cached else None
+            if reply is None:
+                call = self.steps.prepare(job)
+                reply = self.steps.screen(job, await self.fetcher.fetch_async(call))
+            async with self._budget.room_for_async(len(reply.body), trip):
+                outcome = await self.parsing.parse_async(job, self.steps.receive(job, reply))
         except BaseException as error:
             outcome = self._outcome_of(job, error)
+        return self._with_news_of_host(outcome, url)
+
+    def _with_news_of_host(self, outcome: Outcome, url: str) -> Outcome:
+        """Add what the scheduler should know of the host that the turn went to."""
+        job = outcome.job
         outcome.spacing = self.politeness.spacing(url)
+        if job.progress.is_served and not job.is_cached:
+            outcome.is_served = True
+            self.blocks.remember(job.lane, job.progress)
+        elif outcome.trouble:
+            self.blocks.examine(outcome)
         return outcome
 
     def _outcome_of(self, job: Job, error: BaseException) -> Outcome:
@@ -102,28 +141,37 @@ class Crawler:
                 trip.pages_only, trip.peek = True, may_be_a_file(visit.url)
             if parser is None:
                 unknown.append((job, visit.parser))
-            elif refusal := self.politeness.refusal(job, trip):
-                outcomes.append(refusal)
+            elif self._has_new_limits and (reason := self.links.refusal(visit)):
+                outcomes.append(Outcome(job, State.SKIPPED, reason))
+            elif outcome := self.politeness.refusal(job, trip) or self.caching.screen(job):
+                outcomes.append(outcome)
         return outcomes + self._stranded.leave(unknown) if unknown else outcomes
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
         # A fetch ends by its own deadline. This catches a parser that never returns.
-        is_file = job.progress.visit.kind == "file"
+        trip: Trip | None = job.progress
+        if trip is None:
+            return None  # a probe only fetches
+        is_file = trip.visit.kind == "file"
         limit = (self.settings.file_timeout if is_file else 0) + 2 * self.settings.timeout + 5
-        if seconds < limit:
+        if min(seconds, time.monotonic() - trip.queued_until) < limit:
             return None
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
 
     def notes(self) -> dict[str, str]:
-        return self.fetcher.cookies.take_changes() | self.scope.take_changes()
+        self.caching.cache.save()  # first, since other requests may be waiting for these pages
+        cookies = self.fetcher.cookies.take_changes()
+        return cookies | self.scope.take_changes() | self.blocks.take_changes()
 
     def catch_up(self) -> None:
         self._notes_version, notes = self.store.notes(self._notes_version)
         self.fetcher.cookies.restore(notes)
         self.scope.restore(notes)
+        self._has_new_limits |= "limits changed" in notes
 
     def stored(self, outcomes: list[Outcome]) -> None:
         self.links.remember(outcomes)
+        self.caching.stored(outcomes)
         self.on_stored()
 
     async def close_async(self) -> None:

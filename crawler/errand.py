@@ -24,7 +24,7 @@ class Errand:
 @contextlib.contextmanager
 def run_errand(crawler: Crawler, jobs: list[Job], run: Callable[[Job], Outcome]) -> Iterator[Store]:
     """Work until no job is left, and give the store that holds what came of them."""
-    rules = replace(rules_of(crawler.settings), max_pages=None)
+    rules = replace(rules_of(crawler.settings), max_pages=None, outage_timeout=0.0)
     with contextlib.closing(SqliteStore(None, shared=False)) as store:
         store.add(jobs)
         SimpleEngine(Frontier(store, rules, crawler.screen), Errand(crawler, run)).run()

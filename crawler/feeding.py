@@ -5,14 +5,15 @@ Servers get a thread, so that an outage never slows the crawl.
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from crawler.assessment import Assessment
 from crawler.plan import Plan
 from crawler.report import Report
-from crawler.verdict import Verdict
 from model.errors import SkitterError
 from model.repeat import every
+from persist.comparison import Fate, page_fates
 from persist.feeds import OF_TYPE, CallbackSink, Feed, SinkDownError, open_sink
 from persist.outputs import STDOUT, is_file
 from scheduler.backlog import Store
@@ -27,15 +28,23 @@ class Feeding:
         store: Store,
         on_item: Callable[[dict[str, Any]], None] | None,
         abort: Callable[[Exception], None],
+        delivered: dict[str, set[int]],
+        *,
+        follows_a_good_run: bool,
     ) -> None:
+        """`delivered` outlives a Redis that rolls back, so the caller hears no item twice."""
+        self._plan = plan
         self._store = store
         self._abort = abort
         self._near = [Feed(store, CallbackSink(on_item), None)] if on_item else []
         self._far: list[Feed] = []
         for output in plan.outputs:
             if not is_file(output):
-                feed = Feed(store, open_sink(output, store), plan.settings.type)
+                sink = open_sink(output, store, follows_a_good_run=follows_a_good_run)
+                feed = Feed(store, sink, plan.settings.type)
                 (self._near if output == STDOUT else self._far).append(feed)
+        for feed in self._near if plan.folder.is_fleet else ():
+            feed.delivered = delivered.setdefault(feed.sink.name, set())
 
     def __enter__(self) -> "Feeding":
         return self
@@ -58,23 +67,19 @@ class Feeding:
 
         return every(0.5, pump, "feed", patience=None) if self._far else contextlib.nullcontext()
 
-    def finish(self, verdict: Verdict, report: Report) -> bool:
+    def finish(self, result: Assessment, baseline: Store | None, report: Report) -> bool:
         """Deliver the rest. Return False if some items must wait for a server."""
         for feed in self._near + self._far:
-            tries = 0
-            while not feed.pump() and (tries := tries + bool(feed.trouble)) < LAST_TRIES:
-                time.sleep(1.0 if feed.trouble else 0.05)
-                self._store.beat("")  # if another node was feeding it and died, take over
-            try:
-                if verdict.is_sound and not feed.trouble:
-                    feed.sink.finish(self._store, whole=verdict.is_whole)
-            except SinkDownError as error:
-                feed.trouble = str(error)
+            self._pump_to_the_end(feed, is_good=False)
+            if feed in self._far and result.is_good and not feed.trouble:
+                self._commit(feed, result, baseline)
             if feed.trouble:
                 report.remarks.append(
                     f"Items are waiting in the store for {feed.trouble}. The same command "
                     "delivers them."
                 )
+            elif feed in self._far and not result.is_good and feed.has_held_back:
+                report.remarks.append(f"What {feed.sink.name} held was left as it was.")
             elif feed in self._far:
                 report.outputs.append(feed.sink.name)
         names = {f"fed {feed.sink.name}" for feed in self._far}
@@ -84,3 +89,31 @@ class Feeding:
                     f"{note[4:]} has only a part of this run. `export -o` completes it."
                 )
         return not any(feed.trouble for feed in self._far)
+
+    def _pump_to_the_end(self, feed: Feed, *, is_good: bool) -> None:
+        tries = 0
+        while not feed.pump(is_good=is_good):
+            tries += bool(feed.trouble)
+            if tries == LAST_TRIES:
+                return
+            time.sleep(1.0 if feed.trouble else 0.05)
+            self._store.beat("")  # if another node was feeding it and died, take over
+
+    def _commit(self, feed: Feed, result: Assessment, baseline: Store | None) -> None:
+        """The run is good, so its items may now replace those of earlier runs."""
+        plan, store = self._plan, self._store
+        self._pump_to_the_end(feed, is_good=True)
+        # Only a run that saw all that this owner has ever crawled can tell that the rest is gone.
+        is_whole = result.is_whole and not result.is_partial and store.note("reach") == plan.reach
+        is_whole = is_whole and not (plan.settings.seeds or plan.purpose.trial)
+        try:
+            if not feed.trouble:
+                gone = () if is_whole or plan.purpose.trial else self._gone_pages(baseline)
+                feed.sink.delete_stale(feed.placed_pages(), gone, is_whole=is_whole)
+        except SinkDownError as error:
+            feed.trouble = str(error)
+
+    def _gone_pages(self, baseline: Store | None) -> Iterator[str]:
+        for page, fate in page_fates(baseline, self._store) if baseline else ():
+            if fate in (Fate.GONE, Fate.SEEN):  # a page that was seen may have a new key
+                yield page.key

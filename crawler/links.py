@@ -1,6 +1,5 @@
 """From the requests that a parser returns to the jobs that the backlog stores."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -10,25 +9,36 @@ import msgspec
 from requests import PreparedRequest
 from requests.structures import CaseInsensitiveDict
 
-from crawler.scope import MAX_URL, OUT_OF_SCOPE, Scope
+from crawler.identity import digest, set_keys, url_key
+from crawler.scope import MAX_URL, Scope
 from model.arguments import check_json
-from model.job import Job, Outcome, check_priority
+from model.job import Job, Outcome, Setback, check_priority
+from model.reasons import FILTERS, TOO_DEEP
 from model.request import Request
 from model.settings import Settings, read_headers
 from model.text import printable, redact
-from model.urls import WEB_SCHEMES, Resolved, dedupe_key, lane_of, resolve, split_credentials
+from model.urls import WEB_SCHEMES, Resolved, lane_of, resolve, split_credentials
 from model.visit import Visit
 from parser.names import ParserNames
 
-TOO_DEEP = "deeper than --depth"
-PAGE_LIMIT = "beyond --max-pages"
 MAX_REMEMBERED = 100_000
 _encode = msgspec.json.Encoder().encode
 
 
 class Links:
-    def __init__(self, settings: Settings, scope: Scope, names: ParserNames) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        scope: Scope,
+        names: ParserNames,
+        site_args: dict[str, Any] | None = None,
+        *,
+        is_from_0_1: bool = False,
+    ) -> None:
+        """A run that release 0.1.0 began knows its requests by their URLs alone."""
         self.names = names
+        self.is_from_0_1 = is_from_0_1
+        self._site_args = site_args or None
         self._settings = settings
         self._scope = scope
         # Most links on a page were on the last page too. This spares the store from seeing them.
@@ -53,6 +63,8 @@ class Links:
         if request.priority:
             check_priority(request.priority)
             visit.priority = request.priority
+        if request.repeat is not None:
+            visit.repeat = bool(request.repeat)
         if request.download:
             visit.kind = "file"
         elif self._settings.render if request.render is None else request.render:
@@ -70,37 +82,50 @@ class Links:
 
     def admit(self, visits: Iterable[Visit], parent: str, depth: int) -> list[Job]:
         """A link that is refused becomes a job too, so that `failures` can say why."""
-        limit, jobs = self._settings.depth, []
+        jobs = []
         for visit in visits:
-            key = visit_key(visit.url, visit)
-            if key in self._stored:
+            is_plain = not (visit.instance or visit.headers) and visit.args == self._site_args
+            key = url_key(visit.url, visit)
+            if is_plain and f"{key} {visit.parser}" in self._stored:
                 continue
             visit.parent, visit.depth = parent, depth
-            refusal = self._refusal(visit) if parent else ""
-            if refusal == OUT_OF_SCOPE:
-                # Under a key of its own: the host may yet join the scope, by a start URL's
-                # redirect.
-                if (key := f"{OUT_OF_SCOPE} {key}") in self._stored:
-                    continue
-            elif refusal and len(key) > MAX_URL:
-                key, visit.url = _digest(key.encode()), visit.url[:200] + "..."
-            if refusal:
-                visit = Visit(visit.url, visit.parser, parent=parent)
-            job = Job(
-                "" if refusal else lane_of(visit.url), self.payload(visit), key, visit.priority
-            )
-            job.refusal = refusal
-            # A page's depth is that of the shortest way to it. That is certain only if each level
-            # ends before the next begins, and it matters only where there is a limit.
-            job.parked = limit is not None and depth > 0 and visit.kind != "sitemap"
-            jobs.append(job)
+            refusal = self.refusal(visit)
+            if refusal and f"{refusal} {key}" in self._stored:
+                continue
+            job = self.job(visit, refusal, key)
+            if (job.variant or job.key) not in self._stored:
+                jobs.append(job)
         return jobs
+
+    def job(self, visit: Visit, refusal: str, key: str = "") -> Job:
+        key = key or url_key(visit.url, visit)
+        if refusal and refusal not in FILTERS:
+            if len(key) > MAX_URL:
+                key, visit.url = digest(key.encode()), visit.url[:200] + "..."
+            visit = Visit(visit.url, visit.parser, parent=visit.parent)
+        job = Job("" if refusal else lane_of(visit.url), self.payload(visit), key, visit.priority)
+        if refusal in ("", TOO_DEEP) and not self.is_from_0_1 and "sitemap" not in visit.kind:
+            set_keys(job, visit, has_own_args=visit.args not in (None, self._site_args))
+        if refusal in FILTERS:
+            # It gets a key of its own, as a sitemap, a shorter path, a start URL's redirect or
+            # another command may yet bring it in.
+            job.key = f"{refusal} {job.variant if job.repeat else job.key}"
+            job.variant, job.alias, job.repeat = "", "", False
+        job.refusal = refusal
+        # A page's depth is that of the shortest way to it. That is certain only if each level
+        # ends before the next begins, and it matters only where there is a limit.
+        has_limit = self._settings.depth is not None
+        job.parked = has_limit and visit.depth > 0 and visit.kind != "sitemap"
+        return job
 
     @staticmethod
     def payload(visit: Visit) -> str:
         return _encode(visit).decode()
 
-    def _refusal(self, visit: Visit) -> str:
+    def refusal(self, visit: Visit) -> str:
+        """Why the request must be skipped, or "". What the user starts from never is."""
+        if not visit.parent:
+            return ""
         if not visit.url.startswith(WEB_SCHEMES):
             return "not an http or https URL"
         is_page = visit.kind == "page"  # files and sitemaps often live on another host
@@ -114,19 +139,13 @@ class Links:
             self._stored.clear()
         for outcome in stored:
             if len(outcome.jobs) < MAX_REMEMBERED:
-                self._stored.update([job.key for job in outcome.jobs if len(job.key) < 200])
+                keys = [job.variant or job.key for job in outcome.jobs]
+                self._stored.update([key for key in keys if len(key) < 300])
 
 
-def visit_key(url: str, visit: Visit) -> str:
-    """Requests with the same method, URL and body are one request."""
-    key = dedupe_key(url)
-    if visit.kind != "page":
-        key = f"{visit.kind} {key}"
-    return (
-        key
-        if visit.method == "GET" and not visit.body
-        else f"{key} {visit.method} {_digest(visit.body)}"
-    )
+def skipped_key(skip: Setback) -> str:
+    """Return the key that a filtered link would have been queued under, or "" if it was."""
+    return skip.key.removeprefix(f"{skip.reason} ") if skip.key.startswith(skip.reason) else ""
 
 
 def _describe_exchange(request: Request, visit: Visit) -> None:
@@ -153,7 +172,3 @@ def _describe_exchange(request: Request, visit: Visit) -> None:
     visit.body = body.encode() if isinstance(body, str) else body
     draft.headers.pop("Content-Length", None)
     visit.headers = {name.title(): str(value) for name, value in draft.headers.items()} or None
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()

@@ -30,7 +30,7 @@ def log_in(crawler: Crawler, request: Request) -> None:
             raise SkitterError(f"the login did not end within {MAX_STEPS} requests")
         later.extend(job for job in outcome.jobs if not _is_login(job))
         # Without keys, as a login may ask for one page twice.
-        outcome.jobs = [replace(job, key="") for job in outcome.jobs if _is_login(job)]
+        outcome.jobs = [replace(job, key="", variant="") for job in outcome.jobs if _is_login(job)]
         if outcome.record:
             outcome.record.key = ""
         return outcome

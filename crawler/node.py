@@ -5,16 +5,21 @@ import gc
 from collections.abc import Callable, Iterator
 
 from crawler.crawler import Crawler
+from crawler.lineage import open_baseline
 from crawler.plan import Plan
 from crawler.seeding import starts_in_private
 from engine.assembly import Engine, assemble, prepare
 from engine.event_loop import EventLoop
-from model.settings import Settings
-from persist.folder import History
+from model.settings import MB, Settings
+from persist.folder import JobFolder
+from persist.history import History
+from persist.page_cache import PageCache
 from scheduler.backlog import Store
 from scheduler.frontier import Frontier
 from scheduler.lane import Rules
 from scheduler.sharing import SharedFrontier
+
+MEMORY_CACHE = 64 * MB  # for a crawl whose queue is in memory
 
 
 def rules_of(settings: Settings) -> Rules:
@@ -24,22 +29,28 @@ def rules_of(settings: Settings) -> Rules:
         settings.retries,
         settings.max_pages,
         not settings.ignore_robots,
+        settings.outage_timeout,
     )
 
 
 @contextlib.contextmanager
-def open_crawler(plan: Plan, history: History, store: Store, loop: EventLoop) -> Iterator[Crawler]:
-    settings = plan.settings
+def open_crawler(
+    plan: Plan, store: Store, loop: EventLoop, history: History | None = None
+) -> Iterator[Crawler]:
+    """Without a history, as for `try`, the crawler neither reads nor writes the job's folder."""
+    settings, run = plan.settings, history.current if history else 0
     with contextlib.ExitStack() as stack:
-        previous = None
-        # A recording must hold every body, so it asks for no 304s.
-        if history.previous and not (settings.fresh or settings.record):
-            previous = stack.enter_context(contextlib.closing(plan.folder.open(history.previous)))
-        crawler = stack.enter_context(contextlib.closing(Crawler(plan, store, previous, loop)))
+        baseline = stack.enter_context(open_baseline(plan, history)) if history else None
+        path, limit = plan.folder.page_cache, settings.cache_size if history else 0
+        limit = limit if path else min(limit, MEMORY_CACHE)
+        cache = PageCache(path if history else None, limit, run, store.note("run") or "")
+        stack.enter_context(contextlib.closing(cache))
+        crawler = Crawler(plan, store, baseline, cache, loop)
+        stack.enter_context(contextlib.closing(crawler))
         if settings.record or settings.replay:
             from fetcher.warc import attach
 
-            stack.enter_context(attach(crawler.fetcher, plan.folder.path / "warc", history.current))
+            stack.enter_context(attach(crawler.fetcher, plan.folder.path / "warc", run))
         crawler.scope.guarded = not starts_in_private(crawler)
         yield crawler
 
@@ -61,14 +72,17 @@ def build_engine(crawler: Crawler, loop: EventLoop) -> Engine:
 
 
 @contextlib.contextmanager
-def child_node(make_plan: Callable[[], Plan], history: History, node: str) -> Iterator[Engine]:
+def child_node(
+    make_plan: Callable[[], Plan], folder: JobFolder, history: History, node: str
+) -> Iterator[Engine]:
     """What each process of `--processes` runs."""
     plan = make_plan()
+    plan.folder = folder
     prepare(plan.settings.engine)
     with (
         contextlib.closing(EventLoop()) as loop,
         contextlib.closing(plan.folder.open(history.current, shared=True, node=node)) as store,
-        open_crawler(plan, history, store, loop) as crawler,
+        open_crawler(plan, store, loop, history) as crawler,
     ):
         gc.freeze()  # as in the parent
         yield build_engine(crawler, loop)

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from crawler.links import Links, visit_key
+from crawler.identity import headers_digest, mark_repeats, page_key
+from crawler.item_kinds import ItemKinds
+from crawler.links import Links
 from crawler.plan import Plan
-from crawler.recrawl import Recrawl
 from crawler.replies import failure
 from crawler.turns import Turn, Turns
 from engine.event_loop import EventLoop
@@ -16,18 +17,16 @@ from model.job import Job, Outcome, Record, State
 from model.request import ParseResult
 from model.visit import Trip, Visit
 from parser.page import Page
-from persist.items import Item, StoredPage, store_item
-from scheduler.backlog import Store
+from persist.items import DICT_TYPE, Item, StoredPage, store_item
 
 
 class Parsing:
-    def __init__(self, plan: Plan, links: Links, previous: Store | None, loop: EventLoop) -> None:
+    def __init__(self, plan: Plan, links: Links, kinds: ItemKinds, loop: EventLoop) -> None:
         self._plan = plan
         self._links = links
+        self._kinds = kinds
         self._loop = loop
         self._turns = Turns()
-        self._recrawl = Recrawl(plan, previous)
-        self.code = self._recrawl.code
 
     def parse(self, job: Job, page: Page) -> Outcome:
         visit: Visit = job.progress.visit
@@ -52,9 +51,8 @@ class Parsing:
             visits = [
                 self._links.describe(request, base, page.encoding) for request in result.requests
             ]
-            items = [store_item(item, self._plan.settings.key) for item in result.items]
-            memo = self._recrawl.memo(trip, page, visits)
-            outcome = self._done(job, items, visits, memo)
+            items = [self._store_item(item, trip.visit.parser) for item in result.items]
+            outcome = self._done(job, items, visits)
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             parser = self._links.names.find(trip.visit.parser)
             reason = f"bad result from {trip.visit.parser}{_defined_at(parser)}: {error}"
@@ -62,14 +60,25 @@ class Parsing:
         outcome.reason, outcome.is_gap = page.warning, bool(page.warning)
         return outcome
 
-    def _done(self, job: Job, items: list[Item], visits: list[Visit], memo: bytes) -> Outcome:
+    def _store_item(self, item: Any, parser: str) -> Item:
+        stored = store_item(item, self._plan.settings.key)
+        if stored.identity and stored.type == DICT_TYPE and (n := self._kinds.number(parser, item)):
+            stored.identity = stored.identity.replace(DICT_TYPE, f"{DICT_TYPE}#{n}", 1)
+        return stored
+
+    def _done(self, job: Job, items: list[Item], visits: list[Visit]) -> Outcome:
         trip: Trip = job.progress
-        visit, key = trip.visit, record_key(trip)
-        asked = visit.url if trip.hops else ""
-        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items)
+        visit, key = trip.visit, page_key(trip)
+        instance = headers_digest(visit) + visit.instance
+        asked = visit.url if trip.url != visit.url else ""
+        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items, instance)
         record = Record(
-            key, msgspec.json.encode(stored).decode(), [i.identity for i in items], memo
+            f"{key} {instance}" if instance else key,
+            msgspec.json.encode(stored).decode(),
+            [item.identity for item in items],
         )
+        if visits:
+            mark_repeats(visits, visit, self._plan.site.args)
         if visit.kind == "login":
             # The login goes on up to its POST. Links after that are the crawl's.
             for each in visits:
@@ -78,14 +87,6 @@ class Parsing:
         depth = 0 if visit.kind == "login" else visit.depth + 1
         jobs = self._links.admit(visits, trip.url, depth)
         return Outcome(job, State.DONE, is_page=visit.kind == "page", jobs=jobs, record=record)
-
-    # A page that has not changed since the last run.
-
-    def validators(self, trip: Trip) -> dict[str, str]:
-        return self._recrawl.validators(trip, record_key)
-
-    def carry_over(self, job: Job) -> Outcome:
-        return self._done(job, *job.progress.recalled)
 
 
 def _defined_at(parser: Any) -> str:
@@ -100,12 +101,3 @@ def check_result(result: Any) -> None:
         raise TypeError(f"a parser must return a ParseResult(requests, items), not {got}")
     if isinstance(result.items, dict | str) or not hasattr(result.requests, "__iter__"):
         raise TypeError("ParseResult's requests and items must be lists")
-
-
-def record_key(trip: Trip) -> str:
-    """Redirects can bring many requests to one page.
-
-    A POST's result is its own, wherever it shows.
-    """
-    visit = trip.visit
-    return f"{visit.parser} {visit_key(trip.url if visit.method == 'GET' else visit.url, visit)}"

@@ -11,14 +11,17 @@ from typing import Any
 from engine.assembly import prepare
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
+from model.headers import SECRET_HEADER
 from model.request import Parser, Request
 from model.settings import Settings
 from model.site import Site
-from model.urls import host_of, origin_of, split_credentials, typed_url
+from model.text import redact
+from model.urls import host_of, lane_of, origin_of, split_credentials, typed_url
 from parser.generic import parse_page
 from parser.loader import shadowed
-from persist.folder import HOME, JobFolder, job_name
-from persist.outputs import check_output
+from persist.folder import HOME, JobFolder, Label, from_here, job_name
+from persist.history import Purpose
+from persist.outputs import STDOUT, check_output, is_file
 
 
 class Plan:
@@ -45,19 +48,60 @@ class Plan:
         self.login_url = login_url if login_url[:-1] != origin_of(login_url or "http://_/") else ""
         self._parser_file = _file_of(site.parser)
         self.file = Path(site.file) if site.file else self._parser_file
-        self.target = self._identify(given, settings, os.path.relpath)
-        # The same from whichever folder it is run, so that a database knows its own rows.
-        self.source = self._identify(given, settings, os.path.basename)
-        job = settings.job or str(HOME / f"{self._name(settings)}-{self.target[:8]}")
+        self.has_credentials = bool(self.passwords) or _has_credentials(settings)
+        self.limits = repr(
+            (settings.include, settings.exclude, settings.allow_host, settings.depth)
+        )
+        self._given = given
+        self._place(settings, overrides)
+
+    def _place(self, settings: Settings, overrides: Mapping[str, Any]) -> None:
+        """Work out whether the command is a trial, which job it belongs to, and where it writes."""
+        given, own = self._given, self._own_start()
+        is_elsewhere = bool(own and overrides.get("start")) and own != given
+        page_limit = overrides.get("max_pages")
+        target = self._identify(given, settings, os.path.relpath)
+        scope = _digest((target, self.limits, settings.max_pages))
+        is_trial = is_elsewhere or page_limit is not None or bool(settings.replay)
+        self.purpose = Purpose(target, scope, _digest((target, page_limit)) if is_trial else "")
+        # Nodes that give the same --job share a crawl, whatever their start URLs.
+        self.joins_by_name = bool(settings.job) and is_elsewhere and page_limit is None
+
+        # A trial on the site's own hosts writes the full crawl's rows, and not copies of them.
+        hosts = {lane_of(request.url) for request in own}
+        is_part = is_elsewhere and all(lane_of(request.url) in hosts for request in given)
+        whole = own if is_part else given
+        # These are the same from whichever folder it is run, so that a database knows its rows.
+        self.source = self._identify(whole, settings, os.path.basename)
+        self.reach = _digest(self._starts(whole, settings))
+        self.host = lane_of(whole[0].url) if whole else ""
+        full_job = settings.job or self._job(whole, settings)
+        self.full_crawl = JobFolder(full_job, settings.queue) if is_trial else None
+
+        job = settings.job or self._job(given, settings)
         if settings.replay:
-            # A replay is a job of its own inside the recorded one, so it disturbs no live run.
-            recording = settings.replay if isinstance(settings.replay, str) else f"{job}/warc"
-            live = {"rate": 0, "ignore_robots": True, "retries": 0, "per_host": settings.workers}
-            once = {"fresh": True, "accept": True, "record": False, "queue": "sqlite", "proxy": ()}
-            settings, job = replace(settings, replay=recording, **live, **once), f"{job}/replay"  # type: ignore[arg-type]
-        self.settings = settings
+            self.full_crawl = self.full_crawl if settings.queue == "sqlite" else None
+            settings, job = _for_replay(settings, job), f"{job}/replay"
+        self.spared_outputs = is_trial and bool(settings.output) and "output" not in overrides
+        self.settings = replace(settings, output=()) if self.spared_outputs else settings
         self.folder = JobFolder(job, settings.queue)
-        self.outputs = settings.output or (str(self.folder.path / "items.jsonl"),)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.settings.output or (str(self.folder.path / "items.jsonl"),)
+
+    def label(self, command: list[str] | None, *, is_trial: bool = False) -> Label:
+        outputs = [os.path.abspath(each) if is_file(each) else each for each in self.outputs]
+        return Label(
+            self.folder.name,
+            redact(self.folder.queue),
+            command,
+            from_here(self.file) if self.file else "",
+            is_trial,
+            tuple(self._starts(self._given, self.settings)[:100]),
+            tuple(self.site.args.get("fields", ())),
+            tuple(_digest(redact(each)) for each in outputs if each != STDOUT),
+        )
 
     def check(self) -> None:
         """Find what would otherwise go wrong only after the crawl had begun."""
@@ -121,13 +165,64 @@ class Plan:
         )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
-    def _name(self, settings: Settings) -> str:
-        file = self.file
-        if self.site.parser is not parse_page and file:
-            name = file.stem
+    def _job(self, starts: list[Request], settings: Settings) -> str:
+        """The folder of the job that begins at these requests."""
+        if self.site.parser is not parse_page and self.file:
+            name = self.file.stem
+        elif url := starts[0].url if starts else self.sitemap_url:
+            name = host_of(url)
         else:
-            name = host_of(self.own_urls[0]) if self.own_urls else Path(settings.seeds or "").stem
-        return job_name(name)
+            name = Path(settings.seeds or "").stem
+        target = self._identify(starts, settings, os.path.relpath)
+        return str(HOME / f"{job_name(name)}-{target[:8]}")
+
+    def _own_start(self) -> list[Request]:
+        """Where the site itself begins, whatever the command says."""
+        starts = Settings.of(self.site.settings).start or self.site.start
+        return [self.request(start) for start in starts]
+
+    def _starts(self, requests: list[Request], settings: Settings) -> list[str]:
+        """A digest of each place at which the crawl begins, with the way it goes on from there."""
+        onward = self.site.args.get("follow"), settings.sitemap
+        if settings.seeds:
+            return [_digest((os.path.basename(settings.seeds), onward))]
+        if not requests:
+            return [_digest((self.sitemap_url, onward))]
+        # The site's own args are a bare URL's --field and --follow.
+        own_args = [None if r.args is self.site.args else r.args for r in requests]
+        places = zip(requests, own_args, strict=True)
+        return [_digest((r.url, r.data, r.json, args, onward)) for r, args in places]
+
+
+def _for_replay(settings: Settings, job: str) -> Settings:
+    """A replay is a job of its own inside the recorded one, so it disturbs no live run."""
+    recording = settings.replay
+    if not isinstance(recording, str):
+        places = [Path(job, "warc"), Path(job, "trial", "warc")]
+        recording = str(next((place for place in places if place.exists()), places[0]))
+    return replace(
+        settings,
+        replay=recording,
+        rate=0,
+        ignore_robots=True,
+        retries=0,
+        outage_timeout=0,
+        per_host=settings.workers,
+        fresh=True,
+        record=False,
+        cache_size=0,
+        queue="sqlite",
+        proxy=(),
+    )
+
+
+def _has_credentials(settings: Settings) -> bool:
+    given = settings.login, settings.cookie, settings.cookie_file, settings.auth, settings.bearer
+    return any(given) or any(map(SECRET_HEADER.search, settings.headers))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _file_of(parser: Parser) -> Path | None:

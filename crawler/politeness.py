@@ -1,25 +1,28 @@
 """robots.txt as a step of the crawl: the first job for an origin spends its turns fetching it."""
 
 import time
+from collections.abc import Callable
 
 from crawler import replies
 from fetcher import robots
 from fetcher.call import Call, FetchError, RefusedError, Reply, TransientError
 from fetcher.fetcher import Fetcher
 from fetcher.robots import RobotRules, Robots
-from model.job import Job, Outcome, State
+from model.job import Job, Outcome, State, Trouble, TroubleKind
+from model.reasons import FORBIDDEN
 from model.settings import MB, Settings
 from model.urls import lane_of, origin_of, resolve, split_credentials
 from model.visit import Trip, Visit
 from scheduler.backlog import Backlog
-from scheduler.retry import backoff
-
-FORBIDDEN = "forbidden by robots.txt"
+from scheduler.retry import backoff, retry_or_fail
 
 
 class Politeness:
-    def __init__(self, settings: Settings, fetcher: Fetcher) -> None:
+    def __init__(
+        self, settings: Settings, fetcher: Fetcher, has_served: Callable[[Trip], bool]
+    ) -> None:
         self._settings = settings
+        self._has_served = has_served
         self._fetcher = fetcher
         self._robots = Robots(str(fetcher.credentials.public["User-Agent"]))
         self._obey = not settings.ignore_robots
@@ -85,6 +88,11 @@ class Politeness:
     def _try_again(self, job: Job, reason: str, tries: int, pause: float) -> Outcome:
         """The whole lane waits, so no other job is spent on an origin whose rules are unknown."""
         trip: Trip = job.progress
+        if self._has_served(trip):
+            # The run was resumed in an outage, which the host's circuit breaker waits out.
+            outcome = retry_or_fail(job, tries, f"cannot read robots.txt: {reason}")
+            outcome.pause, outcome.trouble = pause, Trouble(TroubleKind.OUTAGE)
+            return outcome
         trip.robots_url, trip.robots_hops, trip.proxies_tried = "", 0, 0
         if trip.robots_attempts >= tries:
             self._robots.give_up(origin_of(trip.url), reason)

@@ -1,13 +1,12 @@
 """What a redirect, an error status or a failed exchange means for the job."""
 
-import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from urllib.parse import unquote, urlsplit
 
 from fetcher.call import FetchError, RefusedError, Reply, TransientError
-from model.job import Job, Outcome, State
+from model.job import Job, Outcome, State, Trouble, TroubleKind
+from model.reasons import LOGGED_OUT, REFUSED
 from model.settings import Settings
 from model.text import redact
 from model.urls import origin_of, resolve, split_credentials
@@ -15,13 +14,9 @@ from model.visit import Trip
 from scheduler.retry import retry_or_fail
 
 MAX_HOPS = 20
-LOGGED_OUT = "sent to the login page: the session has ended, or never began"
 MAX_PAUSE = 86400.0
 # The widest spacing that each status can bring about. A 503 is often one broken page.
 SLOW_TO = {429: 10.0, 503: 1.0}
-_LOGIN_PATH = re.compile(
-    r"/((wp-)?(log|sign)[-_]?[io]n|o?auth|authorize|sso|sessions?/new)([/.;]|$)", re.IGNORECASE
-)
 
 
 def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
@@ -35,21 +30,12 @@ def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
     if trip.hops > MAX_HOPS:
         return failure(job, f"a redirect loop: more than {MAX_HOPS} hops")
     if trip.url.partition("?")[0] == login_url and trip.visit.kind != "login":
-        return failure(job, LOGGED_OUT)
+        return refusal(job, LOGGED_OUT)
     if (status == 303 and trip.method != "HEAD") or (
         status in (301, 302) and trip.method == "POST"
     ):
         trip.method = "GET"
     return None
-
-
-def seems_a_login(trip: Trip) -> bool:
-    """A site's form may stand at several addresses. Has a page been redirected to such a one?"""
-    if not trip.hops or trip.visit.kind != "page":
-        return False
-    asked, got = urlsplit(trip.visit.url).path.rstrip("/"), urlsplit(trip.url)
-    leads_back = bool(asked) and asked in unquote(got.query)
-    return asked != got.path.rstrip("/") and (leads_back or bool(_LOGIN_PATH.search(got.path)))
 
 
 def what_to_resend(trip: Trip) -> tuple[bytes, Mapping[str, str] | None]:
@@ -75,23 +61,38 @@ def is_transient(status: int) -> bool:
     return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
 
 
-def of_status(job: Job, reply: Reply, settings: Settings) -> Outcome:
+def of_status(job: Job, reply: Reply, settings: Settings, has_credentials: bool) -> Outcome:
     reason = f"HTTP {reply.status}"
-    if not is_transient(reply.status):
-        # A dead link is the site's own state. Being turned away after a login is missing data.
-        is_gap = reply.status >= 500 or (reply.status in (401, 403) and settings.login is not None)
-        return Outcome(job, State.FAILED, reason, is_gap=is_gap, is_page=True)
-    outcome = retry_or_fail(job, settings.retries, reason)
-    outcome.pause, outcome.slow_to = retry_after(reply.headers), SLOW_TO.get(reply.status, 0.0)
+    if is_transient(reply.status):
+        outcome = retry_or_fail(job, settings.retries, reason)
+        outcome.pause, outcome.slow_to = retry_after(reply.headers), SLOW_TO.get(reply.status, 0.0)
+        outcome.trouble = Trouble(TroubleKind.OUTAGE)
+        return outcome
+    # A dead link is the site's own state. Being turned away with credentials is missing data.
+    outcome = Outcome(job, State.FAILED, reason, is_gap=reply.status >= 500, is_page=True)
+    if reply.status == 401 and has_credentials:
+        outcome.is_gap, outcome.trouble = True, Trouble(TroubleKind.LOGGED_OUT)
+    elif reason in REFUSED:
+        outcome.is_gap, outcome.trouble = settings.login is not None, Trouble(TroubleKind.REFUSAL)
     return outcome
 
 
 def of_error(job: Job, error: FetchError, settings: Settings) -> Outcome:
     if isinstance(error, RefusedError):
         return Outcome(job, State.SKIPPED, str(error))
-    if isinstance(error, TransientError):
-        return retry_or_fail(job, settings.retries, str(error))
-    return failure(job, str(error))
+    if not isinstance(error, TransientError):
+        return failure(job, str(error))
+    outcome = retry_or_fail(job, settings.retries, str(error))
+    outcome.trouble = Trouble(TroubleKind.OUTAGE)
+    return outcome
+
+
+def refusal(job: Job, reason: str) -> Outcome:
+    """The host has sent something else, such as a challenge or a login form, for the page."""
+    outcome = failure(job, reason)
+    kind = TroubleKind.LOGGED_OUT if reason == LOGGED_OUT else TroubleKind.REFUSAL
+    outcome.trouble = Trouble(kind)
+    return outcome
 
 
 def failure(job: Job, reason: str, detail: str = "") -> Outcome:

@@ -10,9 +10,9 @@ from typing import Any
 
 from model.job import Counts
 from model.visit import decode_visit
-from persist.health import ParserHealth
+from persist.health import ParserHealth, Tally
 from persist.items import read_items
-from scheduler.backlog import Backlog, Store
+from scheduler.backlog import MERGED, Backlog, Store
 
 FINISHED, CANNOT_RUN, GAPS, INTERRUPTED = 0, 1, 3, 130
 _DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)
@@ -31,6 +31,8 @@ class Failure:
 
 def read_failures(backlog: Backlog) -> Iterator[Failure]:
     for each in backlog.setbacks():
+        if each.state == MERGED:
+            continue
         visit = decode_visit(each.payload)
         yield Failure(visit.url, each.state, each.reason, visit.parent, each.detail, each.is_gap)
 
@@ -63,6 +65,19 @@ class Report:
     alarms: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)  # where the items went
     remarks: list[str] = field(default_factory=list)
+    blocked: dict[str, str] = field(default_factory=dict)  # the hosts that it stopped for, and why
+    dropped: Tally = field(default_factory=Tally)  # items whose key an earlier item had
+    changed: dict[str, Tally] = field(default_factory=dict)  # items that JSON could not hold
+
+    @property
+    def merged(self) -> Tally:
+        """The requests that were dropped as repeats, although their arguments were new."""
+        with self._open() as store:
+            for each in store.setbacks() if self.counts.merged else ():
+                if each.state == MERGED:
+                    visit = decode_visit(each.payload)
+                    return Tally(self.counts.merged, f"{visit.url} for {visit.parser}")
+        return Tally()
 
     def items(self, type: str | None = None) -> Iterator[dict[str, Any]]:
         """The run's items as dicts, streamed from its store."""

@@ -1,28 +1,83 @@
 """What may have changed since a run began, when another command takes it up."""
 
 import hashlib
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
+from crawler.blocks import ACCEPTED, blocked_hosts
 from crawler.crawler import Crawler
-from crawler.verdict import LIMITS, limits_of
-from scheduler.backlog import Store
+from crawler.links import skipped_key
+from crawler.login import NOTE as LOGGED_IN
+from model.job import Setback
+from model.reasons import FILTERS
+from model.visit import decode_visit
+from persist.history import History
+from scheduler.backlog import BLOCKED, Store
+
+BATCH = 1000
 
 
 def note_changes(crawler: Crawler, warn: Callable[[str], None]) -> None:
     store, settings, fetcher = crawler.store, crawler.settings, crawler.fetcher
-    if _has_changed(store, "code", crawler.parsing.code) and not crawler.plan.folder.is_fleet:
-        warn("The site's code or its data has changed since this run began. --fresh redoes it.")
+    file = crawler.plan.file
+    code = _digest(file.read_bytes()) if file and file.is_file() else ""
+    if _has_changed(store, "site file", code) and not crawler.plan.folder.is_fleet:
+        warn("The site's file has changed since this run began. --fresh redoes it.")
     if _has_changed(store, "record", str(settings.record)):
         warn("Only a part of this run is recorded. To record it all, add --record --fresh.")
-    if _has_changed(store, LIMITS, limits_of(settings)):
-        store.set_note(LIMITS, "mixed")
+    if _has_changed(store, "limits", crawler.plan.limits):
+        store.set_note("limits changed", "yes")
+        _reconsider_skips(crawler)
+        store.set_note("limits", crawler.plan.limits)
+        crawler.catch_up()
     # The server's copy of a cookie goes before the user's, unless the user has brought a new one.
     given = fetcher.credentials.private.get("Cookie", "")
-    if _has_changed(store, "given cookies", digest := hashlib.sha256(given.encode()).hexdigest()):
+    if _has_changed(store, "given cookies", digest := _digest(given.encode())):
         fetcher.cookies.forget({pair.partition("=")[0].strip() for pair in given.split(";")})
         store.settle([], crawler.notes() | {"given cookies": digest})
+    if not store.nodes():
+        for host in blocked_hosts(store):
+            store.set_note(BLOCKED + host, ACCEPTED if settings.accept else "")
+            store.set_note(LOGGED_IN, "")  # the session may be what ended
+
+
+def coverage_of(store: Store, history: History) -> str:
+    """A name for the pages that the run set out to see, or "" if that changed on the way."""
+    seeds = store.note("seeds") or ""
+    if store.note("limits changed") or seeds == "mixed":
+        return ""
+    return f"{history.purpose.scope} {seeds}"
+
+
+def forget_stale_skips(store: Store) -> None:
+    """A link that was skipped, as too deep for instance, may have been reached in another way."""
+    for skips in _filtered_links(store):
+        reached = store.seen([key for skip in skips if (key := skipped_key(skip))])
+        if stale := [skip for skip in skips if skipped_key(skip) in reached]:
+            store.unskip(stale, [])
+
+
+def _reconsider_skips(crawler: Crawler) -> None:
+    """Queue the links that the earlier limits kept out and the current ones let in."""
+    links = crawler.links
+    for skips in _filtered_links(crawler.store) if not links.is_from_0_1 else ():
+        visits = [decode_visit(skip.payload) for skip in skips]
+        let_in = [n for n, visit in enumerate(visits) if not links.refusal(visit)]
+        if let_in:
+            jobs = [links.job(visits[n], "") for n in let_in]
+            crawler.store.unskip([skips[n] for n in let_in], jobs)
+
+
+def _filtered_links(store: Store) -> Iterator[list[Setback]]:
+    skips = (each for each in store.setbacks() if each.reason in FILTERS)
+    while batch := list(itertools.islice(skips, BATCH)):
+        yield batch
 
 
 def _has_changed(store: Store, note: str, value: str) -> bool:
     store.set_note(note, value, only_if="")
     return store.note(note) != value
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

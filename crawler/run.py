@@ -3,30 +3,35 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import logging
 import time
 from collections.abc import Callable
 from typing import Any
 
-from crawler.conclusion import conclude
+from crawler.blocks import blocked_hosts
+from crawler.conclusion import conclude, new_report, skip_the_rest
 from crawler.crawler import Crawler
 from crawler.feeding import Feeding
+from crawler.lineage import choose_folder, ownership
 from crawler.login import log_in
 from crawler.node import build_engine, child_node, open_crawler
 from crawler.plan import Plan
-from crawler.report import Report
+from crawler.report import GAPS, INTERRUPTED, Report
 from crawler.resuming import note_changes
 from crawler.seeding import seed
 from engine.assembly import Engine
 from engine.event_loop import EventLoop
 from engine.signals import on_interrupt
+from model.errors import RolledBackError
 from model.repeat import every
-from persist.folder import History
+from persist.history import History
 from persist.pace import pacing
 from scheduler.backlog import Store
 from scheduler.sqlite_store import SqliteStore
 
 GRACE = 2.0  # seconds that an interrupted crawl waits for the pages in flight
+MAX_ROLLBACKS = 5
 log = logging.getLogger("skitter")
 
 
@@ -39,6 +44,7 @@ class Crawl:
     ) -> None:
         self.plan = make_plan()
         self.plan.check()
+        choose_folder(self.plan)
         self.warn: Callable[[str], None] = log.warning
         # Entered, with the store and whether the run was resumed, for as long as the engine runs.
         self.watchers: list[Callable[[Store, bool], contextlib.AbstractContextManager[Any]]] = []
@@ -49,6 +55,7 @@ class Crawl:
         self._engine: Engine | None = None
         self._stopped = False
         self._error: Exception | None = None
+        self._delivered: dict[str, set[int]] = {}
 
     def stop(self) -> None:
         """Safe to call from any thread. The run stays unfinished, and resumes next time."""
@@ -57,28 +64,71 @@ class Crawl:
             self._engine.stop(GRACE)
 
     def run(self) -> Report:
-        plan, folder, started = self.plan, self.plan.folder, time.monotonic()
-        with folder.locked(), contextlib.ExitStack() as stack:
-            stack.callback(self._loop.close)
-            history, resumed = folder.begin(plan.target, fresh=plan.settings.fresh)
-            folder.write_label(self.command, plan.file)
+        started, fresh = time.monotonic(), self.plan.settings.fresh
+        with self.plan.folder.locked(), contextlib.closing(self._loop):
+            for rollbacks in itertools.count():
+                notes = ownership(self.plan)
+                history, resumed = self.plan.folder.begin(self.plan.purpose, fresh=fresh)
+                try:
+                    report = self._run_once(history, resumed, notes)
+                    break
+                except RolledBackError as error:
+                    # What this process remembers is now wrong. Starting again is as after a kill.
+                    is_replaced = self.plan.folder.history().current > history.current
+                    if is_replaced or rollbacks == MAX_ROLLBACKS:
+                        raise
+                    self.warn(f"{error} What it lost is crawled again.")
+                    self._error, fresh = None, False
+        report.seconds = time.monotonic() - started
+        return report
+
+    def _run_once(self, history: History, resumed: bool, notes: dict[str, str]) -> Report:
+        plan, folder = self.plan, self.plan.folder
+        folder.write_label(plan.label(self.command, is_trial=not history.has_full_run))
+        with contextlib.ExitStack() as stack:
             store = folder.open(history.current, shared=plan.settings.processes > 1)
             if folder.queue != "memory":  # there, the report needs it to stay open
                 stack.enter_context(contextlib.closing(store))
-            _join(store, plan)
-            feeding = stack.enter_context(Feeding(plan, store, self._callback(), self._abort))
-            with open_crawler(plan, history, store, self._loop) as crawler:
-                note_changes(crawler, self.warn)
-                if plan.login and not plan.settings.replay:
-                    log_in(crawler, plan.login)
-                seed(crawler, self.warn)
-                with contextlib.ExitStack() as watching:
-                    for watcher in self.watchers:
-                        watching.enter_context(watcher(store, resumed))
-                    self._work(crawler, history, feeding)
-            report = conclude(plan, history, store, feeding, interrupted=self._stopped)
-        report.seconds = time.monotonic() - started
-        return report
+            _join(store, plan, notes)
+            crawler = stack.enter_context(open_crawler(plan, store, self._loop, history))
+            feeding = Feeding(
+                plan,
+                store,
+                self._callback(),
+                self._abort,
+                self._delivered,
+                follows_a_good_run=crawler.baseline is not None,
+            )
+            stack.enter_context(feeding)
+            note_changes(crawler, self.warn)
+            if plan.login and not plan.settings.replay:
+                log_in(crawler, plan.login)
+            seed(crawler, self.warn)
+            with contextlib.ExitStack() as watching:
+                for watcher in self.watchers:
+                    watching.enter_context(watcher(store, resumed))
+                blocked = self._work_to_the_end(crawler, history, feeding)
+            if blocked is None:
+                return conclude(crawler, history, feeding)
+            feeding.pump_here()
+            report = new_report(plan, history, store)
+            report.status, report.blocked = (GAPS if blocked else INTERRUPTED), blocked
+            return report
+
+    def _work_to_the_end(
+        self, crawler: Crawler, history: History, feeding: Feeding
+    ) -> dict[str, str] | None:
+        """Return None once every request has ended. If it stops short, return the blocked hosts."""
+        store = crawler.store
+        while True:  # another node may add requests just as this one runs out of them
+            self._work(crawler, history, feeding)
+            if self._stopped and not store.drained():
+                return {}
+            skip_the_rest(store, self.plan.settings.max_pages)
+            if store.drained():
+                return None
+            if blocked := blocked_hosts(store):
+                return blocked
 
     def _work(self, crawler: Crawler, history: History, feeding: Feeding) -> None:
         crawler.on_stored = feeding.pump_here
@@ -88,7 +138,7 @@ class Crawl:
 
             crawler.store.settle([], crawler.notes())
             alive = every(1.0, lambda: crawler.store.beat(""), "heartbeat")  # it feeds the outputs
-            node = functools.partial(child_node, self._make_plan, history)
+            node = functools.partial(child_node, self._make_plan, self.plan.folder, history)
             self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
         else:
             self._engine = build_engine(crawler, self._loop)
@@ -113,13 +163,19 @@ class Crawl:
 
     def _abort(self, error: Exception) -> None:
         self._error = error
-        self.stop()
+        if self._engine:
+            self._engine.stop(GRACE)
 
 
-def _join(store: Store, plan: Plan) -> None:
+def _join(store: Store, plan: Plan, ownership: dict[str, str]) -> None:
     if isinstance(store, SqliteStore):
         store.take_over()
+    # Release 0.1.0 wrote the note "run" but not "keys", and knew a request by its URL alone.
+    is_from_0_1 = store.note("run") is not None
+    store.set_note("keys", "by URL" if is_from_0_1 else "by request", only_if="")
     store.set_note("run", store.node, only_if="")  # tells it from any other run of its number
-    store.set_note("source", plan.source, only_if="")
+    for name, value in (ownership | {"site": plan.host, "target": plan.purpose.target}).items():
+        store.set_note(name, value, only_if="")
+    store.set_note("scope", plan.purpose.scope)
     if store.note("paused") and not store.nodes():
         store.set_note("paused", "")  # whoever starts it again wants it to go

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from model.errors import UsageError
+from model.reasons import EXCLUDED, OUT_OF_SCOPE
 from model.settings import Settings
 from model.urls import host_of, lane_of, typed_url
 from scheduler.backlog import Store
 
 MAX_URL = 16_384
 MAX_REPEATS = 5  # of one path segment; numbers, as in /list/0/0/0, get four times as many
-OUT_OF_SCOPE = "out of scope"
-EXCLUDED = "left out by --include or --exclude"
 NOTE = "host "
 SEED_HOST = "seed host "
 

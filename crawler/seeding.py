@@ -1,9 +1,11 @@
 """Puts a run's first jobs in the backlog. Doing it twice adds nothing, so a resume does it too."""
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterator
 
 from crawler.crawler import Crawler
+from crawler.identity import mark_repeats
 from crawler.scope import SEED_HOST
 from fetcher import guard
 from model.errors import UsageError
@@ -23,6 +25,7 @@ def seed(crawler: Crawler, warn: Callable[[str], None]) -> None:
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
     args = plan.site.args or None
+    mark_repeats(visits, None, args)
     if plan.sitemap_url:
         visits.append(Visit(plan.sitemap_url, parser, args, kind="sitemap"))
     elif plan.settings.sitemap:
@@ -42,6 +45,10 @@ def _seed_from_file(crawler: Crawler, file: str, parser: str, warn: Callable[[st
     note, version = f"seeded {file}", f"{stat.st_size} {stat.st_mtime_ns}"
     if store.note(note) == version:
         return
+    with seeds_path(file).open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    if not store.set_note("seeds", digest, only_if="") and store.note("seeds") != digest:
+        store.set_note("seeds", "mixed")
     bad = 0
     while batch := list(itertools.islice(entries, BATCH)):
         urls = [entry for entry in batch if isinstance(entry, str)]

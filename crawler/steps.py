@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from crawler import replies
-from crawler.parsing import Parsing
+from crawler import challenges, replies
+from crawler.caching import Caching
 from crawler.plan import Plan
 from crawler.politeness import Politeness
 from crawler.scope import Scope
@@ -13,6 +13,7 @@ from fetcher.browser import Browser
 from fetcher.call import PAGE_TYPES, Call, FetchError, Reply, TransientError, media_type
 from fetcher.fetcher import Fetcher
 from model.job import Job, Outcome, State
+from model.reasons import CHALLENGE, LOGGED_OUT
 from model.urls import lane_of, resolve
 from model.visit import Trip
 from parser.page import Page
@@ -31,7 +32,7 @@ class Steps:
     scope: Scope
     fetcher: Fetcher
     politeness: Politeness
-    parsing: Parsing
+    caching: Caching
     sitemaps: Sitemaps
     browser: Browser
 
@@ -45,12 +46,12 @@ class Steps:
     def _own_call(self, job: Job, trip: Trip) -> Call:
         visit, settings = trip.visit, self.plan.settings
         if refusal := self.politeness.refusal(job, trip):
-            raise NoPage(refusal)
+            raise NoPage(self._unless_turned_away(refusal))
         if visit.kind == "find sitemaps":
             raise NoPage(self.sitemaps.found(job, self.politeness.sitemaps(trip.url)))
         body, headers = replies.what_to_resend(trip)
         call = self.fetcher.prepare(trip.url, "HEAD" if trip.peek else trip.method, body, headers)
-        call.headers.update(self.parsing.validators(trip))
+        call.headers.update(self.caching.validators(trip))
         call.pages_only = trip.pages_only
         call.is_private = visit.kind == "login"
         if visit.kind == "file":
@@ -62,20 +63,35 @@ class Steps:
         return call
 
     def receive(self, job: Job, reply: Reply) -> Page:
+        """Make a page of a reply that `screen` has let through."""
         trip: Trip = job.progress
-        if outcome := self._without_parsing(job, trip, reply):
-            raise NoPage(outcome)
+        if trip.is_served:  # earlier in this run, and it has been through the checks below
+            return Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
         is_html = media_type(reply.headers) in PAGE_TYPES
         if trip.visit.render and is_html:
             reply = self.browser.render(trip.url, reply, self.plan.settings.timeout - trip.spent)
+        if challenges.is_challenge(trip.url, reply.headers, reply.body):
+            raise NoPage(replies.refusal(job, CHALLENGE))
         page = Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
         # A script or a meta refresh can redirect too.
         target = reply.location or (page.refresh_url() if is_html else None)
         if target and (reply.location or resolve(trip.url, target) not in (None, reply.url)):
             raise NoPage(self._redirect(job, target, 303))
-        if self.plan.login and is_html and replies.seems_a_login(trip) and _asks_password(page):
-            raise NoPage(replies.failure(job, replies.LOGGED_OUT))
+        if is_html and self._needs_session(trip) and challenges.is_login_form(trip.visit.url, page):
+            raise NoPage(replies.refusal(job, LOGGED_OUT))
+        trip.is_served = True
+        self.caching.keep(trip, page)
         return page
+
+    def screen(self, job: Job, reply: Reply) -> Reply:
+        """Let through a reply that holds the job's page. A 304 is given its body from the cache."""
+        trip: Trip = job.progress
+        if reply.status == 304 and trip.cached:
+            return self.caching.unchanged(trip, reply)
+        trip.cached = None
+        if outcome := self._without_parsing(job, trip, reply):
+            raise NoPage(outcome)
+        return reply
 
     def _without_parsing(self, job: Job, trip: Trip, reply: Reply) -> Outcome | None:
         if trip.robots_url:
@@ -86,11 +102,12 @@ class Steps:
         if trip.peek and not replies.is_overload(reply):
             trip.peek = False  # it is a page, or the server does not answer HEAD properly
             return Outcome(job, State.AGAIN)
-        if reply.status == 304 and trip.recalled:
-            return self.parsing.carry_over(job)
-        if not 200 <= reply.status < 300:
-            return replies.of_status(job, reply, self.plan.settings)
-        return self.sitemaps.read(job, reply.body) if trip.visit.kind == "sitemap" else None
+        if 200 <= reply.status < 300:
+            return self.sitemaps.read(job, reply.body) if trip.visit.kind == "sitemap" else None
+        is_final = not replies.is_transient(reply.status) and reply.status != 404
+        if is_final and challenges.is_challenge(trip.url, reply.headers, reply.body):
+            return replies.refusal(job, f"{CHALLENGE} (HTTP {reply.status})")
+        return replies.of_status(job, reply, self.plan.settings, self._needs_session(trip))
 
     def _redirect(self, job: Job, location: str, status: int) -> Outcome:
         """The next hop goes through the scheduler, so scope, robots.txt and rate apply to it."""
@@ -101,8 +118,23 @@ class Steps:
         if visit.kind == "page" and not visit.parent:
             self.scope.adopt(trip.url)
         elif refusal := self.scope.refusal(trip.url, any_host=visit.kind != "page", is_link=False):
-            return Outcome(job, State.SKIPPED, f"{refusal}: redirects to {trip.url[:200]}")
+            skip = Outcome(job, State.SKIPPED, f"{refusal}: redirects to {trip.url[:200]}")
+            return self._unless_turned_away(skip)
         return Outcome(job, State.AGAIN, next_lane=lane_of(trip.url))
+
+    def _unless_turned_away(self, skip: Outcome) -> Outcome:
+        """A redirect that may not be followed is a refusal if it leads to a login or a block."""
+        job, trip = skip.job, skip.job.progress
+        if not trip.hops or skip.state is not State.SKIPPED:
+            return skip
+        if self._needs_session(trip) and challenges.leads_to_a_login(trip.visit.url, trip.url):
+            return replies.refusal(job, LOGGED_OUT)
+        return (
+            replies.refusal(job, CHALLENGE) if challenges.leads_to_a_challenge(trip.url) else skip
+        )
+
+    def _needs_session(self, trip: Trip) -> bool:
+        return self.plan.has_credentials and trip.visit.kind != "login"
 
     def recover(self, job: Job, error: FetchError) -> Outcome:
         trip: Trip = job.progress
@@ -117,9 +149,3 @@ class Steps:
             trip.peek = False  # some servers hang up on HEAD
             return Outcome(job, State.AGAIN)
         return replies.of_error(job, error, self.plan.settings)
-
-
-def _asks_password(page: Page) -> bool:
-    """Just once: a form that changes a password has more such boxes."""
-    types = page.extract(types=["input::attr(type)"])["types"]
-    return [kind.lower() for kind in types].count("password") == 1

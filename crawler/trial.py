@@ -25,7 +25,6 @@ from model.visit import Visit
 from parser.loader import shadowed
 from parser.names import ParserNames
 from parser.page import Page
-from persist.folder import History
 from persist.items import store_item
 from scheduler.sqlite_store import SqliteStore
 
@@ -73,7 +72,7 @@ class Trial:
         with (
             contextlib.closing(SqliteStore(None, shared=False)) as store,
             contextlib.closing(EventLoop()) as loop,
-            open_crawler(plan, History(), store, loop) as crawler,
+            open_crawler(plan, store, loop) as crawler,
         ):
             visit = crawler.links.describe(
                 plan.request(where) if where else plan.start[0], plan.own_urls[0]

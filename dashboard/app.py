@@ -17,9 +17,9 @@ from flask import Blueprint, Flask, abort, current_app, redirect, render_templat
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from crawler.assessment import read_assessment
 from crawler.report import Failure, group_by_reason, read_failures
 from crawler.upkeep import revive
-from crawler.verdict import read_verdict
 from dashboard import display
 from dashboard.background import Background
 from dashboard.catalog import Catalog, Entry, Snapshot
@@ -116,8 +116,8 @@ def job(id: str) -> str:
         with entry.open() as store:
             return copy.deepcopy(before or Health()).update(store)
 
-    is_over = now.state == "finished"
-    verdict = read_verdict(entry.folder, now.history.current) if is_over else None
+    with entry.open() as store:
+        verdict = read_assessment(store) if now.state == "finished" else None
     health = verdict.health if verdict else in_background("health", entry, now, count_fields)[0]
     changes = _changes(entry, entry.folder, now)
     return render_template(
@@ -165,7 +165,7 @@ def _changes(entry: Entry, folder: JobFolder, now: Snapshot) -> Any:
                 firsts.append(change)
         return totals, firsts
 
-    can_compare = now.state == "finished" and now.history.previous
+    can_compare = now.state == "finished" and now.history.compared_with
     return in_background("changes", entry, now, compute)[0] if can_compare else None
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from model.errors import SkitterError
 from model.job import Counts
 from model.text import redact
-from persist.folder import HOME, History, JobFolder, jobs_among, local_jobs, read_label
+from persist.finding import jobs_among, local_jobs
+from persist.folder import HOME, JobFolder, read_label
+from persist.history import History
 from persist.pace import Pace, read_pace
 from scheduler.backlog import REDIS_SCHEMES, Store, open_store, stores_on
 from tasks.places import local_queues, queues_among, sqlite_file

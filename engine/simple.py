@@ -22,7 +22,9 @@ class SimpleEngine:
     def run(self, *, until_empty: bool = True) -> None:
         requests = self.requests
         with heartbeat(requests):
-            while not self._stopping and not (until_empty and requests.exhausted()):
+            while not self._stopping:
+                if until_empty and requests.exhausted(time.monotonic()):
+                    break
                 if job := requests.pop(time.monotonic()):
                     requests.finish(self.work.run(job), time.monotonic())
                 requests.tend(time.monotonic(), is_full=False)

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -32,6 +33,7 @@ from model.urls import dedupe_key
 
 # Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
 REQUEST_FIELD = "Skitter-Request"
+OPENING = 32  # bytes, which take in the status
 _UNDONE = ("content-encoding", "transfer-encoding", "content-length", "location")
 _DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
 
@@ -47,11 +49,29 @@ def attach(fetcher: Fetcher, folder: Path, run: int) -> Iterator[None]:
         yield
 
 
+def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
+    """Move a good run's files up beside the earlier ones. Return any remarks for the user."""
+    own = folder / f"run-{run:04}"
+    if not is_good:
+        hides_nothing = not any(folder.glob("*.warc*"))
+        return (
+            []
+            if hides_nothing
+            else [f"To replay this run and not the last good one: --replay {own}"]
+        )
+    with contextlib.suppress(OSError):  # another node has moved them, or is doing so
+        for file in own.iterdir():
+            file.replace(folder / file.name)
+        own.rmdir()
+    return []
+
+
 class Recorder:
     def __init__(self, folder: Path, run: int) -> None:
         # Each process has a file of its own, so a kill can damage only the end of one.
         name = f"run-{run:04}-{time.time_ns()}-{os.getpid()}.warc.gz"
-        self._path = folder / name
+        # It lies in a folder of the run's until that is good, so that it hides no good recording.
+        self._path = folder / f"run-{run:04}" / name
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -96,7 +116,7 @@ class Recorder:
         member.seek(0)
         with self._lock:
             if self._file is None:
-                self._path.parent.mkdir(exist_ok=True)
+                self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._file = self._path.open("xb")
             shutil.copyfileobj(member, self._file)
             self._file.flush()  # before the page can be stored as done
@@ -108,18 +128,27 @@ class Recorder:
 
 
 class Replay(BaseAdapter):
-    """An adapter that has no network. Where a URL was recorded twice, the later response counts."""
+    """An adapter that has no network.
+
+    Where a URL was recorded twice, the latest run counts. Within a run a page goes before an
+    error, whichever process wrote it, and otherwise the later response counts.
+    """
 
     def __init__(self, place: Path) -> None:
-        self._files = sorted(place.glob("*.warc*")) if place.is_dir() else [place]
+        self._files = [place]
+        if place.is_dir():
+            self._files = sorted(place.glob("*.warc*")) or sorted(place.glob("run-*/*.warc*"))
         if not self._files or not place.exists():
             raise UsageError(f"there is no recording at {place}. Crawl with --record first.")
         self._lock = threading.Lock()
         self._index = sqlite3.connect("", check_same_thread=False)  # on disk once it is large
-        self._index.execute("CREATE TABLE places (key PRIMARY KEY, file, offset) WITHOUT ROWID")
+        self._index.execute("CREATE TABLE places (key PRIMARY KEY, file, offset, run, is_page)")
+        keep = """INSERT INTO places VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+            SET file = ?2, offset = ?3, run = ?4, is_page = ?5 WHERE run != ?4 OR is_page <= ?5"""
         for number, path in enumerate(self._files):
-            rows = ((key, number, offset) for key, offset in _index(path))
-            self._index.executemany("REPLACE INTO places VALUES (?, ?, ?)", rows)
+            run = path.name.split("-")[1] if path.name.startswith("run-") else path.name
+            rows = ((key, number, offset, run, is_page) for key, offset, is_page in _index(path))
+            self._index.executemany(keep, rows)
         if not self._index.execute("SELECT 1 FROM places LIMIT 1").fetchone():
             raise UsageError(f"{place} holds no WARC responses")
 
@@ -151,12 +180,13 @@ class Replay(BaseAdapter):
         self._index.close()
 
 
-def _index(path: Path) -> Iterator[tuple[str, int]]:
+def _index(path: Path) -> Iterator[tuple[str, int, bool]]:
     """A record that a kill cut short is left out: its page was never stored as done."""
     with path.open("rb") as file, contextlib.suppress(*_DAMAGE):
         records = ArchiveIterator(file, no_record_parse=True)
         for record in records:
-            fields, size = record.rec_headers, 0
+            fields, opening = record.rec_headers, record.raw_stream.read(OPENING)
+            size = len(opening)
             while chunk := record.raw_stream.read(1024 * 1024):
                 size += len(chunk)
             if record.rec_type == "response" and size and size == record.length:
@@ -164,7 +194,13 @@ def _index(path: Path) -> Iterator[tuple[str, int]]:
                 yield (
                     f"{fields.get_header(REQUEST_FIELD, 'GET')} {url}",
                     records.get_record_offset(),
+                    _is_page(opening),
                 )
+
+
+def _is_page(opening: bytes) -> bool:
+    """Judge a response by its first bytes. A redirect counts, as it leads to a page."""
+    return re.match(rb"\S+ +[23]", opening) is not None
 
 
 def _request_mark(call: Call) -> str:

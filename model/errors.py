@@ -11,6 +11,10 @@ class UsageError(SkitterError, ValueError):
     """A setting, URL or file that the user gave is wrong."""
 
 
+class RolledBackError(SkitterError):
+    """The store has lost changes that it had confirmed, as when Redis restarts from a snapshot."""
+
+
 def require(module: str, extra: str, feature: str) -> None:
     """Say what to install, before any work starts, when an optional feature is missing."""
     if importlib.util.find_spec(module) is None:

@@ -18,11 +18,20 @@ class Job:
     delay: float = 0.0
     parked: bool = False  # waits until every job that is not parked has ended
     refusal: str = ""  # if set, the job is recorded as skipped and never runs
+    # A crawl's requests can share a key and yet differ, as in the arguments for their parser.
+    variant: str = ""  # a key that tells those apart
+    repeat: bool = False  # a new variant is queued under that key; otherwise it is only counted
+    alias: str = ""  # one more key that counts as seen once the job is queued
     id: int = 0
     attempts: int = 0  # tries that failed
     crashes: int = 0  # processes that died while they held it
     home: str = ""  # its own lane, once a first turn has been taken and `lane` may be another
-    progress: Any = None  # the worker's own notes between turns; never stored
+    # These are never stored.
+    progress: Any = None  # the worker's own notes between turns
+    started: int = 0  # its number among the requests that its host has been sent
+    is_cached: bool = False  # it makes no request, so it takes no tick
+    is_probe: bool = False  # it only finds out whether its host works
+    is_last_resort: bool = False  # it is a probe, and no queued page is left to give that answer
 
 
 class Channel(Protocol):
@@ -49,7 +58,21 @@ class Record:
     key: str  # where the request landed; only the first record with this key is kept
     body: str  # JSON: the page's URL and its items
     identities: list[str]  # one per item; an item whose identity was seen before is a repeat
-    memo: bytes = b""  # what the next run needs in order to trust a 304
+
+
+class TroubleKind(StrEnum):
+    OUTAGE = "outage"  # no answer, a server error or a 429
+    REFUSAL = "refusal"  # a 401, a 403 or a challenge page
+    LOGGED_OUT = "logged out"
+
+
+@dataclass(slots=True)
+class Trouble:
+    """A failure that may be the whole host's, and not the page's own."""
+
+    kind: TroubleKind
+    probe: Job | None = None  # a request that the host has served in this run
+    should_work: bool = False  # the page was served in the last good run, or one beside it now
 
 
 @dataclass(slots=True)
@@ -71,6 +94,8 @@ class Outcome:
     spacing: float | None = None  # the host's Crawl-delay, once its robots.txt is known
     pause: float = 0.0  # Retry-After
     slow_to: float = 0.0  # the host is overloaded: widen the spacing, up to this many seconds
+    is_served: bool = False  # the host answered with a page
+    trouble: Trouble | None = None
 
 
 @dataclass(slots=True)
@@ -82,6 +107,8 @@ class Setback:
     detail: str
     is_gap: bool
     payload: str
+    key: str = ""
+    position: int = 0  # among the store's setbacks
 
 
 @dataclass(slots=True)
@@ -94,6 +121,7 @@ class Counts:
     pages: int = 0
     items: int = 0
     gaps: int = 0
+    merged: int = 0  # requests that were dropped although their arguments were new
 
     @property
     def waiting(self) -> int:

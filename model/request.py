@@ -23,6 +23,8 @@ class Request:
     priority: int = 0
     render: bool | None = None  # None follows the site's setting
     download: bool = False  # stream the body to a file, and give the parser `page.path`
+    # Whether a page that was already seen is parsed again. None does so if `args` holds a dict.
+    repeat: bool | None = None
 
 
 @dataclass(slots=True)

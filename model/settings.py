@@ -42,6 +42,7 @@ class Settings:
     ignore_robots: bool = False
     # Fetching.
     retries: int = 3
+    outage_timeout: float = 180.0
     timeout: float = 30.0
     max_size: int = 32 * MB
     file_timeout: float = 3600.0
@@ -64,6 +65,7 @@ class Settings:
     key: tuple[str, ...] = ()
     job: str | None = None
     queue: str = "sqlite"
+    cache_size: int = 1024 * MB
     fresh: bool = False
     accept: bool = False
     # How it runs.
@@ -103,6 +105,7 @@ class Settings:
             check_number(name, getattr(self, name), 1, whole=True)
         check_number("retries", self.retries, 0, whole=True)
         check_number("rate", self.rate, 0)
+        check_number("outage_timeout", self.outage_timeout, 0)
         check_number("timeout", self.timeout, 0.001)
         check_number("file_timeout", self.file_timeout, 0.001)
         if self.depth is not None:

@@ -1,11 +1,12 @@
 """A request in its stored form, and the state that it carries from one turn to the next."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
-Kind = Literal["page", "file", "login", "sitemap", "find sitemaps"]
+Kind = Literal["page", "file", "login", "sitemap", "find sitemaps", "ping"]
 
 
 class Visit(msgspec.Struct, omit_defaults=True):
@@ -22,6 +23,9 @@ class Visit(msgspec.Struct, omit_defaults=True):
     kind: Kind = "page"
     depth: int = 0  # for a sitemap, how many indexes led to it
     parent: str = ""  # the page that linked to it; "" for a start URL
+    repeat: bool | None = None
+    instance: str = ""  # if set, the page is parsed once for each of these, seen before or not
+    via: tuple[str, ...] = ()  # the parsers that a record has been through on its way here
 
 
 @dataclass(slots=True)
@@ -42,7 +46,9 @@ class Trip:
     robots_url: str = ""
     robots_hops: int = 0
     robots_attempts: int = 0
-    recalled: Any = None  # what the last run stored for this page
+    cached: Any = None  # the page that a 304 would stand for
+    is_served: bool = False
+    queued_until: float = -math.inf  # when it last waited for the memory to parse its page
 
 
 decode_visit = msgspec.json.Decoder(Visit).decode

@@ -10,29 +10,22 @@ from typing import Any
 import msgspec
 
 from model.errors import SkitterError
-from model.visit import decode_visit
+from persist.comparison import Fate, page_fates
 from persist.folder import JobFolder
-from persist.items import read_pages
-from scheduler.backlog import SAME_PAGE, Store
+from persist.items import StoredPage, read_pages
+from scheduler.backlog import Store
 
-GONE = ("HTTP 404", "HTTP 410")  # any other failure only hides a page
 _COMPARE = """
-CREATE INDEX pages_by_parent ON pages (parent);
--- Pages that the new run could not see: those that failed, and those found only through them.
-CREATE TABLE unseen AS WITH RECURSIVE blind(url) AS (
-    SELECT url FROM pages WHERE asked IN missed OR url IN missed
-    UNION SELECT pages.url FROM pages JOIN blind ON pages.parent = blind.url
-    WHERE pages.url NOT IN fetched AND pages.asked NOT IN gone) SELECT url FROM blind;
 -- An item that is the same in both runs is no change, even if it has moved to another page.
 CREATE TABLE rest AS WITH numbered AS (
     SELECT rowid AS id, is_new, total(is_new) OVER alike AS new, count() OVER alike AS both,
-        row_number() OVER (PARTITION BY digest, is_new ORDER BY page IN unseen, rowid) AS n
+        row_number() OVER (PARTITION BY digest, is_new ORDER BY is_unseen, rowid) AS n
     FROM digests WINDOW alike AS (PARTITION BY digest))
     SELECT items.rowid AS id, items.* FROM numbered JOIN items ON items.rowid = numbered.id
     WHERE n > iif(numbered.is_new, both - new, new);
 """
 _CHANGES = """
-SELECT json_group_array(json_array(is_new, page, type, json, page IN unseen)), identity FROM rest
+SELECT json_group_array(json_array(is_new, page, type, json, is_unseen)), identity FROM rest
 GROUP BY identity ORDER BY min(id)
 """
 
@@ -57,10 +50,10 @@ def changes_of(folder: JobFolder) -> Iterator[Change]:
     history = folder.history()
     if history.last_finished != history.current:
         raise SkitterError(f"the latest run of {folder.path} has not finished")
-    if not history.previous:
+    if not history.compared_with:
         raise SkitterError(f"{folder.path} has had only one run. Crawl it again, then compare.")
     with (
-        contextlib.closing(folder.open(history.previous)) as old,
+        contextlib.closing(folder.open(history.compared_with)) as old,
         contextlib.closing(folder.open(history.current)) as new,
     ):
         yield from diff(old, new)
@@ -70,44 +63,26 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
     """Items are matched by the site's key, or else by being the one item that changed on a page."""
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript("""
-            CREATE TABLE items (is_new, page, type, identity, json, digest);
-            CREATE VIEW digests AS SELECT rowid, is_new, page, digest FROM items;
-            CREATE TABLE pages (url, asked, parent);
-            CREATE TABLE fetched (url); CREATE TABLE missed (url); CREATE TABLE gone (url);""")
-        for store in (old, new):
-            db.executemany(
-                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", _rows(store, store is new)
-            )
-        pages = ((page.url, page.asked or page.url, page.parent) for _, page in read_pages(old))
-        db.executemany("INSERT INTO pages VALUES (?, ?, ?)", pages)
-        db.executemany(
-            "INSERT INTO fetched VALUES (?)", ([page.url] for _, page in read_pages(new))
-        )
-        has_lost_a_sitemap = False
-        for setback in new.setbacks():
-            visit = decode_visit(setback.payload)
-            if setback.reason in GONE:
-                db.execute("INSERT INTO gone VALUES (?)", [visit.url])
-            elif setback.reason != SAME_PAGE:
-                db.execute("INSERT INTO missed VALUES (?)", [visit.url])
-                has_lost_a_sitemap |= "sitemap" in visit.kind
-        if has_lost_a_sitemap:  # sitemaps are not stored, so any page from one may have been in it
-            db.execute("""INSERT INTO missed SELECT url FROM pages WHERE parent != '' AND
-                parent NOT IN (SELECT url FROM pages)
-                AND url NOT IN fetched AND asked NOT IN gone""")
+            CREATE TABLE items (is_new, page, type, identity, json, is_unseen, digest);
+            CREATE VIEW digests AS SELECT rowid, is_new, is_unseen, digest FROM items;""")
+        insert = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)"
+        for page, fate in page_fates(old, new):
+            is_unseen = fate in (Fate.LOST, Fate.LEFT_OUT)
+            db.executemany(insert, _rows(page, is_new=False, is_unseen=is_unseen))
+        for _, page in read_pages(new):
+            db.executemany(insert, _rows(page, is_new=True, is_unseen=False))
         db.executescript(_COMPARE)
         for group, identity in db.execute(_CHANGES):
             key = identity.split(" ", 2)[2] if identity.startswith("item ") else ""
             yield from _changes(sorted(msgspec.json.decode(group), key=lambda row: row[0]), key)
 
 
-def _rows(store: Store, is_new: bool) -> Iterator[tuple[Any, ...]]:
-    for _, page in read_pages(store):
-        for item in page.items:
-            plain = msgspec.json.encode([item.type, msgspec.json.decode(item.json)], order="sorted")
-            identity = item.identity or f"page {item.type} {page.url}"
-            digest = hashlib.blake2b(plain, digest_size=16).digest()
-            yield is_new, page.url, item.type, identity, bytes(item.json).decode(), digest
+def _rows(page: StoredPage, *, is_new: bool, is_unseen: bool) -> Iterator[tuple[Any, ...]]:
+    for item in page.items:
+        plain = msgspec.json.encode([item.type, msgspec.json.decode(item.json)], order="sorted")
+        identity = item.identity or f"page {item.type} {page.url}"
+        digest = hashlib.blake2b(plain, digest_size=16).digest()
+        yield is_new, page.url, item.type, identity, bytes(item.json).decode(), is_unseen, digest
 
 
 def _changes(group: list[list[Any]], key: str) -> Iterator[Change]:

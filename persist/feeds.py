@@ -7,13 +7,13 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from model.errors import SkitterError
 from model.text import redact
-from persist.items import Placed, StoredPage, placed, read_pages
 from persist.outputs import STDOUT, json_line
+from persist.places import Placed, Places
 from scheduler.backlog import KAFKA_SCHEME, Store
 
 OF_TYPE = " --type "
@@ -27,10 +27,19 @@ class Sink(Protocol):
     name: str  # "" if each command must deliver the whole run, not only what is new
     batch: int  # pages in one delivery. After a crash, the last delivery may be made again.
 
-    def deliver(self, items: list[Placed]) -> None: ...
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
+        """Write the items, and say whether all were written.
 
-    def finish(self, store: Store, *, whole: bool) -> None:
-        """The run is over and sound. If `whole`, it saw every page of the site."""
+        Until the run is known to be good, an item that could change earlier data is held back.
+        """
+
+    def delete_stale(
+        self, pages: Iterable[tuple[str, list[Placed]]], gone: Iterable[str], *, is_whole: bool
+    ) -> None:
+        """The run is good. Delete what its `pages`, and those that are `gone`, no longer give.
+
+        If it `is_whole`, every other page is gone too.
+        """
         return
 
     def close(self) -> None:
@@ -42,48 +51,86 @@ class Feed:
         self, store: Store, sink: Sink, wanted: str | None, *, from_start: bool = False
     ) -> None:
         self.sink = sink
-        # A position holds for one choice of type, as the other types were passed over.
-        note = f"fed {sink.name}" + f"{OF_TYPE}{wanted}" * bool(wanted)
-        self._note = "" if from_start or not sink.name else note
         self.trouble = ""  # why the sink is behind
+        self.delivered: set[int] | None = None  # if set, it keeps an item from going out twice
+        # A position holds for one choice of type, as the other types were passed over.
+        name = f"{sink.name}{OF_TYPE}{wanted}" if wanted else sink.name
+        self._name = "" if from_start or not sink.name else name
         self._store = store
         self._wanted = wanted
-        self._position = 0
+        self._places = Places(store)
+        self._positions: dict[str, str] = {}  # in place of the notes, for a feed with no name
 
-    def pump(self) -> bool:
-        """Deliver what is new. Return False if the sink is down or another node is feeding it."""
-        store, note = self._store, self._note
-        if note and store.shared and not store.seats(note, 0, 1):
+    @property
+    def has_held_back(self) -> bool:
+        return bool(self._read("held"))
+
+    def pump(self, *, is_good: bool = False) -> bool:
+        """Deliver what is new or, once the run is good, what was held back.
+
+        Return False if the sink is down or another node is feeding it.
+        """
+        store, lock = self._store, f"fed {self._name}"
+        is_shared = bool(self._name) and store.shared
+        if is_shared and not store.seats(lock, 0, 1):
             return False
         try:
-            self._position = int(store.note(note) or 0) if note else self._position
-            unread = read_pages(store, self._position)
-            while batch := _next_batch(unread, self.sink.batch):
-                self.sink.deliver(
-                    [each for _, page in batch for each in placed(page, self._wanted)]
-                )
-                before, self._position = self._position, batch[-1][0]
-                # If another node has moved it meanwhile, this one was taken for dead.
-                if note and not store.set_note(
-                    note, str(self._position), only_if=str(before or "")
-                ):
-                    return False
+            is_done = self._deliver_from(
+                "held" if is_good and self.has_held_back else "fed", is_good
+            )
             self.trouble = ""
         except SinkDownError as error:
-            self.trouble = str(error)
+            self.trouble, is_done = str(error), False
         finally:
-            if note and store.shared:
-                store.seats(note, 0, 0)
-        return not self.trouble
+            if is_shared:
+                store.seats(lock, 0, 0)
+        return is_done
+
+    def placed_pages(self) -> Iterator[tuple[str, list[Placed]]]:
+        return ((key, items) for _, key, items in Places(self._store).read(0, None))
+
+    def _deliver_from(self, mark: str, is_good: bool) -> bool:
+        before = self._read(mark)
+        unread = self._places.read(int(before or 0), self._wanted)
+        while batch := _next_batch(unread, self.sink.batch):
+            items = [each for *_, placed in batch for each in placed]
+            if not self._deliver(items, is_good) and not self.has_held_back:
+                self._write("held", before or "0", "")
+            position = str(batch[-1][0])
+            if not self._write(mark, position, before):
+                return False  # another node has moved it meanwhile, so this one was taken for dead
+            before = position
+        return True
+
+    def _deliver(self, items: list[Placed], is_good: bool) -> bool:
+        if self.delivered is None:
+            return self.sink.deliver(items, is_good=is_good)
+        marks = [hash(item.identity or (page, number)) for page, number, item in items]
+        new = [each for each, mark in zip(items, marks, strict=True) if mark not in self.delivered]
+        is_complete = self.sink.deliver(new, is_good=is_good)
+        self.delivered.update(marks)
+        return is_complete
+
+    def _read(self, mark: str) -> str:
+        """Return how far the feed has "fed", or from where it has "held" items back."""
+        if not self._name:
+            return self._positions.get(mark, "")
+        return self._store.note(f"{mark} {self._name}") or ""
+
+    def _write(self, mark: str, position: str, only_if: str) -> bool:
+        if not self._name:
+            self._positions[mark] = position
+            return True
+        return self._store.set_note(f"{mark} {self._name}", position, only_if=only_if)
 
 
 def _next_batch(
-    unread: Iterator[tuple[int, StoredPage]], most: int
-) -> list[tuple[int, StoredPage]]:
+    unread: Iterator[tuple[int, str, list[Placed]]], most: int
+) -> list[tuple[int, str, list[Placed]]]:
     batch, items = [], 0
     for entry in itertools.islice(unread, most):
         batch.append(entry)
-        if (items := items + len(entry[1].items)) >= 10 * most:
+        if (items := items + len(entry[2])) >= 10 * most:
             break
     return batch
 
@@ -94,9 +141,10 @@ class CallbackSink(Sink):
     def __init__(self, on_item: Callable[[dict[str, Any]], object]) -> None:
         self._on_item = on_item
 
-    def deliver(self, items: list[Placed]) -> None:
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
         for *_, item in items:
             self._on_item(item.fields())
+        return True
 
 
 class StdoutSink(Sink):
@@ -108,7 +156,7 @@ class StdoutSink(Sink):
         """Keep standard output for the items. From now on, `print` writes to standard error."""
         cls._reserved, sys.stdout = sys.stdout, sys.stderr
 
-    def deliver(self, items: list[Placed]) -> None:
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
         text = b"".join(json_line(item) for *_, item in items)
         # JSON escapes most control codes, but not these.
         text = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda code: b"\\u%04x" % code[0][-1], text)
@@ -120,15 +168,16 @@ class StdoutSink(Sink):
             # Otherwise Python would complain as it flushes on the way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             raise
+        return True
 
 
-def open_sink(output: str, store: Store) -> Sink:
+def open_sink(output: str, store: Store, *, follows_a_good_run: bool) -> Sink:
     if output == STDOUT:
         return StdoutSink()
     if output.startswith(KAFKA_SCHEME):
         from persist.kafka_sink import KafkaSink
 
-        return KafkaSink(output, redact(output))
+        return KafkaSink(output, redact(output), follows_a_good_run)
     from persist.postgres_sink import PostgresSink
 
-    return PostgresSink(output, redact(output), store.note("source") or "")
+    return PostgresSink(output, redact(output), store.note("source") or "", store.note("site"))

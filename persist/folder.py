@@ -1,4 +1,4 @@
-"""The job folder, and the history of its runs. Each run has a store of its own."""
+"""The job folder. It keeps the history of the job's runs, and each run has a store of its own."""
 
 import contextlib
 import os
@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from model.atomic import replacing
 from model.errors import SkitterError, UsageError
-from model.text import redact
+from persist.history import GoodRun, History, Purpose
 from scheduler.backlog import REDIS_SCHEMES, Store, open_store
 
 HOME = Path("crawls")
@@ -21,35 +22,18 @@ LABEL = "job.json"
 
 
 @dataclass(frozen=True)
-class History:
-    current: int = 0
-    state: str = "none"  # of the current run: unfinished, failed, finished or good
-    previous: int = 0  # the last finished run before the current one
-    baseline: int = 0  # the last good run before the current one
-    target: str = ""
-
-    def next_run(self, target: str) -> "History":
-        if target != self.target:
-            return History(self.current + 1, "unfinished", target=target)
-        return History(self.current + 1, "unfinished", self.last_finished, self.last_good, target)
-
-    @property
-    def last_finished(self) -> int:
-        return self.current if self.state in ("finished", "good") else self.previous
-
-    @property
-    def last_good(self) -> int:
-        return self.current if self.state == "good" else self.baseline
-
-
-@dataclass(frozen=True)
 class Label:
-    """job.json: what `status` and `retry` need to find the job again. It holds no secret."""
+    """job.json: what commands need to find the job again. It holds no secret."""
 
     name: str
     queue: str
     command: list[str] | None = None
     site: str = ""  # its file
+    is_trial: bool = False  # it has had no full run
+    # An edited command knows its forerunner by these. The starts and outputs are digests.
+    starts: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
 
 
 class JobFolder:
@@ -70,37 +54,9 @@ class JobFolder:
                 return path
         return self._began_in / path
 
-    @classmethod
-    def find(cls, given: str | None, queue: str | None = None) -> "JobFolder":
-        """An existing job, by its folder, its site's file, or its name under crawls/."""
-        folder = cls._locate(given, queue)
-        if not folder.history().current:
-            raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
-        return folder
-
-    @classmethod
-    def _locate(cls, given: str | None, queue: str | None) -> "JobFolder":
-        if given is None:
-            candidates = local_jobs()
-        else:
-            exact = [path for path in (Path(given), HOME / given) if (path / LABEL).is_file()]
-            candidates = exact[:1] or _jobs_of(given)
-        if len(candidates) > 1:
-            raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
-        if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
-            return cls(given, queue)
-        if not candidates:
-            raise UsageError(
-                f"there is no job {f'at {given}, nor ' * bool(given)}under {HOME}/ or queues/ "
-                "here. "
-                "For one on Redis or Kafka, add --queue URL."
-            )
-        label = read_label(candidates[0])
-        if not queue and "***" in label.queue:
-            raise UsageError(f"this job is on {label.queue}. Give that URL in full with --queue.")
-        if (queue or label.queue) == "memory":
-            raise UsageError(f"{candidates[0]} ran with --queue memory, so it kept no state")
-        return cls(label.name, queue or label.queue, candidates[0])
+    def inside(self, name: str) -> "JobFolder":
+        """Return a job of its own, in a folder within this one's."""
+        return JobFolder(f"{self.name}/{name}", self.queue, self.path / name)
 
     def open(self, run: int, *, shared: bool = False, node: str = "") -> Store:
         """A run's store. Run 0 holds only the history."""
@@ -122,45 +78,70 @@ class JobFolder:
     def search_index(self, run: int) -> Path:
         return self._file(run).with_suffix(".search")
 
-    def history(self) -> History:
-        with contextlib.closing(self.open(0)) as book:
-            return msgspec.json.decode(book.note("history") or "{}", type=History)
+    @property
+    def page_cache(self) -> Path | None:
+        return None if self.queue == "memory" else self.path / "state" / "pages.sqlite"
 
-    def begin(self, target: str, *, fresh: bool) -> tuple[History, bool]:
+    def history(self) -> History:
+        return self._read_history()[0]
+
+    def begin(self, purpose: Purpose, *, fresh: bool) -> tuple[History, bool]:
         """Resume the unfinished run, or start the next. Say whether it was resumed."""
-        target = "" if self.is_fleet else target  # nodes with different targets may share a job
-        while True:
-            old = self.history()
-            if old.state == "unfinished" and (not fresh or self._has_live_nodes(old.current)):
-                if old.target != target:
+        while True:  # another node may get there first
+            old, stored = self._read_history()
+            if old.state == "unfinished" and (not fresh or self.is_being_run(old.current)):
+                # Nodes with different targets may share a job.
+                if old.purpose.target != purpose.target and not self.is_fleet:
                     raise UsageError(
                         f"{self.path} holds an unfinished crawl of something else. "
                         "Give another --job, or abandon that crawl with --fresh."
                     )
-                return old, True
-            new = old.next_run(target)
-            if self.rewrite(old, new):  # another node may get there first
-                kept = {0, new.previous, new.baseline}
-                for run in {old.current, old.previous, old.baseline} - kept:
+                has_full_run = old.has_full_run or not purpose.trial
+                new = replace(old, purpose=purpose, has_full_run=has_full_run)
+                if new == old or self._write_history(new, stored):
+                    return new, True
+            elif self._write_history(new := old.next_run(purpose), stored):
+                for run in old.runs - new.runs:
                     self._delete(run)
                 return new, False
 
-    def set_state(self, run: int, state: str) -> None:
-        while (old := self.history()).current == run:
-            if self.rewrite(old, replace(old, state=state)):
+    def set_state(self, run: int, state: str, *, is_partial: bool = False) -> None:
+        while True:
+            old, stored = self._read_history()
+            if old.current != run:
+                return
+            if self._write_history(old.ended(state, is_partial=is_partial), stored):
                 return
 
-    def rewrite(self, old: History, new: History) -> bool:
-        was = msgspec.json.encode(old).decode() if old.current else ""
+    def _read_history(self) -> tuple[History, str]:
         with contextlib.closing(self.open(0)) as book:
-            return book.set_note("history", msgspec.json.encode(new).decode(), only_if=was)
+            stored = book.note("history") or ""
+        fields = msgspec.json.decode(stored or "{}")
+        history = msgspec.convert(fields, History)
+        return self._upgrade(history, fields) if "baseline" in fields else history, stored
 
-    def write_label(self, command: list[str] | None, site: Path | None) -> None:
+    def _upgrade(self, history: History, fields: dict[str, Any]) -> History:
+        """Release 0.1.0 named one good run. A run within the user's limits was only "sound"."""
+        whole = history.current if history.state == "good" else fields["baseline"]
+        good = [GoodRun(whole)] if whole else []
+        if (last := history.last_finished) not in (0, whole):
+            with contextlib.closing(self.open(last)) as store:
+                if msgspec.json.decode(store.note("verdict") or "{}").get("is_sound"):
+                    good.append(GoodRun(last, "limited", is_partial=bool(whole)))
+        purpose = Purpose(fields["target"])
+        return replace(history, purpose=purpose, good=tuple(good), has_full_run=True)
+
+    def _write_history(self, history: History, only_if: str) -> bool:
+        with contextlib.closing(self.open(0)) as book:
+            return book.set_note("history", msgspec.json.encode(history).decode(), only_if=only_if)
+
+    def write_label(self, label: Label) -> None:
         if self.queue == "memory" and (self.path / LABEL).exists():
             return  # a run in memory must not hide the job that is stored here
-        label = Label(self.name, redact(self.queue), command, _from_here(site) if site else "")
         with replacing(self.path / LABEL) as temporary:
+            temporary.touch(mode=0o600)  # a URL in the command may hold a secret by any name
             temporary.write_bytes(msgspec.json.encode(label))
+        (self.path / LABEL).chmod(0o600)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -185,16 +166,21 @@ class JobFolder:
                 raise SkitterError(f"cannot use the job {self.path}: {problem}") from None
             yield
 
-    def _has_live_nodes(self, run: int) -> bool:
-        """So that one command with --fresh, run on ten machines, starts one run and not ten."""
+    def is_being_run(self, run: int) -> bool:
+        """Say whether a node of a fleet is at work on the run.
+
+        One command with --fresh, run on ten machines, must start one run and not ten. A killed
+        node stays listed, so this waits until one beats or all their leases have run out.
+        """
         if not self.is_fleet:
             return False
         with contextlib.closing(self.open(run)) as store:
-            for _ in range(2):
-                before = store.nodes()
-                time.sleep(1.5)
-                if any(status != before.get(node) for node, status in store.nodes().items()):
+            before = now = store.nodes()
+            while now:
+                if any(status != before.get(node) for node, status in now.items()):
                     return True
+                time.sleep(0.1)
+                now = store.nodes()
         return False
 
     def _file(self, run: int) -> Path:
@@ -212,41 +198,8 @@ def job_name(text: str) -> str:
     return re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] or "crawl"
 
 
-def _jobs_of(site: str) -> list[Path]:
-    file = Path(site)
-    labels = HOME.glob(f"{job_name(file.stem)}-{'?' * 8}/{LABEL}")
-    named = sorted(label.parent for label in labels)
-    if not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
-        return named
-    # Files of one name may stand in several folders.
-    wanted = _from_here(file)
-    own = [job for job in named if _site_of(job) in (wanted, "")]
-    return own or [job for job in local_jobs() if _site_of(job) == wanted]
-
-
-def _site_of(job: Path) -> str:
-    with contextlib.suppress(SkitterError):
-        return read_label(job).site
-    return ""
-
-
-def _from_here(file: Path) -> str:
+def from_here(file: Path) -> str:
     return os.path.relpath(file.resolve())
-
-
-def local_jobs() -> list[Path]:
-    """The jobs under crawls/, and any others one or two folders below here."""
-    labels = [*Path().glob(f"*/*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
-    return sorted(
-        label.parent
-        for label in labels
-        if (label.parent / "lock").exists() and label.parent.name != "replay"
-    )
-
-
-def jobs_among(stores: list[str]) -> list[str]:
-    """The names of the jobs that have these stores. Each has a run 0, for its history."""
-    return [found[1] for name in stores if (found := re.fullmatch("crawl:(.*):0", name))]
 
 
 def read_label(folder: Path) -> Label:

@@ -1,17 +1,20 @@
 """Items in their stored form: JSON, with a note of the fields that were dates or decimals."""
 
 import dataclasses
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from model.arguments import MAX_NESTING
 from scheduler.backlog import Store
 
 DICT_TYPE = "items"  # the type of an item that is a plain dict
+_EXACT = frozenset([str, int, bool, type(None)])
 _PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
 _KINDS = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
 _REVIVE: dict[str, Callable[[str], Any]] = {
@@ -27,6 +30,7 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True):
     type: str = DICT_TYPE
     identity: str = ""  # from the site's key, if it has one
     kinds: dict[str, str] = {}
+    changes: dict[str, str] = {}  # how values were changed to fit JSON, and a field for each
 
     def fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.json.decode(self.json)
@@ -35,7 +39,7 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True):
         return fields
 
 
-class StoredPage(msgspec.Struct):
+class StoredPage(msgspec.Struct, omit_defaults=True):
     """The body of a record."""
 
     url: str  # where the request landed
@@ -44,6 +48,8 @@ class StoredPage(msgspec.Struct):
     parser: str
     key: str
     items: list[Item]
+    instance: str = ""  # tells apart the times that one parser is given this page
+    dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
 
 
 def _to_builtin(value: Any) -> Any:
@@ -68,8 +74,12 @@ def store_item(item: Any, key: Sequence[str] = ()) -> Item:
         name = type(item).__name__
     else:
         raise TypeError(f"an item must be a dict or a dataclass, not a {type(item).__name__}")
+    changes: dict[str, str] = {}
+    for field, value in fields.items():
+        if type(value) not in _EXACT:
+            _inspect(value, str(field), 1, changes)
     try:
-        stored = Item(msgspec.Raw(_encode(fields)), name)
+        stored = Item(msgspec.Raw(_encode(fields)), name, changes=changes)
     except UnicodeEncodeError:
         return msgspec.structs.replace(store_item(_mend(fields), key), type=name)
     if not _PLAIN.issuperset(map(type, fields.values())):
@@ -77,6 +87,26 @@ def store_item(item: Any, key: Sequence[str] = ()) -> Item:
     if key and all(fields.get(part) not in (None, "") for part in key):
         stored.identity = f"item {name} {_encode([fields[part] for part in key]).decode()}"
     return stored
+
+
+def _inspect(value: Any, field: str, depth: int, changes: dict[str, str]) -> None:
+    """Refuse a value that nests too deeply, and note any that JSON cannot hold as it is."""
+    if depth > MAX_NESTING:
+        raise ValueError(f"the item's {field!r} nests more than {MAX_NESTING} deep")
+    inner: Iterable[Any] = ()
+    if isinstance(value, list | tuple | set | frozenset):
+        inner = value
+    elif isinstance(value, dict):
+        inner = value.values()
+    elif isinstance(value, float) and not math.isfinite(value):
+        changes.setdefault("NaN or infinity, stored as null", field)
+    elif isinstance(value, bytes | bytearray | memoryview):
+        changes.setdefault("bytes, stored as base64", field)
+    elif dataclasses.is_dataclass(value):
+        inner = [getattr(value, each.name) for each in dataclasses.fields(value)]
+    for element in inner:
+        if type(element) not in _EXACT:
+            _inspect(element, field, depth + 1, changes)
 
 
 def _kind(value: Any) -> str | None:
@@ -101,6 +131,7 @@ def read_pages(store: Store, after: int = 0) -> Iterator[tuple[int, StoredPage]]
     for position, body, repeats in store.records(after):
         page = decode_page(body)
         if dropped := set(repeats):
+            page.dropped = [page.items[index] for index in repeats]
             page.items = [item for index, item in enumerate(page.items) if index not in dropped]
         yield position, page
 
@@ -110,14 +141,6 @@ def of_type(page: StoredPage, wanted: str | None) -> list[Item]:
     if wanted is None or wanted == page.parser.rpartition(":")[2]:
         return page.items
     return [item for item in page.items if item.type.lower() == wanted.lower()]
-
-
-Placed = tuple[str, int, Item]  # with its page's key, and its number among all that page's items
-
-
-def placed(page: StoredPage, wanted: str | None = None) -> list[Placed]:
-    chosen = set(map(id, of_type(page, wanted)))
-    return [(page.key, n, item) for n, item in enumerate(page.items) if id(item) in chosen]
 
 
 def read_items(store: Store, wanted: str | None = None) -> Iterator[Item]:

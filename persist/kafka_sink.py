@@ -3,19 +3,22 @@
 import hashlib
 
 from persist.feeds import Sink, SinkDownError
-from persist.items import Placed
+from persist.places import Placed
 from scheduler.kafka_client import KafkaDownError, Sender, split_url
 
 
 class KafkaSink(Sink):
     batch = 500
 
-    def __init__(self, url: str, name: str) -> None:
+    def __init__(self, url: str, name: str, follows_a_good_run: bool) -> None:
         self.name = name
+        self._follows_a_good_run = follows_a_good_run
         config, self._topic = split_url(url, needs_topic=True)
         self._sender = Sender(config)
 
-    def deliver(self, items: list[Placed]) -> None:
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
+        if self._follows_a_good_run and not is_good:
+            return False  # for its readers, a message takes the place of the last with its key
         for page, number, item in items:
             key = hashlib.sha256((item.identity or f"{page} {number}").encode()).hexdigest()
             self._sender.send(self._topic, bytes(item.json), key[:32], {"type": item.type})
@@ -23,6 +26,7 @@ class KafkaSink(Sink):
             self._sender.flush()
         except KafkaDownError as error:
             raise SinkDownError(f"{self.name}: {error}") from None
+        return True
 
     def close(self) -> None:
         self._sender.close()

@@ -58,15 +58,15 @@ def _check_file(path: Path) -> None:
         raise SkitterError(f"cannot write {path}: {problem or error.strerror}") from None
 
 
-def export_file(store: Store, path: Path, wanted: str | None = None) -> None:
-    """Write a run's items. Until this has succeeded, an older file stays as it was."""
+def export_file(store: Store, path: Path, wanted: str | None = None) -> str:
+    """Write a run's items, and return any remark. An older file stays until this has succeeded."""
     items = functools.partial(read_items, store, wanted)
     try:
         if path.suffix.lower() in SQLITE_SUFFIXES:
             from persist.sqlite_export import write_sqlite
 
-            write_sqlite(items, path)  # in place, as the file may hold other tables
-            return
+            # In place, as the file may hold other tables.
+            return write_sqlite(items, path, store.note("source") or "")
         for leftover in path.parent.glob(".*.partial"):
             if leftover.name.startswith(f".{path.name}.") and not store.shared:
                 leftover.unlink(missing_ok=True)  # from an export that was killed
@@ -77,6 +77,7 @@ def export_file(store: Store, path: Path, wanted: str | None = None) -> None:
             f"cannot write {path}: {getattr(error, 'strerror', None) or error}. "
             "The items are safe in the job's store."
         ) from error
+    return ""
 
 
 def _writer(suffix: str) -> Callable[[Items, Path], None]:

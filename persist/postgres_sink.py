@@ -1,4 +1,6 @@
-"""PostgreSQL: one table for each type of item, kept equal to the crawl by upserts.
+"""PostgreSQL: one table for each type of item, kept equal to the last good crawl.
+
+New rows are inserted while the crawl runs. Rows are updated or deleted only once it is good.
 
 Each row has one column beside the user's, `_id`. It is "job:page:number", or "key:digest" for an
 item that has a key.
@@ -9,7 +11,7 @@ import hashlib
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -19,25 +21,12 @@ from psycopg.sql import SQL, Identifier, Literal
 from model.errors import SkitterError, UsageError
 from model.text import redact
 from persist.feeds import SinkDownError
-from persist.items import DICT_TYPE, Item, Placed, placed, read_pages
-from persist.tables import Table, as_text, sql_name, widen
-from scheduler.backlog import Store
+from persist.items import DICT_TYPE, Item
+from persist.places import Placed
+from persist.postgres_tables import MARK, Connection, fit_table, mark_columns, read_columns
+from persist.tables import as_text, sql_name
 
-MARK = "Made by Skitter"
 ID = "_id"
-_TYPES = {
-    "text": "text",
-    "bool": "boolean",
-    "long": "bigint",
-    "float": "double precision",
-    "decimal": "numeric",
-    "date": "date",
-    "time": "time without time zone",
-    "datetime": "timestamp without time zone",
-    "instant": "timestamp with time zone",
-    "json": "jsonb",
-}
-_KINDS = {sql_type: kind for kind, sql_type in _TYPES.items()}
 _RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
 _MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
 log = logging.getLogger("skitter")
@@ -46,56 +35,84 @@ log = logging.getLogger("skitter")
 class PostgresSink:
     batch = 500
 
-    def __init__(self, url: str, name: str, job: str) -> None:
+    def __init__(self, url: str, name: str, job: str, site: str | None) -> None:
         self.name = name
+        self._site = site
         base, _, query = url.partition("?")
         options = dict(parse_qsl(query))
         self._table = options.pop("table", None)
         self._url = base + "?" + urlencode({"connect_timeout": 5} | options).replace("+", "%20")
         self._job = _digest(job)[:8]
-        self._connection: psycopg.Connection[Any] | None = None
+        self._connection: Connection | None = None
         try:  # a mistake shows now, but an outage stops nothing
             with self._transaction() as db:
                 if self._table:
-                    _columns(db, self._table)
+                    read_columns(db, self._table)
         except SinkDownError as error:
             log.warning("Cannot reach %s\nThe items wait in the store until it answers.", error)
 
-    def deliver(self, items: list[Placed]) -> None:
-        tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-        for page, number, item in items:
-            fields = {_column_name(name): value for name, value in item.fields().items()}
-            tables[self._table_of(item)][self._row_id(page, number, item)] = fields
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
+        tables: dict[str, list[Placed]] = defaultdict(list)
+        for each in items:
+            tables[self._table_of(each[2])].append(each)
         with self._transaction() as db:
-            for table, rows in tables.items():
-                _upsert(db, table, rows)
+            written = [self._write(db, table, placed, is_good) for table, placed in tables.items()]
+        return all(written)
 
-    def finish(self, store: Store, *, whole: bool) -> None:
-        """Delete this job's unkeyed rows that are gone, as their items may now stand elsewhere."""
+    def _write(self, db: Connection, table: str, items: list[Placed], is_good: bool) -> bool:
+        rows = [{_column_name(k): v for k, v in item.fields().items()} for *_, item in items]
+        kinds = fit_table(db, table, rows, may_lose_types=is_good)
+        if kinds is None:
+            return False
+        has_keys = any(item.identity for *_, item in items)
+        prefix = self._key_prefix(db, table) if has_keys else ""
+        ids = [
+            prefix + _digest(item.identity) if item.identity else self._place_id(page, number)
+            for page, number, item in items
+        ]
+        return _insert(db, table, dict(zip(ids, rows, strict=True)), kinds, overwrite=is_good)
+
+    def _key_prefix(self, db: Connection, table: str) -> str:
+        """Two sites may both have an item 7. The first to write to a table gets the plain keys."""
+        if self._site is None:
+            return "key:"
+        ours, column = f"Keys of {_digest(self._site)[:8]}", Identifier(table, ID)
+        find = "SELECT col_description(%s::regclass, 1)"
+        [(comment,)] = db.execute(find, [Identifier(table).as_string(db)]).fetchall()
+        if comment is None:
+            db.execute(SQL("COMMENT ON COLUMN {} IS {}").format(column, Literal(ours)))
+        return "key:" if comment in (None, ours) else f"key:{_digest(self._site)[:8]}:"
+
+    def delete_stale(
+        self, pages: Iterable[tuple[str, list[Placed]]], gone: Iterable[str], *, is_whole: bool
+    ) -> None:
+        """Only this job's unkeyed rows go, as their items may now stand elsewhere."""
         with self._transaction() as db:
             db.execute("CREATE TEMP TABLE skitter_kept (id text) ON COMMIT DROP")
             with db.cursor().copy("COPY skitter_kept FROM STDIN") as copy:
-                for _, page in read_pages(store):
-                    copy.write_row([_digest(page.key)])
-                    for each in placed(page):
-                        copy.write_row([f"{self._table_of(each[2])}:{self._row_id(*each)}"])
+                for key in gone:
+                    copy.write_row([_digest(key)])
+                for key, items in pages:
+                    copy.write_row([_digest(key)])
+                    for _, number, item in items:
+                        if not item.identity:
+                            row = f"{self._table_of(item)}:{self._place_id(key, number)}"
+                            copy.write_row([row])
             db.execute("ANALYZE skitter_kept")
             ours = """SELECT relname FROM pg_class WHERE obj_description(oid, 'pg_class') = %s
                 AND pg_table_is_visible(oid) AND has_table_privilege(oid, 'DELETE')"""
-            seen = "split_part(t._id, ':', 2) IN (SELECT id FROM skitter_kept)"
+            known = "split_part(t._id, ':', 2) IN (SELECT id FROM skitter_kept)"
             stale = SQL("""DELETE FROM {} t WHERE t._id LIKE {} AND {} AND NOT EXISTS
                 (SELECT FROM skitter_kept k WHERE k.id = {} || t._id)""")
             for (table,) in db.execute(ours, [MARK]).fetchall():
-                reach = SQL("true" if whole else seen)
+                reach = SQL("true" if is_whole else known)
                 db.execute(stale.format(Identifier(table), f"{self._job}:%", reach, f"{table}:"))
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
 
-    def _row_id(self, page: str, number: int, item: Item) -> str:
-        if item.identity:
-            return f"key:{_digest(item.identity)}"
+    def _place_id(self, page: str, number: int) -> str:
         return f"{self._job}:{_digest(page)}:{number}"
 
     def _table_of(self, item: Item) -> str:
@@ -103,7 +120,7 @@ class PostgresSink:
         return sql_name("_".join(filter(None, parts)), 63)
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[psycopg.Connection[Any]]:
+    def _transaction(self) -> Iterator[Connection]:
         try:
             if self._connection is None or self._connection.closed:
                 self._connection = psycopg.connect(
@@ -125,74 +142,28 @@ class PostgresSink:
             raise SkitterError(f"cannot write to {reason}") from None
 
 
-def _columns(db: psycopg.Connection[Any], table: str) -> dict[str, str] | None:
-    """The kind of each column, or None if there is no such table."""
-    find = "SELECT to_regclass(%(t)s)::oid, obj_description(to_regclass(%(t)s), 'pg_class')"
-    [(oid, comment)] = db.execute(find, {"t": Identifier(table).as_string(db)}).fetchall()
-    if oid is None:
-        return None
-    if comment != MARK:
-        raise SkitterError(
-            f"the database has a table {table!r} that Skitter did not make, so it was left alone. "
-            "Name another by ending the URL with ?table=NAME."
-        )
-    query = """SELECT attname, format_type(atttypid, NULL) FROM pg_attribute
-        WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped"""
-    return {name: _KINDS.get(sql_type, "text") for name, sql_type in db.execute(query, [oid])}
-
-
-def _fit(db: psycopg.Connection[Any], table: str, wanted: Table) -> dict[str, str]:
-    """Create the table, or add and widen columns, until it holds these rows."""
-    name = Identifier(table)
-    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"skitter {table}"])
-    if (kinds := _columns(db, table)) is None:
-        db.execute(SQL("CREATE TABLE {} (_id text PRIMARY KEY)").format(name))
-        db.execute(SQL("COMMENT ON TABLE {} IS {}").format(name, Literal(MARK)))
-        kinds = {}
-    for field, column in wanted.columns.items():
-        old, change = kinds.get(field), "ADD {0} {1}"
-        new = widen(old or "", column.kind) or "text"
-        if old == "text" and column.kind not in ("", "text"):
-            filled = SQL("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1").format(
-                name, Identifier(field)
-            )
-            if not db.execute(filled).rowcount:  # it was text for want of a value
-                new = column.kind
-        kinds[field], sql_type = new, _TYPES.get(new, "bigint")
-        if old and _TYPES.get(old, "bigint") == sql_type:
-            continue
-        change = "ALTER {0} TYPE {1} USING {0}::text::{1}" if old else change
-        db.execute(SQL("ALTER TABLE {2} " + change).format(Identifier(field), SQL(sql_type), name))
-    return {field: kinds[field] for field in wanted.columns}
-
-
-def _upsert(db: psycopg.Connection[Any], table: str, rows: dict[str, dict[str, Any]]) -> None:
-    wanted = Table()
-    for fields in rows.values():
-        wanted.take(fields)
-    kinds = _fit(db, table, wanted)
+def _insert(
+    db: Connection,
+    table: str,
+    rows: dict[str, dict[str, Any]],
+    kinds: dict[str, str],
+    *,
+    overwrite: bool,
+) -> bool:
+    """Write rows by their ids. Return False if some were left out, as their ids were taken."""
     name, columns = Identifier(table), SQL(", ").join(map(Identifier, [ID, *kinds]))
     db.execute(SQL("CREATE TEMP TABLE skitter_batch (LIKE {})").format(name))
     with db.cursor().copy(SQL("COPY skitter_batch ({}) FROM STDIN").format(columns)) as copy:
         for row_id, fields in rows.items():
             copy.write_row([row_id, *(_text(fields.get(field)) for field in kinds)])
     # A field that an item has lost is emptied too. Columns that the user added are not touched.
-    ours = db.execute(
-        "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
-        " AND col_description(attrelid, attnum) = %s",
-        [name.as_string(db), MARK],
-    )
-    known = {field for (field,) in ours}
-    for field in kinds.keys() - known:
-        db.execute(
-            SQL("COMMENT ON COLUMN {} IS {}").format(Identifier(table, field), Literal(MARK))
-        )
-    updates = [SQL("{0} = excluded.{0}").format(Identifier(f)) for f in {ID, *known, *kinds}]
-    upsert = SQL(
-        "INSERT INTO {0} ({1}) SELECT {1} FROM skitter_batch ON CONFLICT (_id) DO UPDATE SET {2}"
-    )
-    db.execute(upsert.format(name, columns, SQL(", ").join(updates)))
+    ours = mark_columns(db, table, kinds)
+    updates = SQL(", ").join(SQL("{0} = excluded.{0}").format(Identifier(f)) for f in {ID, *ours})
+    action = SQL("UPDATE SET {}").format(updates) if overwrite else SQL("NOTHING")
+    insert = SQL("INSERT INTO {0} ({1}) SELECT {1} FROM skitter_batch ON CONFLICT (_id) DO {2}")
+    written = db.execute(insert.format(name, columns, action)).rowcount
     db.execute("DROP TABLE skitter_batch")
+    return written == len(rows)
 
 
 def _text(value: Any) -> str | None:

@@ -14,7 +14,8 @@ FORMAT_VERSION = 1
 LEASE = 10.0  # a node that is silent for this many seconds loses its jobs to the others
 POLL = 0.1  # how often to look for retries that fell due and for other nodes' jobs
 MAX_LANES = 5000  # lanes served at one time; the rest wait in the backlog
-SAME_PAGE = "leads to a page that is already stored"
+MERGED = "merged"  # the state of the one setback that is kept as an example of a merged request
+BLOCKED = "blocked "  # with a host's name, the note that says why the host is paused
 REDIS_SCHEMES = ("redis://", "rediss://")
 KAFKA_SCHEME = "kafka://"
 
@@ -64,6 +65,12 @@ class Backlog(Protocol):
     def drained(self) -> bool:
         """Nothing is waiting, delayed or in flight on any node."""
 
+    def has_work_outside(self, lanes: Sequence[str]) -> bool:
+        """Say whether another lane has a job that is waiting, delayed or parked.
+
+        If all such jobs are parked they are made due, since these lanes hold up their level.
+        """
+
     def counts(self) -> Counts: ...
 
     def setbacks(self) -> Iterator[Setback]: ...
@@ -88,8 +95,8 @@ class Store(Backlog, Protocol):
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
         """Each record's position, its body and the indexes of its repeated items, oldest first."""
 
-    def recall(self, key: str) -> tuple[str, bytes] | None:
-        """The body and memo of a record that has a memo."""
+    def unskip(self, skips: Sequence[Setback], jobs: Sequence[Job]) -> None:
+        """Forget these skips and their keys, and add the jobs, in one transaction."""
 
     def hurry(self) -> None:
         """Make the delayed jobs due now."""

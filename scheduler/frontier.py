@@ -8,6 +8,7 @@ from collections.abc import Callable
 from model.job import Job, Outcome, State
 from scheduler.backlog import POLL, Backlog
 from scheduler.lane import Lane, Rules
+from scheduler.outages import Outages
 from scheduler.timetable import Timetable
 
 LOOK_COST = 2e-5  # for each lane: a broad crawl looks at the backlog less often
@@ -26,6 +27,7 @@ class Frontier:
         self.ran_dry = False  # the last claim found nothing
         self.paused = self.stopping = False
         self._screen = screen
+        self._outages = Outages(backlog, rules)
         self._look_at = self._looked_at = self._swept_at = 0.0
 
     def pop(self, now: float) -> Job | None:
@@ -34,9 +36,15 @@ class Frontier:
             self._look(now)
         while not self.paused and (lane := self.lanes.take_due(now)):
             # The tick comes last, so that none is taken in vain.
-            if self._has_seat(lane, now) and self._fill(lane, now) and self._take_tick(lane, now):
+            if (
+                self._passes_breaker(lane, now)
+                and self._has_seat(lane, now)
+                and self._fill(lane, now)
+                and self._take_tick(lane, now)
+            ):
                 lane.busy += 1
                 lane.started += 1
+                lane.jobs[0].started = lane.started
                 self.lanes.schedule(lane, now)
                 return lane.jobs.popleft()
             if self.outbox:
@@ -56,8 +64,11 @@ class Frontier:
             job.home = job.home or job.lane
             job.lane = outcome.next_lane or job.lane  # a redirect may lead to another host
             self._push_front(job, now)
+            return
+        job.lane = job.home or job.lane
+        if lane.breaker or (outcome.trouble and self.rules.outage_timeout):
+            self.outbox += self._outages.review(lane, outcome, now)
         else:
-            job.lane = job.home or job.lane
             self.outbox.append(outcome)
 
     def stored(self, count: int, now: float) -> None:
@@ -75,8 +86,10 @@ class Frontier:
         """How long until `pop` may have something."""
         return POLL if self.paused else max(min(self.lanes.next_due(), self._look_at) - now, 0.0)
 
-    def exhausted(self) -> bool:
-        """No job is left on any node, or the page limit is reached."""
+    def exhausted(self, now: float) -> bool:
+        """No job is left on any node, the page limit is reached, or only blocked hosts remain."""
+        if self._outages.paused and self._outages.are_all_that_is_left(self.held, now):
+            return True
         if self.held:
             return False
         limit = self.rules.max_pages
@@ -88,10 +101,16 @@ class Frontier:
             self.lanes[name].dry = False
             self.lanes.schedule(self.lanes[name], now)
 
+    def _passes_breaker(self, lane: Lane, now: float) -> bool:
+        delay = self._outages.delay(lane, lane.breaker, self.outbox, now) if lane.breaker else 0.0
+        if delay:
+            self.lanes.schedule(lane, now + delay)
+        return not delay
+
     def _has_seat(self, lane: Lane, now: float) -> bool:
         """The in-flight limit. A full lane is scheduled again when one of its jobs finishes."""
         limit = self.rules.in_flight
-        return not lane.is_probing(self.rules) and (limit is None or lane.busy < limit)
+        return not lane.is_reading_robots(self.rules) and (limit is None or lane.busy < limit)
 
     def _fill(self, lane: Lane, now: float) -> bool:
         """Claim jobs if the lane has none in hand, and say whether it has one now."""
@@ -117,7 +136,7 @@ class Frontier:
         return [job for job in jobs if job.id not in ended]
 
     def _take_tick(self, lane: Lane, now: float) -> bool:
-        if not (interval := lane.interval(self.rules)):
+        if not (interval := lane.interval(self.rules)) or lane.jobs[0].is_cached:
             return True
         granted, wait = self.backlog.tick(lane.name, interval)
         lane.due = now + wait

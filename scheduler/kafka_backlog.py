@@ -82,6 +82,9 @@ class KafkaBacklog:
         if self._reader:
             self._reader.is_retired = True
 
+    def has_work_outside(self, lanes: Sequence[str]) -> bool:
+        return self._topic.name not in lanes and not self.drained()
+
     def drained(self) -> bool:
         is_busy = self._reader is not None and not self._reader.is_idle()
         if is_busy or time.monotonic() < self._looked_at + 0.2:

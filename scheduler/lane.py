@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from model.job import Job, Outcome
+from scheduler.breaker import Breaker
 
 MAX_BATCH = 512
 BATCH_SECONDS = 0.05
@@ -18,7 +19,8 @@ class Rules:
     in_flight: int | None = None
     retries: int = 0
     max_pages: int | None = None
-    probe: bool = False  # one job at a time until the lane's spacing is known
+    obeys_robots: bool = False  # so one job runs at a time until the Crawl-delay is known
+    outage_timeout: float = 0.0  # how long a host that fails as a whole is waited for
 
 
 @dataclass(slots=True)
@@ -39,12 +41,15 @@ class Lane:
     finished: int = 0  # since the last claim
     pace: float = 0.0  # about how many finished in the last BATCH_SECONDS
     claimed_at: float = 0.0
+    served: int = 0  # pages
+    breaker: Breaker | None = None  # made at the host's first trouble
+    is_probe_out: bool = False
 
     def interval(self, rules: Rules) -> float:
         return max(1 / rules.rate if rules.rate else 0.0, self.spacing or 0.0, self.penalty)
 
-    def is_probing(self, rules: Rules) -> bool:
-        return rules.probe and self.spacing is None and self.busy > 0
+    def is_reading_robots(self, rules: Rules) -> bool:
+        return rules.obeys_robots and self.spacing is None and self.busy > 0
 
     def next_batch(self, now: float) -> int:
         """Claim about as many jobs as finished in the last moment.
@@ -58,6 +63,7 @@ class Lane:
 
     def learn(self, outcome: Outcome, rules: Rules, now: float) -> None:
         """Adjust the pace to what the host has just said."""
+        self.served += outcome.is_served
         if outcome.spacing is not None and outcome.spacing != self.spacing:
             self.spacing = outcome.spacing
             self.due = max(self.due, now + outcome.spacing)
@@ -73,11 +79,13 @@ class Lane:
             self.due = max(self.due, now + self.penalty)
 
     def why_waiting(self, rules: Rules, now: float) -> str:
+        if self.breaker and self.breaker.is_open:
+            return f"paused after {self.breaker.reason[:80]}"
         if self.paused_until > now:
             return f"asked to wait {self.paused_until - now:.0f} s more"
         if self.dry and not self.jobs:
             return "nothing queued"
-        if rules.probe and self.spacing is None:
+        if rules.obeys_robots and self.spacing is None:
             return "reading robots.txt"
         if interval := self.interval(rules):
             causes = {self.penalty: "slowed after a 429 or 503", self.spacing: "Crawl-delay"}

@@ -92,7 +92,7 @@ class QueuedScheduler:
 
     def _is_over(self, until_empty: bool, now: float) -> bool:
         if self._stop_at is None:
-            return until_empty and self.requests.exhausted()
+            return until_empty and self.requests.exhausted(now)
         return not self._running or now > self._stop_at
 
     def _receive(self, timeout: float) -> None:

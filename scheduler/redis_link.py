@@ -14,11 +14,12 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from model.errors import SkitterError, UsageError
+from model.errors import RolledBackError, SkitterError, UsageError
 from model.text import redact
 from scheduler.backlog import FORMAT_VERSION
 
 PATIENCE = 600.0
+_ADVICE = "To keep everything through a restart, it needs appendonly yes."
 log = logging.getLogger("skitter")
 
 
@@ -41,6 +42,7 @@ class RedisLink:
         self.name = redact(url)
         self.lock = threading.RLock()
         self.is_closing = False
+        self.disconnections = 0
         self._courier: ThreadPoolExecutor | None = None
         self._listener: threading.Thread | None = None
         try:
@@ -80,6 +82,7 @@ class RedisLink:
                 raise SkitterError(f"{self.name} refused the user or the password") from None
             except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError) as error:
                 self._connection.disconnect()
+                self.disconnections += 1
                 waited = time.monotonic() - down_since if down_since else 0.0
                 is_up = self._has_answered or isinstance(error, redis.BusyLoadingError)
                 if not is_up or self.is_closing or waited > PATIENCE:
@@ -118,7 +121,9 @@ class RedisLink:
                 f"holds format version {text.split()[1]}, and this Skitter reads {FORMAT_VERSION}"
             )
         elif text.startswith("VANISHED"):
-            text = "no longer has this crawl. To survive a restart, it needs appendonly yes"
+            return RolledBackError(f"{self.name} no longer has this crawl. {_ADVICE}")
+        elif text.startswith("ROLLBACK"):
+            return RolledBackError(f"{self.name} has rolled back to an earlier state. {_ADVICE}")
         else:
             text = f"answered: {text}"
         return SkitterError(f"{self.name} {text}.")

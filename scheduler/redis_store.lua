@@ -17,14 +17,22 @@ local expiring = KEYS[8] -- sorted set of the keys of finished tasks, by expiry
 local skipped = KEYS[9]  -- list of the setbacks that cannot be revived
 
 local call = redis.call
-local name, node, serial, grows, must_exist, format, lease, a, b, c =
+local name, node, serial, grows, last_write, format, lease, a, b, c =
   unpack(cmsgpack.unpack(ARGV[1]))
 local tally, arrived, op = {}, false, {}
 local UNTRIED = "\0" .. "0\0" .. "0\0" -- no attempts, and no crashes
 
-local function clock() -- the server's, so that the nodes' clocks need not agree
-  local time = call("TIME")
-  return time[1] + time[2] / 1e6
+-- The server's clock, so that the nodes' clocks need not agree. If it has been set back, the step
+-- is added to it from then on, or every due time and lease would be late by that much.
+local reading, offset
+local function clock()
+  if not reading then
+    local time, stored = call("TIME"), call("HMGET", counts, "clock", "clock offset")
+    local wall = time[1] + time[2] / 1e6
+    offset = math.max(tonumber(stored[2]) or 0, (tonumber(stored[1]) or 0) - wall)
+    reading = wall + offset
+  end
+  return reading
 end
 
 local function count(what, n) tally[what] = (tally[what] or 0) + n end
@@ -43,21 +51,39 @@ end
 
 local function is_new(key) return key == "" or call("SADD", seen, key) == 1 end
 
--- Jobs come in runs: {lane, rank, delay, parked, refusal, {key, payload, key, payload...}}.
+local function is_merged(variant) return variant ~= "" and call("SISMEMBER", seen, variant) == 0 end
+
+-- The key under which a job with a variant or an alias is queued, or nil if it is dropped.
+local function admit(key, payload, variant, alias, may_repeat)
+  if is_new(key) then
+    if variant ~= "" then call("SADD", seen, variant) end
+    if alias ~= "" then call("SADD", seen, alias) end
+    return key
+  elseif may_repeat then
+    return is_new(variant) and variant or nil
+  elseif is_merged(variant) and call("HINCRBY", counts, "merged", 1) == 1 then
+    call("RPUSH", skipped, cmsgpack.pack({"merged", "", "", false, payload}))
+  end
+end
+
+-- Jobs come in runs: {lane, rank, delay, parked, refusal, repeat, {key, payload...}, more keys}.
+-- "More keys" is {variant, alias...}, or false if no job in the run has either.
 local function add(runs)
   local size, added = 0, 0
-  for _, run in ipairs(runs) do size = size + #run[6] / 2 end
+  for _, run in ipairs(runs) do size = size + #run[7] / 2 end
   local id = size > 0 and call("HINCRBY", counts, "last id", size) - size
   for _, run in ipairs(runs) do
-    local lane, rank, delay, is_parked, refusal, jobs = unpack(run)
+    local lane, rank, delay, is_parked, refusal, may_repeat, jobs, more = unpack(run)
     local start, due = lane .. "\0" .. rank, {}
     for i = 1, #jobs, 2 do
       local key, payload = jobs[i], jobs[i + 1]
-      if is_new(key) then
+      if more then key = admit(key, payload, more[i], more[i + 1], may_repeat)
+      elseif not is_new(key) then key = nil end
+      if key then
         added, id = added + 1, id + 1
         local ticket = start .. string.format("%013d", id) .. UNTRIED .. key .. "\0" .. payload
         if refusal ~= "" then
-          call("RPUSH", skipped, cmsgpack.pack({"skipped", refusal, "", false, payload}))
+          call("RPUSH", skipped, cmsgpack.pack({"skipped", refusal, "", false, payload, "", "", key}))
           count("skipped", 1)
         elseif is_parked then call("RPUSH", parked, ticket)
         elseif delay > 0 then call("ZADD", delayed, clock() + delay, ticket)
@@ -82,10 +108,14 @@ end
 local function run()
   local stored_format = call("HGET", counts, "format")
   if stored_format and tonumber(stored_format) ~= format then return redis.error_reply("FORMAT " .. stored_format) end
-  if must_exist and not stored_format then return redis.error_reply("VANISHED store") end
+  if last_write and not stored_format then return redis.error_reply("VANISHED store") end
+  -- The node's last answer opens with its serial number. An older one means that writes were lost.
+  local before = (serial or last_write) and call("GET", reply)
+  if last_write and before ~= "" and (tonumber(string.match(before or "", "^%d+")) or -1) < last_write then
+    return redis.error_reply("ROLLBACK store")
+  end
   if not serial then return cmsgpack.pack(op[name](a, b, c) or false) end
 
-  local before = call("GET", reply)
   if before and string.sub(before, 1, #serial) == serial then return string.sub(before, #serial + 1) end
   -- A script cannot roll back, and a full Redis refuses only a script's first write. So work that
   -- needs room opens with a write that can be refused, and work that frees room with one that cannot.
@@ -98,6 +128,7 @@ local function run()
   for what, n in pairs(tally) do
     if n ~= 0 then call("HINCRBY", counts, what, n) end
   end
+  if reading then call("HSET", counts, "clock", reading, "clock offset", offset) end
   if arrived then call("PUBLISH", lanes, node) end
   call("SET", reply, serial .. answer, "EX", "900")
   return answer

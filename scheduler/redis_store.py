@@ -1,11 +1,11 @@
 """The Redis back end: it packs each call for the Lua scripts, where the work is done."""
 
-import base64
 import contextlib
 import functools
 import itertools
 import math
 import operator
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -13,9 +13,10 @@ from typing import Any
 
 from msgspec import msgpack
 
-from model.errors import SkitterError
+from model.errors import RolledBackError, SkitterError
 from model.job import MAX_PRIORITY, Counts, Job, Outcome, Setback, State
-from scheduler.backlog import FORMAT_VERSION, LEASE, MAX_LANES, SAME_PAGE, node_name
+from model.reasons import SAME_PAGE
+from scheduler.backlog import FORMAT_VERSION, LEASE, MAX_LANES, node_name
 from scheduler.redis_link import RedisLink, Script
 from scheduler.ticker import slack
 
@@ -25,7 +26,9 @@ WORKING = Path(__file__).with_name("redis_work.lua").read_bytes()
 ADDING_KEYS = "counts waiting lanes delayed parked seen expiring skipped"
 WORKING_KEYS = "running records memos failed notes versions nodes statuses tickers seats"
 CHUNK = 200
-_SHARED = operator.attrgetter("lane", "priority", "delay", "parked", "refusal")
+REPLY_SECONDS = 900  # for which the scripts keep a node's last answer
+_SHARED = operator.attrgetter("lane", "priority", "delay", "parked", "refusal", "repeat")
+_ALIAS, _VARIANT = operator.attrgetter("alias"), operator.attrgetter("variant")
 
 
 class RedisStore:
@@ -43,7 +46,9 @@ class RedisStore:
         self._working = self._script(ADDING + WORKING, f"{ADDING_KEYS} {WORKING_KEYS}")
         self._dedupe_for = dedupe_for
         self._serial = itertools.count()
-        self._has_written = self._is_enrolled = False
+        self._is_enrolled = False
+        self._last_write: tuple[int, float] | None = None  # its serial number, and its time
+        self._rollback: RolledBackError | None = None
 
     def _script(self, source: bytes, keys: str) -> Script:
         names = f"reply:{self.node}", *keys.split()
@@ -53,12 +58,40 @@ class RedisStore:
         """A write has a serial number, by which the script knows it if it is sent twice."""
         with self._link.lock:
             serial = (writes or grows) and f"{next(self._serial)} "
-            must_exist = self._has_written and self._dedupe_for is None
-            call = op, self.node, serial, grows, must_exist, FORMAT_VERSION, LEASE, *args
+            call = op, self.node, serial, grows, self._expectation(op), FORMAT_VERSION, LEASE, *args
             script = self._adding if op == "add" else self._working
-            answer = self._link.ask(script, msgpack.encode(call))
-            self._has_written = op != "drop" and (self._has_written or bool(serial))
+            try:
+                answer = self._link.ask(script, msgpack.encode(call))
+            except RolledBackError as error:
+                self._rollback = error
+                raise
+            if serial:
+                self._last_write = None if op == "drop" else (int(serial), time.monotonic())
         return msgpack.decode(answer)
+
+    def _expectation(self, op: str) -> int | bool:
+        """The serial number of a write that a crawl's store must still have, or False for none.
+
+        -1 asks only that the store exists, since Redis forgets a node that has long been silent.
+        """
+        if self._last_write is None or self._dedupe_for is not None:
+            return False
+        if op == "evict":  # it hands back the jobs that a snapshot says it holds
+            return -1
+        if self._rollback:  # a thread that ignores errors may have been the first to hear of it
+            raise self._rollback
+        serial, written_at = self._last_write
+        is_recent = time.monotonic() - written_at < REPLY_SECONDS - 60
+        return serial if is_recent else -1
+
+    def _read(self, *command: Any) -> Any:
+        """Send a plain command. After a lost connection, a script checks for a rollback."""
+        with self._link.lock:
+            before = self._link.disconnections
+            answer = self._link.ask(*command)
+            if self._link.disconnections != before or self._rollback:
+                self._run("drained")
+        return answer
 
     def add(self, jobs: Sequence[Job]) -> int:
         forgets = self._dedupe_for is not None and all(job.key for job in jobs[:1])
@@ -116,21 +149,27 @@ class RedisStore:
         return Counts(*(int(stored.get(field.name, 0)) for field in fields(Counts)))
 
     def setbacks(self) -> Iterator[Setback]:
-        for entry in itertools.chain(self._scan("failed", 0), self._scan("skipped", 0)):
-            yield Setback(*entry[:5])
+        for name in ("failed", "skipped"):
+            for position, entry in enumerate(self._scan(name, 0)):
+                if entry:  # `unskip` leaves an empty one, so that the others keep their positions
+                    state, reason, detail, is_gap, payload, *job = entry
+                    key = job[2] if job else ""
+                    yield Setback(state, reason, detail, is_gap, payload, key, position)
 
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
         for position, (body, repeats) in enumerate(self._scan("records", after), after + 1):
             yield position, body, repeats
 
     def _scan(self, key: str, start: int) -> Iterator[Any]:
-        while entries := self._link.ask("LRANGE", self._prefix + key, start, start + CHUNK - 1):
+        while entries := self._read("LRANGE", self._prefix + key, start, start + CHUNK - 1):
             yield from map(msgpack.decode, entries)
             start += len(entries)
 
-    def recall(self, key: str) -> tuple[str, bytes] | None:
-        found = self._run("recall", key)
-        return (found[0], base64.b64decode(found[1])) if found else None
+    def unskip(self, skips: Sequence[Setback], jobs: Sequence[Job]) -> None:
+        self._run("unskip", [skip.position for skip in skips], _pack_jobs(jobs), grows=True)
+
+    def has_work_outside(self, lanes: Sequence[str]) -> bool:
+        return bool(self._run("has_work_outside", dict.fromkeys(lanes, True), writes=True))
 
     def hurry(self) -> None:
         self._run("hurry", writes=True)
@@ -139,11 +178,11 @@ class RedisStore:
         self._run("mark", keys, grows=True)
 
     def seen(self, keys: Sequence[str]) -> set[str]:
-        answers = self._link.ask("SMISMEMBER", f"{self._prefix}seen", *keys) if keys else ()
+        answers = self._read("SMISMEMBER", f"{self._prefix}seen", *keys) if keys else ()
         return set(itertools.compress(keys, answers))
 
     def note(self, name: str) -> str | None:
-        value = self._link.ask("HGET", f"{self._prefix}notes", name)
+        value = self._read("HGET", f"{self._prefix}notes", name)
         return None if value is None else str(value, "utf-8")
 
     def notes(self, after: int = 0) -> tuple[int, dict[str, str]]:
@@ -172,7 +211,7 @@ class RedisStore:
 
     def close(self) -> None:
         self._link.is_closing = True  # one try, and no waiting: its lease runs out in any case
-        if self._is_enrolled and self._has_written:
+        if self._is_enrolled and self._last_write:
             with contextlib.suppress(SkitterError):
                 self._run("evict", self.node, 0, writes=True)
         self._link.close()
@@ -198,10 +237,15 @@ def _rank(priority: int) -> str:
 
 def _pack_jobs(jobs: Sequence[Job]) -> list[Any]:
     """Jobs in a row are mostly alike, and Lua is slow to unpack: say once what they share."""
-    return [
-        (lane, _rank(priority), *rest, [part for job in alike for part in (job.key, job.payload)])
-        for (lane, priority, *rest), alike in itertools.groupby(jobs, _SHARED)
-    ]
+    runs = []
+    for (lane, priority, *rest), group in itertools.groupby(jobs, _SHARED):
+        alike = list(group)
+        pairs = [part for job in alike for part in (job.key, job.payload)]
+        more_keys: list[str] | bool = False
+        if any(map(_ALIAS, alike)) or any(map(_VARIANT, alike)):
+            more_keys = [part for job in alike for part in (job.variant, job.alias)]
+        runs.append((lane, _rank(priority), *rest, pairs, more_keys))
+    return runs
 
 
 def _pack_outcome(o: Outcome) -> tuple[Any, ...]:
@@ -212,10 +256,10 @@ def _pack_outcome(o: Outcome) -> tuple[Any, ...]:
         o.state,
         job.key,
         o.is_page,
-        o.delay,
+        o.state in (State.RETRY, State.RETURNED)
+        and (o.delay, job.attempts + (o.state is State.RETRY)),
         bool(o.jobs) and _pack_jobs(o.jobs),
-        record is not None
-        and (record.key, record.body, record.identities, base64.b64encode(record.memo).decode()),
+        record is not None and (record.key, record.body, record.identities),
         bool(o.reason)
         and (
             o.state,

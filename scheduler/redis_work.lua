@@ -1,7 +1,7 @@
 -- The operations of a node that works on a store, or reads it. This goes on from redis_store.lua.
 local running = KEYS[10]  -- hash: id -> node \0 ticket
 local records = KEYS[11]  -- list of {body, repeats}
-local memos = KEYS[12]    -- hash: record key -> {position, memo}
+local memos = KEYS[12]    -- only stores of release 0.1.0 have it; it is named so that `drop` deletes it
 local failed = KEYS[13]   -- list of setbacks that can be revived
 local notes = KEYS[14]    -- hash
 local versions = KEYS[15] -- sorted set of note names, by version
@@ -26,9 +26,10 @@ local function requeue(tickets)
   for lane, its_tickets in pairs(by_lane) do enqueue(lane, its_tickets) end
 end
 
+-- The ticket with this many attempts, or its own if that is nil, and with these crashes added.
 local function charged(ticket, attempts, crashes)
   local head, tried, crashed, tail = string.match(ticket, "^(%Z*%z%d+%z)(%d+)%z(%d+)(%z.*)$")
-  return head .. (tried + attempts) .. "\0" .. (crashed + crashes) .. tail
+  return head .. (attempts or tried) .. "\0" .. (crashed + crashes) .. tail
 end
 
 local function requeue_jobs_of(owner, crashes)
@@ -36,7 +37,7 @@ local function requeue_jobs_of(owner, crashes)
   for i = 1, #held, 2 do
     if string.sub(held[i + 1], 1, #prefix) == prefix then
       call("HDEL", running, held[i])
-      requeue({charged(string.sub(held[i + 1], #prefix + 1), 0, crashes)})
+      requeue({charged(string.sub(held[i + 1], #prefix + 1), nil, crashes)})
     end
   end
 end
@@ -83,18 +84,17 @@ function op.claim(lane, most, max_pages)
   return tickets
 end
 
-local function keep_record(record) -- {key, body, identities, memo}
+local function keep_record(record) -- {key, body, identities}
   local repeats = {}
   for i, identity in ipairs(record[3]) do
     if not is_new(identity) then repeats[#repeats + 1] = i - 1 end
   end
   count("items", #record[3] - #repeats)
-  local position = call("RPUSH", records, cmsgpack.pack({record[2], repeats}))
-  if record[4] ~= "" then call("HSET", memos, record[1], cmsgpack.pack({position, record[4]})) end
+  call("RPUSH", records, cmsgpack.pack({record[2], repeats}))
 end
 
--- An outcome is {id, state, key, is page, delay, jobs, record, setback}. The answer says of each
--- whether it was dropped (0), kept (1), or skipped as a page that is stored already (2).
+-- An outcome is {id, state, key, is page, {delay, attempts}, jobs, record, setback}. The answer says
+-- of each whether it was dropped (0), kept (1), or skipped as a page that is stored already (2).
 function op.settle(outcomes, new_notes, options)
   local same_page, forget_after, prefix, verdicts = options[1], options[2], node .. "\0", {}
   for i, o in ipairs(outcomes) do
@@ -102,9 +102,10 @@ function op.settle(outcomes, new_notes, options)
     verdicts[i] = held and string.sub(held, 1, #prefix) == prefix and 1 or 0
     if verdicts[i] == 1 then
       call("HDEL", running, o[1])
-      if state == "retry" or state == "returned" then
-        local ticket = charged(string.sub(held, #prefix + 1), state == "retry" and 1 or 0, 0)
-        if o[5] > 0 then call("ZADD", delayed, now + o[5], ticket) else requeue({ticket}) end
+      if o[5] then -- it goes back to the queue
+        local delay, attempts = unpack(o[5])
+        local ticket = charged(string.sub(held, #prefix + 1), attempts, 0)
+        if delay > 0 then call("ZADD", delayed, now + delay, ticket) else requeue({ticket}) end
       elseif o[7] and not is_new(o[7][1]) then
         verdicts[i] = 2
         log({"skipped", same_page, "", false, string.match(held, "%z(%Z*)$")})
@@ -180,6 +181,37 @@ function op.hurry()
   requeue(all)
 end
 
+function op.unskip(positions, jobs)
+  for _, position in ipairs(positions) do
+    local setback = cmsgpack.unpack(call("LINDEX", skipped, position))
+    if #setback > 0 then -- or else another node has been here first
+      call("LSET", skipped, position, cmsgpack.pack({}))
+      if setback[8] then call("SREM", seen, setback[8]) end
+      count("skipped", -1)
+      count("discovered", -1)
+    end
+  end
+  add(jobs)
+end
+
+function op.has_work_outside(these)
+  local function is_outside(ticket) return not these[string.match(ticket, "^%Z*")] end
+  for _, group in ipairs({call("SMEMBERS", lanes), call("ZRANGE", delayed, 0, -1)}) do
+    for _, entry in ipairs(group) do
+      if is_outside(entry) then return true end
+    end
+  end
+  local due, staying = {}, {}
+  for _, ticket in ipairs(call("LRANGE", parked, 0, -1)) do
+    table.insert(is_outside(ticket) and due or staying, ticket)
+  end
+  if #due == 0 then return false end
+  call("DEL", parked)
+  in_chunks("RPUSH", parked, staying)
+  requeue(due)
+  return true
+end
+
 function op.mark(keys) in_chunks("SADD", seen, keys) end
 
 function op.set_note(key, value, only_if)
@@ -194,7 +226,7 @@ function op.revive(most, forgets)
   for _ = 1, math.min(most, call("LLEN", failed)) do
     local s = cmsgpack.unpack(call("LPOP", failed))
     if not forgets then call("SREM", seen, s[8]) end -- a failed task has given up its key already
-    revived = revived + add({{s[6], s[7], 0, false, "", {s[8], s[5]}}})
+    revived = revived + add({{s[6], s[7], 0, false, "", false, {s[8], s[5]}, false}})
     count("discovered", -1)
     count("failed", -1)
     if s[4] then count("gaps", -1) end
@@ -215,11 +247,6 @@ end
 function op.drained() return call("EXISTS", waiting, delayed, parked, running) == 0 end
 
 function op.counts() return {call("HGETALL", counts), call("HLEN", running)} end
-
-function op.recall(key)
-  local memo = field(memos, key)
-  return memo and {cmsgpack.unpack(call("LINDEX", records, memo[1] - 1))[1], memo[2]}
-end
 
 function op.notes(after)
   local changed, found = call("ZRANGEBYSCORE", versions, "(" .. after, "+inf"), {}

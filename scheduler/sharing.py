@@ -61,7 +61,7 @@ class SharedFrontier(Frontier):
     # A seat is the right to one request in flight. The nodes' seats add up to the limit.
 
     def _has_seat(self, lane: Lane, now: float) -> bool:
-        if (limit := self.rules.in_flight) is None or lane.is_probing(self.rules):
+        if (limit := self.rules.in_flight) is None or lane.is_reading_robots(self.rules):
             return super()._has_seat(lane, now)
         if lane.dry and not lane.jobs and not lane.busy and now - lane.claimed_at >= POLL:
             self._leave(lane)

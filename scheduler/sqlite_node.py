@@ -2,9 +2,9 @@
 
 import math
 import threading
-import time
 
 from scheduler.backlog import LEASE, MAX_LANES, node_name
+from scheduler.clock import Clock
 from scheduler.database import Database
 from scheduler.ticker import Ticker
 
@@ -17,14 +17,16 @@ class SqliteNode:
         # A node on its own keeps its tickers here, and stores only the pauses.
         self._tickers: dict[str, Ticker] = {}
         self._tickers_lock = threading.Lock()
+        self._clock = Clock()
+        self._clock.catch_up(self.note("clock"))
 
     def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
         if not spacing and not pause:
-            return self._stored_ticker(lane).tick(time.time(), 0.0)
+            return self._stored_ticker(lane).tick(self._clock.now(), 0.0)
         if self.shared or pause:
             with self._db.transaction():
                 ticker = self._stored_ticker(lane)
-                answer = ticker.tick(time.time(), spacing, pause)
+                answer = ticker.tick(self._clock.now(), spacing, pause)
                 self._db.insert("REPLACE INTO tickers", [(lane, ticker.last, ticker.paused_until)])
             self._tickers.pop(lane, None)
             return answer
@@ -33,7 +35,7 @@ class SqliteNode:
             ticker = self._tickers[lane] = known or self._stored_ticker(lane)
             if len(self._tickers) > 4 * MAX_LANES:
                 del self._tickers[next(iter(self._tickers))]  # the one unused for longest
-            return ticker.tick(time.time(), spacing)
+            return ticker.tick(self._clock.now(), spacing)
 
     def _stored_ticker(self, lane: str) -> Ticker:
         rows = self._db.rows("SELECT last, paused_until FROM tickers WHERE lane = ?", lane)
@@ -56,7 +58,8 @@ class SqliteNode:
 
     def beat(self, status: str) -> bool:
         with self._db.transaction():
-            now = time.time()
+            self._keep_time()
+            now = self._clock.now()
             # If this node's own lease ran out unnoticed, the machine slept, and so did the others.
             if self._db.value("SELECT expires < ? FROM nodes WHERE node = ?", now, self.node):
                 self._db.run("UPDATE nodes SET expires = ?", now + LEASE)
@@ -82,10 +85,15 @@ class SqliteNode:
             for (node,) in self._db.rows("SELECT node FROM nodes"):
                 self._evict(node, crashed=False)
 
+    def _keep_time(self) -> None:
+        """Inside a transaction: agree with the other processes, and later ones, on the time."""
+        self._clock.catch_up(self.note("clock"))
+        self._db.insert("REPLACE INTO notes (name, value)", [("clock", self._clock.reading())])
+
     def _enrol(self) -> None:
         """Whoever holds anything is listed, so that it can be found dead."""
         self._db.run(
-            "INSERT OR IGNORE INTO nodes VALUES (?, ?, '')", self.node, time.time() + LEASE
+            "INSERT OR IGNORE INTO nodes VALUES (?, ?, '')", self.node, self._clock.now() + LEASE
         )
 
     def _evict(self, node: str, *, crashed: bool) -> None:
@@ -102,7 +110,9 @@ class SqliteNode:
         )
 
     def nodes(self) -> dict[str, str]:
-        return dict(self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", time.time()))
+        return dict(
+            self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", self._clock.now())
+        )
 
     def retire(self) -> None:
         """Nothing is kept for a node but what it has claimed."""

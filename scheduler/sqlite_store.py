@@ -1,16 +1,17 @@
 """The SQLite back end. The memory back end is the same code on an in-memory database."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from model.job import Counts, Job, Outcome, Setback, State
-from scheduler.backlog import MAX_LANES, SAME_PAGE
+from model.reasons import SAME_PAGE
+from scheduler.backlog import MAX_LANES, MERGED
 from scheduler.database import Database, as_json
 from scheduler.sqlite_node import SqliteNode
 
@@ -24,8 +25,7 @@ CREATE INDEX IF NOT EXISTS jobs_by_due ON jobs (due) WHERE state = 'delayed';
 -- Keys of jobs, of records and of items.
 CREATE TABLE IF NOT EXISTS seen (key TEXT PRIMARY KEY, expires REAL) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS seen_by_expiry ON seen (expires) WHERE expires IS NOT NULL;
-CREATE TABLE IF NOT EXISTS records (
-    id INTEGER PRIMARY KEY, key TEXT, repeats TEXT, body TEXT, memo BLOB);
+CREATE TABLE IF NOT EXISTS records (id INTEGER PRIMARY KEY, key TEXT, repeats TEXT, body TEXT);
 CREATE TABLE IF NOT EXISTS setbacks (
     id INTEGER PRIMARY KEY, state TEXT, reason TEXT, detail TEXT, is_gap INT, payload TEXT,
     lane TEXT, priority INT, key TEXT, is_page INT);
@@ -49,21 +49,22 @@ class SqliteStore(SqliteNode):
         super().__init__(Database(path, SCHEMA), shared, node)
         self.dedupe_for = dedupe_for
         self._on_arrival: Callable[[], None] = lambda: None
-        self._can_recall = False
 
     # The way of a job: add, claim, settle.
 
     def add(self, jobs: Sequence[Job]) -> int:
         with self._db.transaction():
             if self.dedupe_for is not None:
-                self._db.run("DELETE FROM seen WHERE expires <= ?", time.time())
+                self._db.run("DELETE FROM seen WHERE expires <= ?", self._clock.now())
+            if jobs and jobs[0].delay:
+                self._keep_time()
             counts = self._add(jobs)
             self._count(counts)
         self._on_arrival()
         return counts["discovered"]
 
     def lanes(self) -> list[str]:
-        db, now = self._db, time.time()
+        db, now = self._db, self._clock.now()
         next_level = """EXISTS (SELECT 1 FROM jobs WHERE state = 'parked') AND NOT EXISTS
             (SELECT 1 FROM jobs WHERE state IN ('waiting', 'delayed', 'running'))"""
         if db.value(
@@ -134,9 +135,11 @@ class SqliteStore(SqliteNode):
         return kept
 
     def _add(self, jobs: Sequence[Job]) -> Counter[str]:
-        new = self._first_sight([job.key for job in jobs])
-        jobs = [job for job, is_new in zip(jobs, new, strict=True) if is_new]
-        now = time.time()
+        jobs, merged = self._drop_repeats(jobs)
+        if merged and not self.counts().merged:
+            example = None, MERGED, "", "", False, merged[0].payload, "", 0, "", False
+            self._db.insert("INSERT INTO setbacks", [example])
+        now = self._clock.now()
         self._db.insert(
             "INSERT INTO jobs (state, lane, priority, due, key, payload)",
             [
@@ -147,7 +150,32 @@ class SqliteStore(SqliteNode):
         )
         refused = [Outcome(job, State.SKIPPED, job.refusal) for job in jobs if job.refusal]
         self._log(refused)
-        return Counter(discovered=len(jobs), skipped=len(refused))
+        return Counter(discovered=len(jobs), skipped=len(refused), merged=len(merged))
+
+    def _drop_repeats(self, jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
+        """Return the jobs to queue, and those that are dropped although their variant is new."""
+        asked = {key for job in jobs for key in (job.key, job.variant) if key}
+        seen = self.seen(list(asked)) if asked else set()
+        queued, merged, added = [], [], []
+        for job in jobs:
+            if job.key in seen:
+                if not job.variant or job.variant in seen:
+                    continue
+                if not job.repeat:
+                    merged.append(job)
+                    continue
+                job = replace(job, key=job.variant)
+            queued.append(job)
+            keys = [key for key in (job.key, job.variant, job.alias) if key]
+            seen.update(keys)
+            added += keys
+        self._remember(added)
+        return queued, merged
+
+    def _remember(self, keys: list[str]) -> None:
+        if keys:
+            insert = "INSERT OR IGNORE INTO seen (key) SELECT value FROM json_each(?)"
+            self._db.run(insert, as_json(keys))
 
     def _keep_records(self, outcomes: list[Outcome]) -> tuple[list[Outcome], int]:
         """Store each page once, however many URLs lead to it, and each identified item once."""
@@ -162,8 +190,8 @@ class SqliteStore(SqliteNode):
         rows = []
         for record in records:
             repeats = [index for index in range(len(record.identities)) if not next(verdicts)]
-            rows.append((record.key, as_json(repeats) if repeats else "", record.body, record.memo))
-        self._db.insert("INSERT INTO records (key, repeats, body, memo)", rows)
+            rows.append((record.key, as_json(repeats) if repeats else "", record.body))
+        self._db.insert("INSERT INTO records (key, repeats, body)", rows)
         return outcomes, sum(new)
 
     def _first_sight(self, keys: list[str]) -> list[bool]:
@@ -172,9 +200,7 @@ class SqliteStore(SqliteNode):
         if not wanted:
             return [True] * len(keys)
         fresh = set(wanted) - self.seen(wanted)
-        self._db.run(
-            "INSERT OR IGNORE INTO seen (key) SELECT value FROM json_each(?)", as_json(wanted)
-        )
+        self._remember(wanted)
         verdicts = []
         for key in keys:
             verdicts.append(not key or key in fresh)
@@ -183,10 +209,10 @@ class SqliteStore(SqliteNode):
 
     def _requeue(self, outcome: Outcome) -> None:
         self._db.run(
-            "UPDATE jobs SET state = ?, due = ?, attempts = attempts + ?, node = NULL WHERE id = ?",
+            "UPDATE jobs SET state = ?, due = ?, attempts = ?, node = NULL WHERE id = ?",
             "delayed" if outcome.delay else "waiting",
-            time.time() + outcome.delay,
-            outcome.state is State.RETRY,
+            self._clock.now() + outcome.delay,
+            outcome.job.attempts + (outcome.state is State.RETRY),
             outcome.job.id,
         )
 
@@ -203,7 +229,9 @@ class SqliteStore(SqliteNode):
         if seconds < math.inf:
             keys = as_json([outcome.job.key for outcome in ended])
             self._db.run(
-                f"UPDATE seen SET expires = ? WHERE key {IN_LIST}", time.time() + seconds, keys
+                f"UPDATE seen SET expires = ? WHERE key {IN_LIST}",
+                self._clock.now() + seconds,
+                keys,
             )
 
     def _count(self, changes: Counter[str]) -> None:
@@ -224,8 +252,9 @@ class SqliteStore(SqliteNode):
         return Counts(**dict(self._db.select("json_array(name, n)", query)))
 
     def setbacks(self) -> Iterator[Setback]:
-        for row in self._scan("state, reason, detail, is_gap, payload", "setbacks", 0):
-            yield Setback(row[1], row[2], row[3], bool(row[4]), row[5])
+        for row in self._scan("state, reason, detail, is_gap, payload, key", "setbacks", 0):
+            position, state, reason, detail, is_gap, payload, key = row
+            yield Setback(state, reason, detail, bool(is_gap), payload, key, position)
 
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
         for position, body, repeats in self._scan("body, repeats", "records", after):
@@ -237,14 +266,22 @@ class SqliteStore(SqliteNode):
             yield from rows
             after = rows[-1][0]
 
-    def recall(self, key: str) -> tuple[str, bytes] | None:
-        if not self._can_recall:
-            # Only a later run needs this index, so the run that writes the records is spared it.
-            with self._db.transaction():
-                self._db.run("CREATE INDEX IF NOT EXISTS records_by_key ON records (key)")
-            self._can_recall = True
-        rows = self._db.rows("SELECT body, memo FROM records WHERE key = ? AND length(memo)", key)
-        return rows[0] if rows else None
+    def unskip(self, skips: Sequence[Setback], jobs: Sequence[Job]) -> None:
+        db, positions = self._db, as_json([skip.position for skip in skips])
+        chosen = f"FROM setbacks WHERE state = 'skipped' AND id {IN_LIST}"
+        with db.transaction():
+            db.run(f"DELETE FROM seen WHERE key IN (SELECT key {chosen})", positions)
+            forgotten = db.run(f"DELETE {chosen}", positions)
+            counts = self._add(jobs)
+            counts.subtract({"discovered": forgotten, "skipped": forgotten})
+            self._count(counts)
+
+    def has_work_outside(self, lanes: Sequence[str]) -> bool:
+        db, elsewhere = self._db, f"lane NOT {IN_LIST}"
+        queued = f"SELECT 1 FROM jobs WHERE state IN ('waiting', 'delayed') AND {elsewhere} LIMIT 1"
+        unpark = f"UPDATE jobs SET state = 'waiting' WHERE state = 'parked' AND {elsewhere}"
+        with db.transaction():
+            return bool(db.value(queued, as_json(lanes)) or db.run(unpark, as_json(lanes)))
 
     def hurry(self) -> None:
         with self._db.transaction():
@@ -252,7 +289,7 @@ class SqliteStore(SqliteNode):
 
     def mark(self, keys: Sequence[str]) -> None:
         with self._db.transaction():
-            self._first_sight(list(keys))
+            self._remember(list(keys))
 
     def seen(self, keys: Sequence[str]) -> set[str]:
         return set(

@@ -12,8 +12,8 @@ class Ticker:
         """Take a tick if one is due. Return whether it was, and the wait for the next."""
         if pause:
             self.paused_until = max(self.paused_until, now + pause)
-        # min(): a clock that was set back must not stop the lane.
-        due = max(min(self.last, now) + spacing, self.paused_until)
+        self.last = min(self.last, now)  # a clock that was set back must not stop the lane
+        due = max(self.last + spacing, self.paused_until)
         if now < due:
             return False, due - now
         self.last = max(due, now - slack(spacing))

@@ -41,5 +41,7 @@ class Timetable(dict[str, Lane]):
         patience = FORGET if len(self) < MANY else 0.0
         for lane in list(self.values()):
             is_idle = not (lane.scheduled or lane.busy or lane.jobs or lane.seats)
+            if lane.breaker and (lane.breaker.held or lane.breaker.is_open):
+                continue
             if is_idle and now - max(lane.claimed_at, lane.due) > patience:
                 del self[lane.name]

@@ -66,7 +66,7 @@ def test_items_links_notes_and_done_are_stored_together_and_once(store):
     store.add([job(1)])
     [first] = store.claim("a", 1)
     links = [job(2), job(1), job(3, refusal="out of scope")]
-    outcome = done(first, jobs=links, record=Record("page", "body é", ["", ""], b"\x00\xff"))
+    outcome = done(first, jobs=links, record=Record("page", "body é", ["", ""]))
     assert store.settle([outcome, outcome], {"cookie": "1"}) == [outcome]
     assert store.settle([outcome], {}) == []
     counts = store.counts()
@@ -78,7 +78,6 @@ def test_items_links_notes_and_done_are_stored_together_and_once(store):
         2,
     )
     assert list(store.records()) == [(1, "body é", [])]
-    assert (store.recall("page"), store.recall("other")) == (("body é", b"\x00\xff"), None)
     assert [(s.state, s.reason) for s in store.setbacks()] == [("skipped", "out of scope")]
     assert store.note("cookie") == "1"
 

@@ -223,13 +223,17 @@ def test_a_cookie_set_on_one_node_is_sent_by_the_others(web, redis, start):
     }
 
 
+def write_newer_site():
+    """A copy of old.py that sends every page but the first to a parser of its own."""
+    follow = """page.follow("a:not([href='/p/0'])", newer)"""
+    renamed = Path("old.py").read_text().replace('page.follow("a", parse)', follow)
+    write("new.py", renamed + "\ndef newer(page):\n    return parse(page)\n")
+
+
 def test_a_node_without_a_parser_leaves_that_work_to_others(web, redis, start):
     url = web.tree(30)
     write_site(url, "old.py")
-    renamed = (
-        Path("old.py").read_text().replace('page.follow("a", parse)', 'page.follow("a", newer)')
-    )
-    write("new.py", renamed + "\ndef newer(page):\n    return parse(page)\n")
+    write_newer_site()
     [node] = nodes(start, redis, 1, "--rate", 5, site="new.py")
     wait_until(lambda: len(web.log) > 3)
     node.terminate()
@@ -242,10 +246,7 @@ def test_a_node_without_a_parser_leaves_that_work_to_others(web, redis, start):
 
 def test_a_node_that_lacks_a_parser_does_not_starve_one_that_has_it(web, redis, start):
     write_site(web.tree(40), "old.py")
-    renamed = (
-        Path("old.py").read_text().replace('page.follow("a", parse)', 'page.follow("a", newer)')
-    )
-    write("new.py", renamed + "\ndef newer(page):\n    return parse(page)\n")
+    write_newer_site()
     [new] = nodes(start, redis, 1, "--rate", 10, site="new.py")
     wait_until(lambda: len(web.log) > 2)
     old = start("old.py", "--queue", redis, "--job", "job", "--rate", 10, "--processes", 2)

@@ -17,9 +17,8 @@ def test_files_that_share_their_parsers_are_jobs_of_their_own(web):
             site = Site({web.url!r}, parse, rate=0)"""
         cli(write(f"{name}.py", source))
     assert [cli("status", name).stdout.count("run 1 is") for name in ("ann.py", "bob")] == [1, 1]
-    write("bob.py", Path("bob.py").read_text() + "\nedited = True")
     cli("bob.py")
-    assert [hit.headers["If-None-Match"] for hit in web.hits()] == [None] * 3
+    assert [hit.headers["If-None-Match"] for hit in web.hits()] == [None, None, '"1"']
 
 
 def test_a_command_finds_the_job_of_the_very_file(web, other):

@@ -99,7 +99,7 @@ def test_nor_does_a_change_made_in_memory(web, monkeypatch):
     values = [next(crawl(f"{web.origin}/3", configured).items())["value"] for _ in range(2)]
     monkeypatch.setitem(SELECTOR, "css", "h1::text")
     values.append(next(crawl(f"{web.origin}/3", configured).items())["value"])
-    assert (values, shop.unchanged) == (["3", "3", "s3"], 1)
+    assert (values, shop.unchanged) == (["3", "3", "s3"], 2)
 
 
 def test_last_modified_is_used_unless_it_is_the_present_second(web):
@@ -177,6 +177,7 @@ def test_items_that_collapse_raise_an_alarm(web):
 def test_the_users_own_limits_raise_no_alarm_and_set_no_baseline(web, limit):
     shop = Shop(web)
     cli("shop.py")
+    cli("shop.py")
     cli("shop.py", *limit)
     assert changes() == []
     shop.prices = {0: "0", 1: "1"}
@@ -252,7 +253,7 @@ def test_whatever_holds_a_setting_its_change_yields_no_stale_item(web, monkeypat
     for setting in "aab":
         monkeypatch.setenv("SETTING", setting)
         cli("own.py")
-    assert (read_jsonl(), shop.unchanged) == ([{"x": "b"}], 1)
+    assert (read_jsonl(), shop.unchanged) == ([{"x": "b"}], 2)
 
 
 def test_limits_in_a_set_are_the_same_in_every_process(web, monkeypatch):

@@ -1,0 +1,175 @@
+"""What the crawler knows that helps a host's circuit breaker (scheduler/breaker.py).
+
+It remembers a page that each host has served, which is the breaker's probe, and it knows how a
+page that is refused now fared in the last good run.
+"""
+
+import threading
+
+import msgspec
+
+from crawler import challenges, replies
+from crawler.assessment import read_assessment
+from crawler.identity import url_key
+from fetcher.call import FetchError, TransientError
+from fetcher.fetcher import Fetcher
+from model.job import Job, Outcome, State, TroubleKind
+from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
+from model.settings import Settings
+from model.urls import lane_of, origin_of, resolve
+from model.visit import Trip, Visit, decode_visit
+from parser.page import Page
+from scheduler.backlog import BLOCKED, MAX_LANES, Store
+
+PROBE_NOTE = "probe "
+ACCEPTED = "accepted"  # in a host's BLOCKED note: the user has said that its failures are final
+NOTED_AFTER = 3  # pages. A broad crawl would fill the store with a note for every host.
+
+
+class Blocks:
+    def __init__(
+        self, settings: Settings, store: Store, baseline: Store | None, fetcher: Fetcher
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._baseline = baseline
+        self._fetcher = fetcher
+        self._served: dict[str, tuple[int, Trip]] = {}  # host -> its count, and the best probe
+        self._news: dict[str, str] = {}
+        self._ended_before: dict[str, bool] | None = None  # URL -> whether it is known as private
+        self._lock = threading.Lock()
+
+    def remember(self, host: str, trip: Trip) -> None:
+        """The host has served this page."""
+        with self._lock:
+            count, best = self._served.pop(host, (0, trip))
+            if _can_be_asked_again(trip) or not _can_be_asked_again(best):
+                best = trip
+            self._served[host] = count + 1, best
+            if count + 1 == NOTED_AFTER:
+                self._news[PROBE_NOTE + host] = _encode(self._probe_of(best))
+            if len(self._served) > 4 * MAX_LANES:
+                del self._served[next(iter(self._served))]
+
+    def take_changes(self) -> dict[str, str]:
+        with self._lock:
+            news, self._news = self._news, {}
+        return news
+
+    def has_served(self, trip: Trip) -> bool:
+        """Say whether the request's origin has served a page in this run, and is waited for."""
+        host = lane_of(trip.url)
+        probe = self._find_probe(host, trip) if self._is_waited_for(host) else None
+        return probe is not None and origin_of(probe.url) == origin_of(trip.url)
+
+    def examine(self, outcome: Outcome) -> None:
+        """Complete the outcome's trouble, or take it away if there is no use in waiting."""
+        trouble, trip, host = outcome.trouble, outcome.job.progress, outcome.job.lane
+        assert trouble is not None
+        probe = self._find_probe(host, trip)
+        if trouble.kind is not TroubleKind.OUTAGE:
+            is_private = self._failures_before().get(trip.visit.url)
+            if is_private and outcome.reason in REFUSED:
+                outcome.is_gap, outcome.trouble = False, None
+                return
+            worked_before = is_private is None and self._was_fetched_before(trip.visit)
+            outcome.is_gap |= worked_before
+            is_beside = probe is not None and _folder(probe.url) == _folder(trip.visit.url)
+            trouble.should_work = worked_before or is_beside or outcome.reason not in REFUSED
+            if probe is None and not worked_before:
+                outcome.trouble = None
+        elif probe is None:
+            outcome.trouble = None  # a host that never answered fails quickly
+        if not self._is_waited_for(host):
+            outcome.trouble = None
+        elif probe:
+            if host in self._served:
+                with self._lock:
+                    self._news[PROBE_NOTE + host] = _encode(probe)
+            if trip.robots_url:  # nothing else may be fetched until that has been read
+                probe = Visit(f"{origin_of(trip.url)}/robots.txt", kind="ping")
+            trouble.probe = Job(host, _encode(probe), home=host, is_probe=True)
+
+    def probe(self, job: Job, has_credentials: bool) -> Outcome:
+        """Ask again for a page that the host has served. The outcome has trouble if it fails."""
+        visit, settings = decode_visit(job.payload), self._settings
+        try:
+            reply = self._fetcher.fetch(self._fetcher.prepare(visit.url, headers=visit.headers))
+        except FetchError as error:
+            is_down = isinstance(error, TransientError)
+            return replies.of_error(job, error, settings) if is_down else Outcome(job, State.DONE)
+        if replies.is_transient(reply.status):
+            return replies.of_status(job, reply, settings, has_credentials)
+        if visit.kind == "ping":  # any other answer shows that the server is there
+            return Outcome(job, State.DONE)
+        if reply.location:
+            target = resolve(visit.url, reply.location) or visit.url
+            if has_credentials and challenges.leads_to_a_login(visit.url, target):
+                return replies.refusal(job, LOGGED_OUT)
+            return replies.refusal(job, f"HTTP {reply.status} in place of pages that it served")
+        if challenges.is_challenge(visit.url, reply.headers, reply.body):
+            return replies.refusal(job, CHALLENGE)
+        if reply.status >= 300:
+            return replies.of_status(job, reply, settings, has_credentials)
+        page = Page(visit.url, reply.body, reply.headers)
+        if has_credentials and challenges.is_login_form(visit.url, page):
+            return replies.refusal(job, LOGGED_OUT)
+        return Outcome(job, State.DONE)
+
+    def _is_waited_for(self, host: str) -> bool:
+        if not self._settings.outage_timeout:
+            return False
+        return not self._settings.accept or self._store.note(BLOCKED + host) != ACCEPTED
+
+    def _find_probe(self, host: str, trip: Trip) -> Visit | None:
+        if known := self._served.get(host):
+            return self._probe_of(known[1])
+        # The run has been resumed, or another node fetched the earlier pages.
+        if note := self._store.note(PROBE_NOTE + host):
+            return decode_visit(note)
+        parent = trip.visit.parent
+        if trip.visit.depth and parent.startswith("http") and lane_of(parent) == host:
+            return Visit(parent, kind="ping")
+        return None
+
+    def _probe_of(self, trip: Trip) -> Visit:
+        if _can_be_asked_again(trip):
+            return Visit(trip.url, headers=dict(replies.what_to_resend(trip)[1] or {}) or None)
+        path = "/" if self._settings.ignore_robots else "/robots.txt"
+        return Visit(origin_of(trip.url) + path, kind="ping")
+
+    def _was_fetched_before(self, visit: Visit) -> bool:
+        return bool(self._baseline and self._baseline.seen([url_key(visit.url, visit)]))
+
+    def _failures_before(self) -> dict[str, bool]:
+        """The URLs that the last good run could not fetch, and whether each is known as private."""
+        if self._ended_before is None:
+            ended, baseline = {}, self._baseline
+            assessment = read_assessment(baseline) if baseline else None
+            is_accepted = assessment is not None and assessment.is_accepted
+            for each in baseline.setbacks() if baseline else ():
+                if each.state == "failed" or (each.reason and each.reason not in FILTERS):
+                    is_private = each.reason in REFUSED and (is_accepted or not each.is_gap)
+                    ended[decode_visit(each.payload).url] = is_private
+            self._ended_before = ended
+        return self._ended_before
+
+
+def blocked_hosts(store: Store) -> dict[str, str]:
+    """The hosts that are paused, or were when the crawl stopped, and why."""
+    notes = store.notes()[1].items()
+    paused = {name: why for name, why in notes if name.startswith(BLOCKED) and why != ACCEPTED}
+    return {name.removeprefix(BLOCKED): why for name, why in paused.items() if why}
+
+
+def _can_be_asked_again(trip: Trip) -> bool:
+    """A POST may change something, and a download may be large."""
+    return trip.visit.method == "GET" and trip.visit.kind == "page"
+
+
+def _folder(url: str) -> str:
+    return url.partition("?")[0].rstrip("/").rpartition("/")[0]
+
+
+def _encode(visit: Visit) -> str:
+    return msgspec.json.encode(visit).decode()

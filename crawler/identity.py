@@ -1,0 +1,96 @@
+"""What makes two requests the same, and when a page is parsed more than once.
+
+A request is known by its method, URL, body, parser and own headers. Its arguments do not make it
+another request, unless they hold a record (a dict) or it says `repeat=True`.
+"""
+
+import hashlib
+import re
+
+import msgspec
+
+from model.job import Job
+from model.urls import dedupe_key
+from model.visit import Trip, Visit
+
+# These say where a request came from, or differ each time that it is sent. If they counted, a
+# crawl that sets them on its links would never end.
+_INCIDENTAL = re.compile(
+    r"referer|origin|date|traceparent|x-forwarded-for|"
+    r".*(idempotency-key|(request|correlation|trace)-?id|[cx]srf-?token|nonce|"
+    r"signature|timestamp)",
+    re.IGNORECASE,
+)
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def url_key(url: str, visit: Visit) -> str:
+    """The key of what is downloaded: the method, the URL and the body."""
+    key = dedupe_key(url)
+    if visit.kind != "page":
+        key = f"{visit.kind} {key}"
+    if visit.method == "GET" and not visit.body:
+        return key
+    return f"{key} {visit.method} {digest(visit.body)}"
+
+
+def headers_digest(visit: Visit) -> str:
+    if not visit.headers:
+        return ""
+    telling = {k: v for k, v in visit.headers.items() if not _INCIDENTAL.fullmatch(k)}
+    return digest(_encode(telling)) if telling else ""
+
+
+def page_key(trip: Trip) -> str:
+    """The key of a parser's page. Redirects can bring many requests to one page.
+
+    A POST's result is its own, wherever it shows.
+    """
+    visit = trip.visit
+    return f"{visit.parser} {url_key(trip.url if visit.method == 'GET' else visit.url, visit)}"
+
+
+def mark_repeats(visits: list[Visit], source: Visit | None, site_args: object) -> None:
+    """Give an `instance` to each request that is to be parsed even if its page was seen before.
+
+    `source` is the request whose parser made them. A record is followed from parser to parser,
+    but not back into a parser that it has been through, unless it is unchanged. That is what
+    keeps a cycle of links from going on for ever.
+    """
+    earlier = [*source.via, source.parser] if source and _has_record(source) else []
+    given: set[str] = set()
+    for visit in visits:
+        if visit.repeat:
+            # Each link is a request of its own, and the same one if its page is parsed again.
+            facts = visit.url, visit.parser, visit.args, source and (source.url, source.args)
+            visit.instance = digest(_encode(facts))
+            while visit.instance in given:
+                visit.instance = digest(visit.instance.encode())
+            given.add(visit.instance)
+        elif visit.args and visit.repeat is None and visit.args != site_args and _has_record(visit):
+            is_passed_on = source is not None and source.instance and source.args == visit.args
+            if is_passed_on or visit.parser not in earlier:
+                visit.instance = digest(_encode(visit.args))
+                visit.via = tuple(dict.fromkeys(earlier))
+
+
+def set_keys(job: Job, visit: Visit, *, has_own_args: bool) -> None:
+    """Give a job, whose key is its URL's, the keys by which the store finds its repeats."""
+    request = f"{job.key} {visit.parser}{headers_digest(visit)}"
+    if visit.instance:
+        job.variant, job.repeat = f"{request} {visit.instance}", True
+    elif has_own_args:
+        job.variant = f"{request} {digest(_encode(visit.args))}"
+    # The URL's own key is marked as seen too, for the requests that say `repeat=False`.
+    if visit.repeat is False:
+        job.alias = request
+    else:
+        job.key, job.alias = request, job.key
+
+
+def _has_record(visit: Visit) -> bool:
+    return any(isinstance(value, dict) and value for value in (visit.args or {}).values())

@@ -1,0 +1,81 @@
+"""Finds the job that a command names: by its folder, its site's file, or its name under crawls/."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from model.errors import SkitterError, UsageError
+from model.text import redact
+from persist.folder import HOME, LABEL, JobFolder, Label, from_here, job_name, read_label
+from scheduler.backlog import REDIS_SCHEMES
+
+_INSIDE_A_JOB = re.compile(r"replay|trial(-\d+)?")
+
+
+def find_job(given: str | None, queue: str | None = None) -> JobFolder:
+    folder = _locate(given, queue)
+    if not folder.history().current:
+        raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
+    return folder
+
+
+def local_jobs() -> list[Path]:
+    """The jobs under crawls/, and any others one or two folders below here."""
+    labels = [*Path().glob(f"*/*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
+    folders = [label.parent for label in labels if (label.parent / "lock").exists()]
+    return sorted(folder for folder in folders if not _is_inside_a_job(folder))
+
+
+def jobs_among(stores: list[str]) -> list[str]:
+    """The names of the jobs that have these stores. Each has a run 0, for its history."""
+    return [found[1] for name in stores if (found := re.fullmatch("crawl:(.*):0", name))]
+
+
+def label_of(job: Path) -> Label:
+    """The job's label, or a blank one if that cannot be read."""
+    with contextlib.suppress(SkitterError):
+        return read_label(job)
+    return Label("", "")
+
+
+def _locate(given: str | None, queue: str | None) -> JobFolder:
+    if given is None:
+        candidates = local_jobs()
+    else:
+        exact = [path for path in (Path(given), HOME / given) if (path / LABEL).is_file()]
+        candidates = exact[:1] or _jobs_of(given)
+    candidates = [job for job in candidates if not label_of(job).is_trial] or candidates
+    if len(candidates) > 1:
+        raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
+    if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
+        return JobFolder(given, queue)
+    if not candidates:
+        place = f"at {given}, nor " if given else ""
+        raise UsageError(
+            f"there is no job {place}under {HOME}/ or queues/ here. "
+            "For one on Redis or Kafka, add --queue URL."
+        )
+    label = read_label(candidates[0])
+    if not queue and "***" in label.queue:
+        raise UsageError(f"this job is on {label.queue}. Give that URL in full with --queue.")
+    if (queue or label.queue) == "memory":
+        raise UsageError(f"{candidates[0]} ran with --queue memory, so it kept no state")
+    return JobFolder(label.name, queue or label.queue, candidates[0])
+
+
+def _jobs_of(site: str) -> list[Path]:
+    file = Path(site)
+    labels = HOME.glob(f"{job_name(file.stem)}-{'?' * 8}/{LABEL}")
+    named = sorted(label.parent for label in labels)
+    if not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
+        return named
+    # Files of one name may stand in several folders.
+    wanted = from_here(file)
+    own = [job for job in named if label_of(job).site in (wanted, "")]
+    return own or [job for job in local_jobs() if label_of(job).site == wanted]
+
+
+def _is_inside_a_job(folder: Path) -> bool:
+    if not _INSIDE_A_JOB.fullmatch(folder.name):
+        return False
+    return folder.name == "replay" or (folder.parent / "state").is_dir()

@@ -1,0 +1,94 @@
+"""The history of a job: which run is current, and which earlier runs were good."""
+
+from dataclasses import dataclass, replace
+
+MAX_SCOPES = 4  # a job keeps the last good run of this many scopes
+
+
+@dataclass(frozen=True)
+class GoodRun:
+    number: int
+    scope: str = ""
+    is_trial: bool = False
+    is_partial: bool = False  # its limits left out pages that an earlier good run has
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a command wants a run for. Each field is a digest."""
+
+    target: str = ""  # the site and its start URLs
+    scope: str = ""  # the target, with the limits on how much of it is crawled
+    trial: str = ""  # the options that make it a trial; empty for a full crawl
+
+
+@dataclass(frozen=True)
+class History:
+    current: int = 0
+    state: str = "none"  # of the current run: unfinished, failed, finished or good
+    previous: int = 0  # the last run before the current one that finished, good or not
+    purpose: Purpose = Purpose()
+    good: tuple[GoodRun, ...] = ()  # oldest first. The current run is among them once it is good.
+    has_full_run: bool = False
+
+    def next_run(self, purpose: Purpose) -> "History":
+        """Return the history with a new run begun, less the runs that are no longer needed."""
+        latest = {run.scope: run for run in self.good}
+        recent = sorted(latest.values(), key=lambda run: run.number)[-MAX_SCOPES:]
+        needed = [*recent, latest.get(purpose.scope), self._last_whole]
+        good = tuple(run for run in self.good if run in needed)
+        has_full_run = self.has_full_run or not purpose.trial
+        number = self.current + 1
+        return History(number, "unfinished", self.last_finished, purpose, good, has_full_run)
+
+    def ended(self, state: str, *, is_partial: bool = False) -> "History":
+        """Return the history with the current run in this state."""
+        if state != "good":
+            return replace(self, state=state)
+        run = GoodRun(self.current, self.purpose.scope, bool(self.purpose.trial), is_partial)
+        return replace(self, state=state, good=(*self._earlier, run))
+
+    @property
+    def runs(self) -> set[int]:
+        """The runs whose stores are kept."""
+        return {self.current, self.previous, *(run.number for run in self.good)} - {0}
+
+    @property
+    def last_finished(self) -> int:
+        return self.current if self.state in ("finished", "good") else self.previous
+
+    @property
+    def baseline(self) -> GoodRun | None:
+        """The earlier good run that the current one is judged beside."""
+        return self._closest(self._earlier)
+
+    @property
+    def last_good(self) -> int:
+        """The run to fall back on: the last good one of this scope, or else the last whole one."""
+        run = self._closest(self.good)
+        if run is None:
+            return 0
+        stands_in = self.state != "good" and run.scope == self.purpose.scope
+        return run.number if stands_in else (self._last_whole or run).number
+
+    @property
+    def compared_with(self) -> int:
+        """The run that `diff` sets beside the current one. A full crawl ignores trials."""
+        alike = [run for run in self._earlier if self.purpose.trial or not run.is_trial]
+        if closest := self._closest(alike):
+            return closest.number
+        return 0 if self._earlier else self.previous
+
+    @property
+    def _earlier(self) -> tuple[GoodRun, ...]:
+        return tuple(run for run in self.good if run.number != self.current)
+
+    @property
+    def _last_whole(self) -> GoodRun | None:
+        return next((run for run in reversed(self.good) if not run.is_partial), None)
+
+    def _closest(self, runs: tuple[GoodRun, ...] | list[GoodRun]) -> GoodRun | None:
+        def closeness(run: GoodRun) -> tuple[bool, bool, int]:
+            return run.scope == self.purpose.scope, not run.is_partial, run.number
+
+        return max(runs, key=closeness, default=None)
