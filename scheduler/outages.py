@@ -35,6 +35,7 @@ class Outages:
             log.warning("Pausing %s: %s.", lane.name, printable(breaker.reason.rstrip(".")))
         elif not breaker.is_open and lane.name in self.paused:
             del self.paused[lane.name]
+            lane.penalty = min(lane.penalty, 1.0)  # the failed probes say nothing of its pace now
             self._backlog.set_note(BLOCKED + lane.name, "")
             log.warning("%s is serving pages again.", lane.name)
         return outcomes
@@ -68,8 +69,11 @@ class Outages:
         if now - self._checked_at < POLL:
             return False
         self._checked_at, theirs = now, 0
+        if not any(breaker.is_exhausted for _, breaker in self.paused.values()):
+            return False
+        queued = self._backlog.lanes()
         for lane, breaker in self.paused.values():
-            has_work = breaker.held or lane.jobs or not lane.dry
+            has_work = breaker.held or lane.jobs or lane.name in queued
             if (has_work and not breaker.is_exhausted) or lane.busy:
                 return False
             theirs += len(breaker.held) + sum(not job.is_probe for job in lane.jobs)

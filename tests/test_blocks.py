@@ -80,7 +80,7 @@ def test_a_run_that_is_resumed_during_an_outage_waits_for_it(web, start):
         wait_until(lambda: web.hits("/p/20"))
         process.kill()
     spell = Spell(web, Raw([]), after=0)
-    assert "cannot read robots.txt" in cli("shop.py", "--outage-timeout", 1, status=3).text
+    assert "20 pages done, 0 failed" in cli("shop.py", "--outage-timeout", 1, status=3).text
     spell.end()
     assert "40 items, 40 pages done, 0 failed" in cli("retry").text
 

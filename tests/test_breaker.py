@@ -23,6 +23,7 @@ class Simulation:
         self.answer, self.should_work = answer, should_work
         self.now, self.asked, self.served, self.retries = 0.0, [], {}, Counter()
         with contextlib.closing(SqliteStore(None, shared=False)) as store:
+            store._clock.now = lambda: self.now
             store.add([Job(host, f"{host}{n}") for host in hosts for n in range(pages)])
             rules = Rules(in_flight=in_flight, retries=3, outage_timeout=PATIENCE)
             self.run(store, Frontier(store, rules, lambda jobs: []))
@@ -48,7 +49,8 @@ class Simulation:
             return Outcome(job, State.DONE, is_served=not job.is_probe)
         probe = Job(job.lane, self.served[job.lane], home=job.lane, is_probe=True)
         state = State.RETRY if kind is OUTAGE and job.attempts < 3 else State.FAILED
-        return Outcome(job, state, "trouble", trouble=Trouble(kind, probe, self.should_work))
+        trouble = Trouble(kind, probe, self.should_work)
+        return Outcome(job, state, "trouble", delay=0.5 * 2**job.attempts, trouble=trouble)
 
     def asked_between(self, start, end):
         return [at for at, page in self.asked if start <= at < end and page[0] == "a"]
@@ -109,7 +111,7 @@ def test_a_page_that_brings_its_host_down_fails_in_the_end():
 
     def answer(page, now):
         if page == "a9" and now >= down_until[0]:
-            down_until[0] = now + 4
+            down_until[0] = now + 8
         return OUTAGE if now < down_until[0] else None
 
     assert Simulation(answer, 10, in_flight=1).failed == {"a9"}
