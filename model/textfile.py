@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from w3lib.encoding import html_encoding
-
+from model.charset import encoding_of
 from model.errors import UsageError
 
 SAMPLE = 1024 * 1024
@@ -19,7 +18,7 @@ def read_lines(name: str) -> Iterator[str]:
     try:
         with path.open("rb") as file:
             # The sample ends with a line, so that no character is cut in two.
-            encoding = html_encoding(None, file.read(SAMPLE) + file.readline(MAX_LINE))
+            encoding = encoding_of(file.read(SAMPLE) + file.readline(MAX_LINE))
         with path.open(encoding=encoding, errors="replace", newline="") as text:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
                 if len(line) == MAX_LINE or "\0" in line:

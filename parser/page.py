@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import frostwork
-from w3lib.encoding import html_encoding, html_to_unicode
 
+from model.charset import encoding_of, text_of
 from model.headers import Headers
 from model.request import Parser, ParseResult, Request
 from model.urls import Resolved, resolve
@@ -49,23 +49,19 @@ class Page:
     @property
     def encoding(self) -> str:
         if not self._encoding:
-            self._encoding = html_encoding(
-                self.headers.get("content-type"), self.body, url=self.url
-            )
+            self._encoding = encoding_of(self.body, self.headers.get("content-type"), self.url)
         return self._encoding
 
     @property
     def text(self) -> str:
         if self._text is None:
-            _, self._text = html_to_unicode(
-                self.headers.get("content-type"), self.body, url=self.url
-            )
+            self._text = text_of(self.body, self.headers.get("content-type"), self.url)
         return self._text
 
     def json(self) -> Any:
         # JSON is UTF-8 unless it is said not to be, whatever markup its strings hold.
         said = self.headers.get("content-type", "")
-        return json.loads(html_to_unicode(said if "charset" in said else _UTF8_JSON, self.body)[1])
+        return json.loads(text_of(self.body, said if "charset" in said else _UTF8_JSON))
 
     def refresh_url(self) -> str | None:
         """Where a prompt meta refresh leads.

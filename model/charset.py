@@ -1,0 +1,23 @@
+"""Turns bytes into text as a browser does: by the BOM, the header, <meta>, and then detection.
+
+w3lib does the work, through frostwork. frostwork 0.2.2 panics when the bytes end in "<meta", so
+such bytes get a space while they are read.
+"""
+
+from w3lib.encoding import html_encoding, html_to_unicode
+
+
+def encoding_of(body: bytes, content_type: str | None = None, url: str | None = None) -> str:
+    if _ends_in_meta(body):
+        body += b" "
+    return html_encoding(content_type, body, url=url)
+
+
+def text_of(body: bytes, content_type: str | None = None, url: str | None = None) -> str:
+    if _ends_in_meta(body):
+        return text_of(body + b" ", content_type, url)[:-1]
+    return html_to_unicode(content_type, body, url=url)[1]
+
+
+def _ends_in_meta(body: bytes) -> bool:
+    return body[-5:].lower() == b"<meta"
