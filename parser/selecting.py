@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
 _SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
 _STRAY_AMPERSAND = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!#?\w{1,32};)", re.DOTALL)
-_BODY = re.compile(r"(?<![\w.#-])body(?![\w-])", re.IGNORECASE)
-_EARLY_END = re.compile(r"</html\s*+>\s*+.", re.IGNORECASE)
+# An attribute of a named element, as in "a.next::attr(href)", whatever its place in the tree.
+_ANY_PLACE = re.compile(r"\s*(?!html|head|body)\w[\w.#-]*(\[[^\]]*\])*::attr\([^)]*\)\s*", re.I)
+_HTML_END = re.compile(r"</html", re.IGNORECASE)
+_NOTHING_MORE = re.compile(r"\s*+>(?:\s++|<!--.*?-->)*+", re.DOTALL)
 _per_thread = threading.local()
 
 
@@ -23,11 +25,19 @@ Wanted = tuple[tuple[str, str, bool], ...]  # each field's name, its selector, a
 
 def scan(text: str, wanted: Wanted) -> dict[str, Any]:
     """Those of the fields to which frostwork gives the same value as parsel."""
-    compiled, names_body = _compile(wanted)
-    # What follows </html> is in the body for a browser and for `build_tree`, but not for a scan.
-    if compiled is None or (names_body and _EARLY_END.search(text)):
+    compiled, place_matters = _compile(wanted)
+    if compiled is None or (place_matters and _goes_on_after_html(text)):
         return {}
     return compiled.extract(text).to_dict()
+
+
+def _goes_on_after_html(text: str) -> bool:
+    """frostwork reads what follows </html> as a second document, but a browser adds it to the body.
+
+    Elements then have other parents and siblings, so only `build_tree` gives the right values.
+    """
+    end = _HTML_END.search(text)
+    return end is not None and not _NOTHING_MORE.fullmatch(text, end.end())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -39,8 +49,9 @@ def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
         # A selector of whole elements is left to parsel, which writes their markup anew.
         if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
             (fields.field_all if every else fields.field)(name, css, syntax="css")
-    names_body = any(_BODY.search(css) for _, css, _ in wanted)
-    return fields if len(fields) and fields.check().ok else None, names_body
+    parts = [part for _, css, _ in wanted for part in _SELECTOR.findall(css)]
+    place_matters = not all(map(_ANY_PLACE.fullmatch, parts))
+    return fields if len(fields) and fields.check().ok else None, place_matters
 
 
 @functools.lru_cache(maxsize=1024)

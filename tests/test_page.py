@@ -254,9 +254,9 @@ def test_a_page_that_a_library_chokes_on_costs_only_itself(web, transport, monke
 
     monkeypatch.setattr(Page, "refresh_url", choke)
     url = web.tree(4)
-    web["/p/2"] = "<meta"  # frostwork 0.2.2 does panic on this
+    web["/p/2"] = "<meta"
     report = crawl(url, **transport)
-    assert {"/p/0", "/p/3"} <= {item["path"] for item in report.items()}
+    assert {"/p/0", "/p/2", "/p/3"} == {item["path"] for item in report.items()}
     assert (report.status, report.failures[0].state) == (3, "failed")
 
 
@@ -266,6 +266,34 @@ def test_a_page_that_a_library_chokes_on_costs_only_itself(web, transport, monke
 )
 def test_what_follows_the_end_of_the_page_is_part_of_it(start):
     assert page(f"{start}<p>b</p>").css("body > p::text").getall() == ["a", "b"]
+
+
+@pytest.mark.parametrize("end", ["<meta", "<META", "<meta<meta"])
+def test_a_body_may_end_in_the_middle_of_a_meta_tag(end):
+    text = f"<p>é</p><a href=/x></a>{end}"
+    found = page(text.encode())
+    assert (found.text, found.encoding, found.refresh_url()) == (text, "utf-8", None)
+    assert (found.extract(p="p::text"), found.links()) == ({"p": "é"}, [f"{HOST}/x"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_extract_gives_what_css_gives_after_a_stray_end_of_html(seed):
+    dice = random.Random(seed)
+    pieces = ["<p>", "</p>", "<div>", "</div>", "<a href=/x>", "</a>", "w", " ", "<!-- c -->"]
+    pieces += ["</body>", "</html>", "</HTML >", "</html x>", "<body class=k>", "<html class=k>"]
+    selectors = ["p:last-child::text", "a:first-child::attr(href)", "p + p::text", "::text"]
+    selectors += [".k::text", ".k a::attr(href)", "html::attr(class)", "a::attr(href)"]
+    for _ in range(200):
+        found = page("<html><body>" + "".join(dice.choices(pieces, k=8)))
+        for css in selectors:
+            assert found.extract(all=[css])["all"] == found.css(css).getall(), found.text
+
+
+def test_ordinary_pages_and_plain_links_need_no_tree(monkeypatch):
+    monkeypatch.delattr("parser.selecting.build_tree")
+    ordinary = page("<html><body><p>a</p></body></html>\n<!-- cached -->\n<!-- in 3 ms -->")
+    assert ordinary.extract(p="body p:last-child::text") == {"p": "a"}
+    assert links("<html><body></body></html><a class=next href=/x>", "a.next") == ["/x"]
 
 
 def test_stray_ampersands_in_xml_and_markup_in_json():
