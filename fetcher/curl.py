@@ -1,6 +1,7 @@
 """The default transport: a `requests` adapter on libcurl, which does its I/O outside the GIL."""
 
 import math
+import os
 import socket
 import threading
 from typing import Any
@@ -68,12 +69,12 @@ class _Handle:
         self._spool: Spool | None = None
         self._error: Exception | None = None
         self._manner: object = None
-        self.curl = pycurl.Curl()
+        self.curl = pycurl.Curl()  # it refuses a str that is not ASCII, so paths go as bytes
         for option, value in (
             (pycurl.NOSIGNAL, 1),
             (pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS),
-            (pycurl.CAINFO, ca_file),
-            (pycurl.PROXY_CAINFO, ca_file),
+            (pycurl.CAINFO, os.fsencode(ca_file)),
+            (pycurl.PROXY_CAINFO, os.fsencode(ca_file)),
             (pycurl.NOPROXY, ""),  # the fetcher chooses proxies; libcurl must not read variables
             (pycurl.MAXCONNECTS, 1),
             (pycurl.BUFFERSIZE, 128 * 1024),

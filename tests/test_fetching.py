@@ -5,6 +5,7 @@ import itertools
 import ssl
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import brotli
 import pytest
@@ -273,6 +274,18 @@ def test_certificates_are_verified(authority, transport):
             assert "certificate" in reasons(crawl(url, **settings, **transport))["/"].lower()
         assert right.log == wrong.log == []
         assert paths(crawl(right.url, ca_file="ca.pem", **transport)) == ["/"]
+
+
+def test_the_path_of_the_ca_bundle_need_not_be_ascii(authority, transport, monkeypatch):
+    Path("José").mkdir()
+    authority.cert_pem.write_to_path("José/ca.pem")
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with Web(tls=tls_for(authority, "127.0.0.1")) as web:
+        web["/"] = html()
+        assert paths(crawl(web.url, ca_file="José/ca.pem", **transport)) == ["/"]
+        monkeypatch.setattr(requests.utils, "DEFAULT_CA_BUNDLE_PATH", "José/ca.pem")
+        assert paths(crawl(web.url, **transport)) == ["/"]
 
 
 def test_libcurl_speaks_http2(authority, tmp_path):
