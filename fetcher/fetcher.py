@@ -4,12 +4,11 @@ Cookies, decoding and limits sit here, above the adapter, so every transport beh
 Redirects are not followed here: each hop goes back through the scheduler.
 """
 
-import functools
 import os
 import ssl
 import string
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -21,10 +20,10 @@ from requests.hooks import dispatch_hook
 from requests.structures import CaseInsensitiveDict
 
 from fetcher import guard
+from fetcher.body import read_body
 from fetcher.call import Call, Reply, TransientError, explain
 from fetcher.cookies import Cookies, merge_cookies, read_cookies_txt
 from fetcher.credentials import Credentials
-from fetcher.decoding import PIECE, decode
 from fetcher.proxies import Proxies
 from fetcher.spool import Spool
 from model.errors import SkitterError, UsageError
@@ -154,9 +153,9 @@ class Fetcher:
             if call.save_under and 200 <= status < 300:
                 from fetcher.files import save
 
-                reply.path = save(call, headers, _body(call, response), call.save_under)
+                reply.path = save(call, headers, read_body(call, response), call.save_under)
             else:
-                reply.body = b"".join(_body(call, response))
+                reply.body = b"".join(read_body(call, response))
         except TransientError:
             if status < 300 or time.monotonic() > call.deadline:
                 raise  # otherwise nobody needs the body of a redirect or an error
@@ -181,26 +180,6 @@ def check_settings(settings: Settings) -> None:
     Proxies(settings.proxy)
     if settings.cookie_file:
         list(read_cookies_txt(settings.cookie_file))
-
-
-def _body(call: Call, response: requests.Response) -> Iterator[bytes]:
-    raw = response.raw
-    if getattr(response, "_content", False) or raw is None:
-        chunks = iter([response.content or b""])  # a user's adapter has read and decoded it
-    else:
-        read = raw.read
-        if isinstance(raw, urllib3.HTTPResponse):
-            read = functools.partial(raw.read1, decode_content=False)
-        chunks = iter(functools.partial(read, PIECE), b"")
-        if coding := response.headers.get("content-encoding"):
-            chunks = decode(chunks, coding)
-    size = 0
-    for chunk in chunks:
-        if (size := size + len(chunk)) > call.max_size:
-            raise call.too_large()
-        if size > len(chunk):
-            call.time_left()
-        yield chunk
 
 
 def _values(response: requests.Response, name: str) -> list[str]:

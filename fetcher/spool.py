@@ -2,30 +2,37 @@
 
 import io
 import tempfile
+import time
 from collections import defaultdict
-from typing import IO, Any
+from datetime import timedelta
+from http.client import HTTPMessage, responses
+from typing import IO
 
-from requests import Response
+from requests.cookies import MockRequest, MockResponse, RequestsCookieJar
+from requests.utils import get_encoding_from_headers
 
+from fetcher.body import LimitedResponse
 from fetcher.call import Call
 from model.headers import Headers
 
 IN_MEMORY = 1024 * 1024
 
 
-class Spool(Response):
+class _Buffer(io.BytesIO):
+    def release_conn(self) -> None:
+        """Auth objects call this before they answer a challenge. The connection is free already."""
+
+
+class Spool(LimitedResponse):
     """Its `raw` is the body as it came off the wire. A large one overflows to a temporary file."""
 
-    # Response.__init__ would build a cookie jar and more for every page, and none of it is used.
-    _content: Any = False
+    # Response.__init__ would build a cookie jar and more for every page. Only hooks use those.
     _content_consumed = False
-    encoding = None
-    reason = ""
 
     def __init__(self, call: Call, status: int, pairs: list[tuple[str, str]]) -> None:
         """The names in `pairs` are in lower case."""
         self.request, self.url, self.status_code, self.history = call, call.url, status, []
-        self.raw: IO[bytes] = io.BytesIO()
+        self.raw: IO[bytes] = _Buffer()
         self.pairs = pairs
         self._call = call
         self._size = 0
@@ -54,7 +61,21 @@ class Spool(Response):
 
     def rewound(self) -> "Spool":
         self.raw.seek(0)
+        if self._call.hooks["response"]:
+            self._complete()
         return self
+
+    def _complete(self) -> None:
+        """Add the other members of a `requests` response, which a hook may use."""
+        self.reason = responses.get(self.status_code, "")
+        self.encoding = get_encoding_from_headers(self.headers)
+        self.elapsed = timedelta(seconds=time.monotonic() - self._call.started)
+        self._next = None
+        message = HTTPMessage()
+        for name, value in self.pairs:
+            message[name] = value
+        self.cookies = RequestsCookieJar()
+        self.cookies.extract_cookies(MockResponse(message), MockRequest(self._call))  # type: ignore[arg-type]
 
     def close(self) -> None:
         self.raw.close()

@@ -19,6 +19,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import PoolManager
 
 from fetcher import guard
+from fetcher.body import LimitedResponse
 from fetcher.call import Call
 from model.urls import origin_of
 
@@ -38,6 +39,11 @@ class StockAdapter(HTTPAdapter):
         assert isinstance(request, Call)
         _current.set(request)
         return super().send(request, *args, **kwargs)
+
+    def build_response(self, req: PreparedRequest, resp: Any) -> Response:
+        response = super().build_response(req, resp)
+        response.__class__ = LimitedResponse
+        return response
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
         return _teach(super().proxy_manager_for(proxy, **options))

@@ -1,6 +1,8 @@
 """The wire, on every transport: URLs, redirects, cookies, encodings, limits and TLS."""
 
+import contextlib
 import gzip
+import io
 import itertools
 import ssl
 import tracemalloc
@@ -11,6 +13,7 @@ import brotli
 import pytest
 import requests
 import trustme
+import urllib3
 
 from fetcher.cookies import Cookies
 from skitter import ParseResult, Request
@@ -327,6 +330,72 @@ def test_a_users_own_auth_object_may_answer_a_challenge(web, transport):
     assert paths(crawl(web.url, auth=requests.auth.HTTPDigestAuth("ann", "pw"), **transport)) == [
         "/"
     ]
+
+
+def with_hook(hook):
+    def auth(request):
+        request.register_hook("response", lambda response, **options: hook(response))
+        return request
+
+    return auth
+
+
+def test_a_response_hook_sees_a_whole_response_and_leaves_the_page_intact(web, transport):
+    headers = {"Content-Encoding": "gzip", "Set-Cookie": ["a=1", "b=2; Path=/"]}
+    headers["Content-Type"] = "text/html; charset=koi8-r"
+    web["/"] = Answer(gzip.compress(html(title="да").encode("koi8-r")), headers=headers)
+    seen = []
+
+    def look(response):
+        seen.append((next(response.iter_content(6)), response.text, response.cookies.get_dict()))
+        assert response.ok and response.next is None and response.elapsed.days == 0
+        response.raw.release_conn()
+
+    report = crawl(web.url, auth=with_hook(look), ignore_robots=True, **transport)
+    assert titles(report) == {"/": "да"}
+    assert seen == [(b"<html>", html(title="да"), {"a": "1", "b": "2"})]
+
+
+def test_a_hook_that_reads_the_body_lifts_no_check(web, transport):
+    web["/cut"] = Answer(gzip.compress(PAGE)[:60], headers={"Content-Encoding": "gzip"})
+    web["/bomb"] = Answer(gzip.compress(bytes(5_000_000)), headers={"Content-Encoding": "gzip"})
+
+    def look(response):
+        with contextlib.suppress(Exception):
+            response.json()
+
+    starts = [web.origin + path for path in web.pages]
+    report = crawl(starts, auth=with_hook(look), max_size="1MB", retries=0, **transport)
+    assert reasons(report) == {
+        "/cut": "the compressed body was cut off",
+        "/bomb": "larger than the size limit of 1,048,576 bytes",
+    }
+
+
+class OnlyRead:
+    def __init__(self, data):
+        self.read = io.BytesIO(data).read
+        self.closed = False
+
+    def close(self):
+        self.closed = True
+
+    def flush(self):
+        pass
+
+
+class OwnStream(requests.adapters.HTTPAdapter):
+    """Like the curl-adapter package, it builds urllib3's response on a stream with no `read1`."""
+
+    def send(self, request, **options):
+        stream, headers = OnlyRead(gzip.compress(PAGE)), {"Content-Encoding": "gzip"}
+        raw = urllib3.HTTPResponse(stream, headers, 200, preload_content=False)
+        del raw._has_decoded_content
+        return self.build_response(request, raw)
+
+
+def test_an_adapter_with_a_stream_of_its_own(web):
+    assert titles(crawl(web.url, adapter=OwnStream())) == {"/": "whole"}
 
 
 def test_heads_that_a_browser_reads(web, transport):
