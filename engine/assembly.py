@@ -1,7 +1,7 @@
 """Picks the engine, the scheduler and the kind of worker that the settings name."""
 
-import contextlib
 import functools
+import logging
 from collections.abc import Callable
 from typing import Protocol
 
@@ -9,10 +9,13 @@ from engine.concurrent import ConcurrentEngine
 from engine.event_loop import EventLoop
 from engine.simple import SimpleEngine
 from engine.work import Work
+from model import open_files
 from model.errors import require
 from scheduler.frontier import Frontier
 from scheduler.queued import QueuedScheduler
 from scheduler.simple import SimpleScheduler
+
+log = logging.getLogger("skitter")
 
 
 class Engine(Protocol):
@@ -30,7 +33,7 @@ def assemble(
     scheduler: str = "queued",
     on_scheduler: Callable[[QueuedScheduler], None] | None = None,
 ) -> Engine:
-    _allow_sockets(4 * workers + 1024)
+    workers = _workers_that_fit(work, 1 if engine == "simple" else workers)
     queued = (SimpleScheduler if scheduler == "simple" else QueuedScheduler)(requests, workers)
     if on_scheduler:
         on_scheduler(queued)
@@ -57,13 +60,16 @@ def prepare(engine: str) -> None:
         patch()
 
 
-def _allow_sockets(count: int) -> None:
-    """Many systems start a process with room for only 256 or 1,024 open files."""
-    with contextlib.suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < count:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(count, hard) if hard > 0 else count, hard)
-            )
+def _workers_that_fit(work: Work, wanted: int) -> int:
+    """Each worker of a crawl holds a connection, so its fetcher knows how many have room."""
+    fetcher = getattr(work, "fetcher", None)
+    if fetcher is None:  # these are tasks, and there is no knowing what they open
+        open_files.raise_limit(4 * wanted + 1024)
+        return wanted
+    workers: int = min(wanted, fetcher.budget.workers)
+    if workers < wanted:
+        log.warning(
+            f"This process may open {open_files.limit():,} files, so it runs {workers:,} workers "
+            f"instead of {wanted:,}. Raise the limit with `ulimit -n`."
+        )
+    return workers

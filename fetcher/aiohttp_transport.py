@@ -6,18 +6,22 @@ import ssl
 from typing import Any
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
 from yarl import URL
 
 from fetcher import guard
 from fetcher.call import Call, explain
+from fetcher.pool import IdlePool
 from fetcher.spool import Spool
 
 MAX_HEADER = 100 * 1024  # as much as libcurl takes
 
 
 class AiohttpTransport:
-    def __init__(self, ca_file: str) -> None:
+    def __init__(self, ca_file: str, max_idle: int) -> None:
         self._ca_file = ca_file
+        self._idle: IdlePool[ResponseHandler] = IdlePool(max_idle)
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
 
     async def send(self, call: Call) -> Spool | None:
@@ -57,9 +61,7 @@ class AiohttpTransport:
     def _session(self, public_only: bool) -> aiohttp.ClientSession:
         if public_only not in self._sessions:
             self._sessions[public_only] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(
-                    limit=0, socket_factory=_public_socket if public_only else None
-                ),
+                connector=_Connector(self._idle, public_only),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 auto_decompress=False,
                 skip_auto_headers=["Content-Type"],
@@ -74,7 +76,32 @@ class AiohttpTransport:
             await session.close()
 
 
-def _public_socket(address: Any) -> socket.socket:
-    family, kind, protocol, _, target = address
-    guard.check_address(target[0])
-    return socket.socket(family, kind, protocol)
+class _Connector(aiohttp.TCPConnector):
+    """aiohttp keeps any number of idle connections, so this counts them and closes the surplus."""
+
+    def __init__(self, idle: IdlePool[ResponseHandler], public_only: bool) -> None:
+        super().__init__(limit=0, socket_factory=self._open_socket)
+        self._idle = idle
+        self._public_only = public_only
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        if (protocol := connection.protocol) is not None:
+            # aiohttp chooses which connection to reuse, so each one is its own key.
+            self._idle.take(protocol)
+            connection.add_callback(functools.partial(self._on_release, protocol))
+        return connection
+
+    def _on_release(self, protocol: ResponseHandler) -> None:
+        if protocol.should_close:
+            protocol.abort()  # closing TLS politely would hold the socket until the server answers
+        else:
+            self._idle.put(protocol, protocol)
+
+    def _open_socket(self, address: Any) -> socket.socket:
+        family, kind, protocol, _, target = address
+        if self._public_only:
+            guard.check_address(target[0])
+        if (surplus := self._idle.take_surplus()) is not None:
+            surplus.abort()
+        return socket.socket(family, kind, protocol)

@@ -3,7 +3,6 @@
 import math
 import os
 import socket
-import threading
 from typing import Any
 
 import pycurl
@@ -12,10 +11,11 @@ from requests.adapters import BaseAdapter
 
 from fetcher import guard
 from fetcher.call import Call, FetchError, TransientError
+from fetcher.pool import IdlePool
 from fetcher.spool import Spool
 from model.urls import origin_of
 
-MAX_IDLE_HANDLES = 128
+MAX_IDLE_HANDLES = 128  # each holds its own buffers and its own copy of the CA bundle
 _HOPELESS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
 
 
@@ -24,39 +24,25 @@ class CurlAdapter(BaseAdapter):
 
     takes_plain_headers = True  # so a call need not have the slow CaseInsensitiveDict
 
-    def __init__(self, ca_file: str) -> None:
+    def __init__(self, ca_file: str, max_idle: int) -> None:
         self._ca_file = ca_file
-        self._idle: dict[str, list[_Handle]] = {}
-        self._lock = threading.Lock()
+        self._idle: IdlePool[_Handle] = IdlePool(min(max_idle, MAX_IDLE_HANDLES))
 
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
         assert isinstance(request, Call)
         origin = origin_of(request.url)
-        handle = self._borrow(origin)
+        # A surplus handle is better than a new one, which would read the CA bundle again.
+        handle = self._idle.take(origin) or self._idle.take_surplus() or _Handle(self._ca_file)
         try:
             response = handle.perform(request)
         finally:
-            with self._lock:
-                self._idle.setdefault(origin, []).append(handle)
+            self._idle.put(origin, handle)
         response.connection = self  # type: ignore[assignment]
         return response
 
-    def _borrow(self, origin: str) -> "_Handle":
-        with self._lock:
-            if origin not in self._idle and len(self._idle) >= MAX_IDLE_HANDLES:
-                origin = next(iter(self._idle))
-            if handles := self._idle.get(origin):
-                if len(handles) == 1:
-                    del self._idle[origin]
-                return handles.pop()
-        return _Handle(self._ca_file)
-
     def close(self) -> None:
-        with self._lock:
-            for handles in self._idle.values():
-                for handle in handles:
-                    handle.curl.close()
-            self._idle.clear()
+        for handle in self._idle.take_all():
+            handle.curl.close()
 
 
 class _Handle:

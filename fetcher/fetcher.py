@@ -21,7 +21,8 @@ from requests.structures import CaseInsensitiveDict
 
 from fetcher import guard
 from fetcher.body import read_body
-from fetcher.call import Call, Reply, TransientError, explain
+from fetcher.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
+from fetcher.call import Call, FetchError, Reply, TransientError, explain
 from fetcher.cookies import Cookies, merge_cookies, read_cookies_txt
 from fetcher.credentials import Credentials
 from fetcher.proxies import Proxies
@@ -45,7 +46,8 @@ class Fetcher:
         self.cookies = Cookies()
         self.proxies = Proxies(settings.proxy)
         self.ca_file = _ca_file(settings)
-        self.adapter = settings.adapter or _adapter(settings, self.ca_file)
+        self.budget = make_budget(settings, CURL_COST if _uses_curl(settings) else PYTHON_COST)
+        self.adapter = settings.adapter or _adapter(settings, self.ca_file, self.budget.idle)
         self.on_reply: Callable[[Call, Reply], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
@@ -85,25 +87,24 @@ class Fetcher:
         try:
             with self._send(call) as response:
                 return self.read(call, response)
-        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise explain(call, error) from None
-        except OSError as error:  # the adapters have their own errors for sockets
-            raise SkitterError(
-                f"cannot save a download: {error.strerror or error}. The same command will resume."
-            ) from error
+        except (FetchError, OSError, urllib3.exceptions.HTTPError) as error:
+            raise _reported(call, error) from None
 
     async def fetch_async(self, call: Call) -> Reply:
         if self._aiohttp is None:
             from fetcher.aiohttp_transport import AiohttpTransport
 
-            self._aiohttp = AiohttpTransport(self.ca_file)
+            self._aiohttp = AiohttpTransport(self.ca_file, self.budget.idle)
         call.start()
-        if (response := await self._aiohttp.send(call)) is None:
-            import asyncio
+        try:
+            if (response := await self._aiohttp.send(call)) is not None:
+                with response:
+                    return self.read(call, response)
+        except (FetchError, OSError) as error:
+            raise _reported(call, error) from None
+        import asyncio
 
-            return await asyncio.to_thread(self.fetch, call)
-        with response:
-            return self.read(call, response)
+        return await asyncio.to_thread(self.fetch, call)
 
     @property
     def must_block(self) -> bool:
@@ -182,6 +183,19 @@ def check_settings(settings: Settings) -> None:
         list(read_cookies_txt(settings.cookie_file))
 
 
+def _reported(call: Call, error: Exception) -> Exception:
+    """The error as the crawler is to see it."""
+    if shortage := shortage_behind(error):
+        return shortage
+    if isinstance(error, requests.RequestException | urllib3.exceptions.HTTPError):
+        return explain(call, error)
+    if isinstance(error, OSError):  # the adapters have their own errors for sockets
+        return SkitterError(
+            f"cannot save a download: {error.strerror or error}. The same command will resume."
+        )
+    return error
+
+
 def _values(response: requests.Response, name: str) -> list[str]:
     """A header's lines. `response.headers` joins them with commas, which cookies contain."""
     if isinstance(response, Spool):
@@ -202,12 +216,16 @@ def _ca_file(settings: Settings) -> str:
     return named or requests.utils.DEFAULT_CA_BUNDLE_PATH
 
 
-def _adapter(settings: Settings, ca_file: str) -> BaseAdapter:
+def _uses_curl(settings: Settings) -> bool:
     # libcurl would block gevent's hub, so greenlets use the stock adapter's patched sockets.
-    if settings.transport == "urllib3" or settings.engine == "gevent":
-        from fetcher.stock import StockAdapter
+    return settings.transport == "curl" and settings.engine != "gevent"
 
-        return StockAdapter(ca_file, settings.per_host)
-    from fetcher.curl import CurlAdapter
 
-    return CurlAdapter(ca_file)
+def _adapter(settings: Settings, ca_file: str, max_idle: int) -> BaseAdapter:
+    if _uses_curl(settings):
+        from fetcher.curl import CurlAdapter
+
+        return CurlAdapter(ca_file, max_idle)
+    from fetcher.stock import StockAdapter
+
+    return StockAdapter(ca_file, max_idle)

@@ -1,7 +1,8 @@
-"""The other transport: the stock adapter of `requests`, taught three things.
+"""The other transport: the stock adapter of `requests`, taught four things.
 
-It sends the URL unchanged, keeps one deadline for the whole exchange, and checks an address
-before it connects. urllib3 has no hooks for these, so its connection classes get a mixin.
+It sends the URL unchanged, keeps one deadline for the whole exchange, checks an address before it
+connects, and limits its idle connections across all hosts and proxies. urllib3 has no hooks for
+these, so its pool and connection classes get subclasses.
 """
 
 import functools
@@ -17,12 +18,15 @@ from typing import Any
 from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
 from urllib3 import PoolManager
+from urllib3.connection import HTTPConnection
 
 from fetcher import guard
 from fetcher.body import LimitedResponse
 from fetcher.call import Call
+from fetcher.pool import IdlePool
 from model.urls import origin_of
 
+MAX_ORIGINS = 128  # that urllib3 remembers, for each proxy
 MAX_HEAD = 300 * 1024  # as much as libcurl takes
 _FIELD = re.compile(rb"[!-9;-~]+:|[ \t]")
 _FRAMING = re.compile(rb"(?i)(content-length|transfer-encoding|connection|keep-alive):")
@@ -30,10 +34,12 @@ _current: ContextVar[Call] = ContextVar("call")
 
 
 class StockAdapter(HTTPAdapter):
-    def __init__(self, ca_file: str, connections: int) -> None:
+    def __init__(self, ca_file: str, max_idle: int) -> None:
         self._ca_file = ca_file
-        super().__init__(pool_connections=128, pool_maxsize=connections)
-        _teach(self.poolmanager)
+        self._idle: IdlePool[HTTPConnection] = IdlePool(min(max_idle, MAX_ORIGINS))
+        self._taught = functools.cache(functools.partial(_taught, idle=self._idle))
+        super().__init__(pool_connections=MAX_ORIGINS)
+        self._teach(self.poolmanager)
 
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
         assert isinstance(request, Call)
@@ -46,7 +52,19 @@ class StockAdapter(HTTPAdapter):
         return response
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return _teach(super().proxy_manager_for(proxy, **options))
+        return self._teach(super().proxy_manager_for(proxy, **options))
+
+    def _teach(self, manager: PoolManager) -> PoolManager:
+        manager.pool_classes_by_scheme = {
+            scheme: pool if hasattr(pool, "taught") else self._taught(pool)
+            for scheme, pool in manager.pool_classes_by_scheme.items()
+        }
+        return manager
+
+    def close(self) -> None:
+        super().close()
+        for connection in self._idle.take_all():
+            connection.close()
 
     # The CA bundle is read once, where the stock adapter would read it for each connection.
 
@@ -112,8 +130,7 @@ class _Response(http.client.HTTPResponse):
         self.headers = self.msg = HeaderParser(http.client.HTTPMessage).parsestr(text)
 
 
-@functools.cache
-def _taught(pool: Any) -> Any:
+def _taught(pool: Any, idle: IdlePool[HTTPConnection]) -> Any:
     class Connection(pool.ConnectionCls):  # type: ignore[misc]
         response_class = _Response
 
@@ -138,12 +155,21 @@ def _taught(pool: Any) -> Any:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return sock
 
-    return type(pool.__name__, (pool,), {"ConnectionCls": Connection, "taught": True})
+    class Pool(pool):  # type: ignore[misc]
+        ConnectionCls = Connection
+        taught = True
 
+        def _get_conn(self, timeout: float | None = None) -> Any:
+            if connection := idle.take(self):
+                if not connection.is_connected:  # the server has hung up
+                    connection.close()  # so that it connects again when it is used
+                return connection
+            if surplus := idle.take_surplus():
+                surplus.close()
+            return self._new_conn()
 
-def _teach(manager: PoolManager) -> PoolManager:
-    manager.pool_classes_by_scheme = {
-        scheme: pool if hasattr(pool, "taught") else _taught(pool)
-        for scheme, pool in manager.pool_classes_by_scheme.items()
-    }
-    return manager
+        def _put_conn(self, connection: HTTPConnection | None) -> None:
+            if connection and not connection.is_closed:
+                idle.put(self, connection)
+
+    return Pool
