@@ -1,0 +1,29 @@
+"""What the formats of a seeds file have in common: rows of cells, some of which hold URLs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+SAMPLE = 200  # rows read to find the layout
+HEADINGS = ("url", "urls", "link", "links", "address", "website", "site", "domain", "page", "loc")
+SCHEME = re.compile(r"https?://", re.IGNORECASE)
+_BARE_HOST = re.compile(
+    r"(localhost|\d+(\.\d+){3}|\[[\w:]+\]|([\w-]+\.)+[^\W\d_][\w-]+)(:\d+)?([/?#]\S*)?",
+    re.IGNORECASE,
+)
+
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+@dataclass
+class Table:
+    rows: Iterator[Row]
+    header: list[str] = field(default_factory=list)  # if empty, a header may be among the rows
+
+
+def is_url(cell: str) -> bool:
+    return bool(SCHEME.match(cell) or _BARE_HOST.fullmatch(cell))
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#") and not re.match(r"#[\t;,|]", line)
