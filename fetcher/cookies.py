@@ -9,7 +9,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, replace
 from http.cookiejar import http2time  # type: ignore[attr-defined]
 from typing import Any
@@ -17,7 +17,6 @@ from typing import Any
 import msgspec
 
 from fetcher.guard import bare_name
-from model.errors import UsageError
 from model.urls import host_of
 
 NOTE = "cookie "
@@ -165,30 +164,6 @@ def _covers(prefix: str, path: str) -> bool:
     return path.startswith(prefix) and (
         prefix.endswith("/") or path[len(prefix) :][:1] in ("", "/")
     )
-
-
-def read_cookies_txt(file: str) -> Iterator[Cookie]:
-    """A browser's export, in the Netscape format."""
-    from model.textfile import read_lines
-
-    found = False
-    for number, line in enumerate(read_lines(file), 1):
-        text = line.strip().removeprefix("#HttpOnly_")
-        if not text or text.startswith("#"):
-            continue
-        columns = text.encode().decode("latin-1").split("\t" if "\t" in text else None, 6)
-        try:
-            domain, wide, path, secure, expiry, name, value = [*columns, ""][:7]
-            expires = int(float(expiry or 0)) or None  # 0 marks a session cookie
-        except (ValueError, OverflowError):
-            raise UsageError(
-                f"{file}, line {number}: expected the seven tab-separated columns of a "
-                "Netscape cookies.txt"
-            ) from None
-        domain, found = "." * (wide.upper() == "TRUE") + domain.lstrip(".").lower(), True
-        yield Cookie(domain, path, name, value, secure.upper() == "TRUE", expires)
-    if not found:
-        raise UsageError(f"{file} holds no cookies")
 
 
 def merge_cookies(given: str, newer: str) -> str:

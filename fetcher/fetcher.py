@@ -23,7 +23,8 @@ from fetcher import guard
 from fetcher.body import read_body
 from fetcher.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
 from fetcher.call import Call, FetchError, Reply, TransientError, explain
-from fetcher.cookies import Cookies, merge_cookies, read_cookies_txt
+from fetcher.cookie_file import check_expiry, live_cookies
+from fetcher.cookies import Cookies, merge_cookies
 from fetcher.credentials import Credentials
 from fetcher.proxies import Proxies
 from fetcher.spool import Spool
@@ -51,7 +52,7 @@ class Fetcher:
         self.on_reply: Callable[[Call, Reply], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
-        for cookie in read_cookies_txt(settings.cookie_file) if settings.cookie_file else ():
+        for cookie in live_cookies(settings.cookie_file) if settings.cookie_file else ():
             self.cookies.add(cookie)
 
     def prepare(
@@ -179,8 +180,8 @@ def check_settings(settings: Settings) -> None:
     _ca_file(settings)
     Credentials.of(settings, bool, {})
     Proxies(settings.proxy)
-    if settings.cookie_file:
-        list(read_cookies_txt(settings.cookie_file))
+    if settings.cookie_file and not settings.replay:  # a replay sends nothing
+        check_expiry(settings.cookie_file)
 
 
 def _reported(call: Call, error: Exception) -> Exception:
