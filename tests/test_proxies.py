@@ -1,5 +1,7 @@
 import pytest
 
+from fetcher.credentials import basic
+from fetcher.proxies import Proxies
 from skitter import SkitterError
 from tests.helpers import crawl, paths, tree_paths, write
 from tests.proxies import Proxy
@@ -68,6 +70,40 @@ def test_a_dead_proxy_never_means_a_direct_connection(web, transport, scheme, mo
     assert "hunter2" not in repr(report.failures)
 
 
-def test_a_bad_line_in_a_list_is_named(web):
-    with pytest.raises(SkitterError, match=r"proxies.txt, line 2: 'http://h:80' is not a proxy"):
-        crawl(web.url, proxy=write("proxies.txt", "h:80\nh:80:ann:hunter2"))
+@pytest.mark.parametrize(
+    "line",
+    [
+        "h:80:hunter2",
+        "h,80,ann,hunter2",
+        "h 80 ann hunter2",
+        "ann:hunter2",
+        "h.test:80@ann:hunter2",
+    ],
+)
+def test_a_bad_line_in_a_list_is_named_but_not_quoted(web, line):
+    with pytest.raises(SkitterError, match=r"proxies.txt, line 2: expected a proxy") as caught:
+        crawl(web.url, proxy=write("proxies.txt", f"h:80\n{line}"))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_list_as_a_provider_gives_it(web, proxy, transport):
+    web["/"] = html()
+    listed = write("proxies.txt", f"{proxy.address}:ann:p@s:s/%41#\n")
+    assert paths(crawl(web.url, proxy=listed, **transport)) == ["/"]
+    assert proxy.log[-1][1] == basic(b"ann:p@s:s/%41#")
+
+
+@pytest.mark.parametrize(
+    ("line", "url"),
+    [
+        ("h:80:ann:pw", "http://ann:pw@h:80"),
+        ("socks5://[::1]:80:ann:pw", "socks5://ann:pw@[::1]:80"),
+        ("h.test:80:ann@mail.test:1234", "http://ann%40mail.test:1234@h.test:80"),
+        ("ann:1234:h.test:80", "http://ann:1234@h.test:80"),
+        ("ann:12:34@h.test:80", "http://ann:12:34@h.test:80"),
+        ("http://ann:12#é@h.test:80", "http://ann:12%23%C3%A9@h.test:80"),
+        ('"h.test:80"  # Paris', "http://h.test:80"),
+    ],
+)
+def test_the_ways_to_write_a_proxy(line, url):
+    assert Proxies([write("proxies.txt", line)]).listed == [url]
