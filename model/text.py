@@ -5,14 +5,18 @@ import re
 import traceback
 from pathlib import Path
 
+from model.redaction import hide_parameters, hide_userinfo
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def redact(text: str) -> str:
-    """Hide the credentials of every URL in the text."""
-    text = re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d+/)\S*@", "***@", text)
-    return re.sub(r"(?i)(?<=password=)[^\s&]+", "***", text)
+    """Hide the passwords and keys of every URL and connection string in the text."""
+    if "@" not in text and "=" not in text:
+        return text
+    lines = text.split("\n")
+    return "\n".join([hide_parameters(hide_userinfo(line)) for line in lines])
 
 
 def printable(text: str) -> str:
