@@ -22,6 +22,8 @@ _BARE_USERINFO = re.compile(
     (?://)? [\w.%+@-]*+ : (?!//|:|\d+[/?#]) [^\s"]{1,256}@ (?=[\w.-]++(?![\]=])|\[[\w:]+\])""",
     re.VERBOSE | re.IGNORECASE,
 )
+# libpq ends a password at its first at sign, and then quotes the rest as the host's name.
+_QUOTED_HOST = re.compile(r"""(?<=host ['"])[^'"]*@""")
 
 _QUOTED = r"""'(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?"""
 _NOT_HIDDEN = r"""(?!\*\*\*(?![^\s&:,.;'")]))"""
@@ -53,7 +55,8 @@ def hide_userinfo(line: str) -> str:
     head, at, tail = line.rpartition("@")
     if not at:
         return line
-    return _BARE_USERINFO.sub("***@", _USERINFO.sub("***@", head + at) + tail)
+    line = _USERINFO.sub("***@", head + at) + tail
+    return _QUOTED_HOST.sub("***@", _BARE_USERINFO.sub("***@", line))
 
 
 def hide_parameters(line: str) -> str:

@@ -43,6 +43,7 @@ def test_a_secret_in_a_query(name):
         ("'ann:hunter2@a.test/x' is not a URL", "'***@a.test/x' is not a URL"),
         ("--queue=ann:p@ss@localhost:6379", "--queue=***@localhost:6379"),
         (":hunter2@localhost:6379", "***@localhost:6379"),
+        ("failed to resolve host 'ss@h': no", "failed to resolve host '***@h': no"),
         ("ann:it's@[::1]", "***@[::1]"),
     ],
 )
