@@ -11,6 +11,7 @@ from commands import authoring, crawling, jobs, queues, watching
 from commands.console import say
 from model.errors import SkitterError, UsageError
 from model.settings import VERSION
+from model.text import printable, redact
 
 SITES = Path(__file__).with_name("parser")
 EXAMPLES = """\
@@ -53,6 +54,8 @@ class Commands(click.Group):
         except SkitterError as error:
             say(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, UsageError) else 1)
+        except click.UsageError as error:  # it may quote what was typed
+            raise click.UsageError(printable(redact(error.format_message())), error.ctx) from None
         except BrokenPipeError:
             sys.exit(0)  # the reader has had enough, as `head` does
         except KeyboardInterrupt:

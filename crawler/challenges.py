@@ -82,12 +82,15 @@ def leads_to_a_login(asked: str, target: str) -> bool:
 
 def is_login_form(asked: str, page: Page) -> bool:
     """Say whether a login form has come back where another page was asked for."""
-    if b"assword" not in page.body and b"ASSWORD" not in page.body:
+    is_sent_to_login = page.url != asked and leads_to_a_login(asked, page.url)
+    if not (is_sent_to_login or b"assword" in page.body or b"ASSWORD" in page.body):
         return False
     kinds = [kind.lower() for kind in page.extract(kinds=["input::attr(type)"])["kinds"]]
+    if is_sent_to_login and "password" not in kinds:  # it asks for the user's name first
+        return bool(_LOGIN_PATH.search(urlsplit(page.url).path)) and not _has_many_links(page.body)
     if kinds.count("password") != 1:  # a form that changes a password has more such boxes
         return False
-    if leads_to_a_login(asked, page.url):
+    if is_sent_to_login:
         return True
     if _ACCOUNT_PAGE.search(asked.split("/", 3)[3]) or not page.css("form input"):
         return False

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 from collections.abc import Callable, Iterator
 
 from crawler.crawler import Crawler
@@ -10,6 +11,7 @@ from crawler.plan import Plan
 from crawler.seeding import starts_in_private
 from engine.assembly import Engine, assemble, prepare
 from engine.event_loop import EventLoop
+from model import open_files
 from model.settings import MB, Settings
 from persist.folder import JobFolder
 from persist.history import History
@@ -20,6 +22,7 @@ from scheduler.lane import Rules
 from scheduler.sharing import SharedFrontier
 
 MEMORY_CACHE = 64 * MB  # for a crawl whose queue is in memory
+log = logging.getLogger("skitter")
 
 
 def rules_of(settings: Settings) -> Rules:
@@ -66,9 +69,20 @@ def build_engine(crawler: Crawler, loop: EventLoop) -> Engine:
         trace = Trace()
         trace.watch_crawler(crawler.fetcher, crawler.parsing)
         watch = trace.watch_scheduler
-    return assemble(
-        frontier, crawler, loop, settings.engine, settings.workers, settings.scheduler, watch
-    )
+    workers = _workers_that_fit(crawler)
+    return assemble(frontier, crawler, loop, settings.engine, workers, settings.scheduler, watch)
+
+
+def _workers_that_fit(crawler: Crawler) -> int:
+    """Each worker holds a connection, so the limit on open files bounds them."""
+    wanted = 1 if crawler.settings.engine == "simple" else crawler.settings.workers
+    workers = min(wanted, crawler.fetcher.budget.workers)
+    if workers < wanted:
+        log.warning(
+            f"This process may open {open_files.limit():,} files, so it runs {workers:,} workers "
+            f"instead of {wanted:,}. Raise the limit with `ulimit -n`."
+        )
+    return workers
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from crawler import challenges, replies
 from crawler.caching import Caching
+from crawler.identity import headers_digest
 from crawler.plan import Plan
 from crawler.politeness import Politeness
 from crawler.scope import Scope
@@ -52,7 +53,7 @@ class Steps:
         body, headers = replies.what_to_resend(trip)
         call = self.fetcher.prepare(trip.url, "HEAD" if trip.peek else trip.method, body, headers)
         call.headers.update(self.caching.validators(trip))
-        call.pages_only = trip.pages_only
+        call.pages_only, call.variant = trip.pages_only, headers_digest(visit)
         call.is_private = visit.kind == "login"
         if visit.kind == "file":
             call.timeout, call.max_size = settings.file_timeout, settings.max_file_size

@@ -1,7 +1,6 @@
 """Picks the engine, the scheduler and the kind of worker that the settings name."""
 
 import functools
-import logging
 from collections.abc import Callable
 from typing import Protocol
 
@@ -9,13 +8,10 @@ from engine.concurrent import ConcurrentEngine
 from engine.event_loop import EventLoop
 from engine.simple import SimpleEngine
 from engine.work import Work
-from model import open_files
 from model.errors import require
 from scheduler.frontier import Frontier
 from scheduler.queued import QueuedScheduler
 from scheduler.simple import SimpleScheduler
-
-log = logging.getLogger("skitter")
 
 
 class Engine(Protocol):
@@ -33,7 +29,6 @@ def assemble(
     scheduler: str = "queued",
     on_scheduler: Callable[[QueuedScheduler], None] | None = None,
 ) -> Engine:
-    workers = _workers_that_fit(work, 1 if engine == "simple" else workers)
     queued = (SimpleScheduler if scheduler == "simple" else QueuedScheduler)(requests, workers)
     if on_scheduler:
         on_scheduler(queued)
@@ -58,18 +53,3 @@ def prepare(engine: str) -> None:
         from engine.greenlets import patch
 
         patch()
-
-
-def _workers_that_fit(work: Work, wanted: int) -> int:
-    """Each worker of a crawl holds a connection, so its fetcher knows how many have room."""
-    fetcher = getattr(work, "fetcher", None)
-    if fetcher is None:  # these are tasks, and there is no knowing what they open
-        open_files.raise_limit(4 * wanted + 1024)
-        return wanted
-    workers: int = min(wanted, fetcher.budget.workers)
-    if workers < wanted:
-        log.warning(
-            f"This process may open {open_files.limit():,} files, so it runs {workers:,} workers "
-            f"instead of {wanted:,}. Raise the limit with `ulimit -n`."
-        )
-    return workers

@@ -43,6 +43,7 @@ class Call(PreparedRequest):
     pages_only = False
     public_only = False
     is_private = False  # part of a login, so never recorded
+    variant = ""  # a digest of the request's own headers, which tells it apart in a recording
     proxy = ""
     save_under: Path | None = None
 

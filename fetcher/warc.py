@@ -97,7 +97,7 @@ class Recorder:
                 with gzip.GzipFile("", "wb", 3, member) as packed:
                     writer = WARCWriter(packed, gzip=False)
                     head = StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1")
-                    marks = {REQUEST_FIELD: _request_mark(call)}
+                    marks = {REQUEST_FIELD: f"{_request_mark(call)} {call.variant}".strip()}
                     writer.write_record(
                         writer.create_warc_record(
                             reply.url,
@@ -155,7 +155,9 @@ class Replay(BaseAdapter):
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
         assert isinstance(request, Call)
         url = dedupe_key(request.url)
-        marks = [_request_mark(request)] + ["GET"] * (request.method == "HEAD")
+        marks = [f"{_request_mark(request)} {request.variant}", _request_mark(request)]
+        if request.method == "HEAD":
+            marks.append("GET")
         with self._lock:
             query = "SELECT file, offset FROM places WHERE key = ?"
             found = [row for mark in marks for row in self._index.execute(query, [f"{mark} {url}"])]

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator
 
 from lxml import etree
-from w3lib.encoding import html_to_unicode
 
+from model.charset import text_of
 from parser.selecting import escape_stray_ampersands
 
 # The protocol allows 50,000 URLs, but real sitemaps overshoot.
@@ -26,7 +26,7 @@ def read_sitemap(body: bytes, max_bytes: int) -> Iterator[tuple[str, bool]]:
     """
     pieces = _pieces(body, max_bytes)
     first = next(pieces, b"")
-    is_xml = html_to_unicode(None, first[:1000])[1].lstrip().startswith("<")
+    is_xml = text_of(first[:1000]).lstrip().startswith("<")
     entries = _from_xml(_mended(first, pieces)) if is_xml else _from_text(first + b"".join(pieces))
     for count, entry in enumerate(entries):
         if count == MAX_URLS:
@@ -49,7 +49,7 @@ def _pieces(body: bytes, max_bytes: int) -> Iterator[bytes]:
 
 def _from_text(body: bytes) -> Iterator[tuple[str, bool]]:
     found = False
-    for line in io.StringIO(html_to_unicode(None, body)[1], newline=None):
+    for line in io.StringIO(text_of(body), newline=None):
         if line.strip().lower().startswith(("http://", "https://")):
             found = True
             yield line.strip(), False

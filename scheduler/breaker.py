@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from model.job import Job, Outcome, State, Trouble, TroubleKind
+from scheduler.retry import retry_or_fail
 
 FAILURES_BEFORE_PROBE = 5
 REFUSALS_BEFORE_OPENING = 20  # in a row, where the probe is served all the same
@@ -140,7 +141,11 @@ class Breaker:
 
     def _again(self, outcome: Outcome, most: int) -> Outcome:
         self._given_back[outcome.job.id] += 1
-        return _untried(outcome.job) if self._given_back[outcome.job.id] <= most else outcome
+        if self._given_back[outcome.job.id] <= most:
+            return _untried(outcome.job)
+        if outcome.state is State.RETRY:
+            return retry_or_fail(outcome.job, 0, outcome.reason)
+        return outcome
 
 
 def _is_refusal(outcome: Outcome) -> bool:

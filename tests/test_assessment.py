@@ -276,7 +276,7 @@ def test_a_replay_prefers_a_page_to_an_error_whichever_process_wrote_it(web):
     run(web, record=True, job="job")
     shop.odd[1] = Answer(status=500)
     run(web, record=True, job="other")
-    [error] = Path("other/warc").iterdir()
+    [error] = Path("other/warc").rglob("*.gz")
     error.rename("job/warc/run-0001-99999999999999999999-1.warc.gz")
     assert run(web, replay=True, job="job").counts.items == 3
 

@@ -14,6 +14,7 @@ CAPTCHA = (
     "<title>One more step</title><p>Please verify that you are a human.<div class=g-recaptcha>"
 )
 LOGIN = "<title>Log in</title><form method=post><input name=user><input type=password></form>"
+CLOSED = f"http://127.0.0.1:{free_port()}"
 TROUBLES = {
     "dropped": Raw([]),
     "503": Answer(status=503),
@@ -22,7 +23,7 @@ TROUBLES = {
     "429": Answer(status=429),
     "captcha": CAPTCHA,
     "header": Answer(html(), 403, {"cf-mitigated": "challenge"}),
-    "redirect": redirect("http://guard.invalid/captcha?back=1"),
+    "redirect": redirect(f"{CLOSED}/captcha?back=1"),
 }
 
 
@@ -49,7 +50,7 @@ class Spell:
 @pytest.mark.parametrize("width", [1, 30], ids=["a paged list", "many pages"])
 def test_a_spell_of_trouble_loses_nothing(web, trouble, width):
     url = web.tree(30, width)
-    Spell(web, TROUBLES[trouble], after=8, requests=7 if width > 1 else 3)
+    Spell(web, TROUBLES[trouble], after=8, requests=7 if width > 1 else 4)
     report = crawl(url, retries=1, per_host=1)
     assert (report.status, paths(report)) == (0, tree_paths(30))
 
@@ -150,7 +151,7 @@ CREDENTIALS = [
 ]
 ENDINGS = {
     "redirect": redirect("/login?next=1"),
-    "elsewhere": redirect("https://id.invalid/authorize?client=1"),
+    "elsewhere": redirect(f"{CLOSED}/authorize?client=1"),
     "forbidden": redirect("/private/signin"),
     "in place": LOGIN,
     "401": Answer(status=401),
@@ -218,6 +219,11 @@ def test_what_is_a_challenge(body, expected):
 def test_what_is_a_login_form(path, body, expected):
     url = f"http://shop.test{path}"
     assert challenges.is_login_form(url, Page(url, body)) is expected
+
+
+def test_a_start_url_that_is_sent_to_a_sign_in_service_is_no_item(web, other):
+    web["/"], other["/sso"] = redirect(f"{other.origin}/sso"), "<form><input name=email></form>"
+    assert "the session has ended" in reasons(crawl(web.url, cookie="sid=stale"))["/"]
 
 
 def test_a_paused_host_is_named_while_it_is_waited_for(web, start):

@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 import socketserver
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -118,6 +119,28 @@ def test_a_restart_is_waited_out_and_a_lost_crawl_is_not_called_finished(web, tm
             server.client().flushall()
         assert "no longer has this crawl" in node.communicate()[0]
         assert exported("0.jsonl") == tree_paths(500)
+
+
+@pytest.mark.parametrize("options", [(), ("--processes", 2), ("--engine", "asyncio")], ids=str)
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_redis_that_rolls_back_is_noticed_and_the_crawl_ends_whole(
+    web, tmp_path, start, has_snapshot, options
+):
+    write_site(web.tree(300, width=2, delay=0.01))
+    with Redis(tmp_path) as server, open("stream.jsonl", "w") as stream:
+        with web.holding("/p/140"):
+            with web.holding("/p/30"):
+                command = ("shop.py", "--queue", server.url, "-o", "out.jsonl", "-o", "-", *options)
+                node = start(*command, stdout=stream, stderr=subprocess.PIPE)
+                wait_until(lambda: web.hits("/p/30"))
+                if has_snapshot:
+                    server.client().save()
+            wait_until(lambda: web.hits("/p/140") and web.hits("/p/250"))
+            server.stop()
+            server.start()
+        output = node.communicate(timeout=120)[1]
+    assert (node.returncode, "What it lost is crawled again" in output) == (0, True), output
+    assert exported() == exported("stream.jsonl") == tree_paths(300)
 
 
 def test_replies_that_are_lost_on_the_way_cost_nothing(web, redis_server, redis):
