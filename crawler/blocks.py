@@ -67,18 +67,18 @@ class Blocks:
         trouble, trip, host = outcome.trouble, outcome.job.progress, outcome.job.lane
         assert trouble is not None
         probe = self._find_probe(host, trip)
-        if trouble.kind is not TroubleKind.OUTAGE:
-            is_private = self._failures_before().get(trip.visit.url)
-            if is_private and outcome.reason in REFUSED:
-                outcome.is_gap, outcome.trouble = False, None
-                return
-            worked_before = is_private is None and self._was_fetched_before(trip.visit)
+        is_private = self._failures_before().get(trip.visit.url)
+        worked_before = is_private is None and self._was_fetched_before(trip.visit)
+        if is_private and outcome.reason in REFUSED:
+            outcome.is_gap, outcome.trouble = False, None
+            return
+        if trouble.kind.is_refusal:
             outcome.is_gap |= worked_before
-            is_beside = probe is not None and _folder(probe.url) == _folder(trip.visit.url)
-            trouble.should_work = worked_before or is_beside or outcome.reason not in REFUSED
-            if probe is None and not worked_before:
-                outcome.trouble = None
-        elif probe is None:
+        elif is_private is not None:
+            trouble.kind = TroubleKind.ERROR  # it failed in the last good run too
+        is_beside = probe is not None and _folder(probe.url) == _folder(trip.visit.url)
+        trouble.should_work = worked_before or is_beside or outcome.reason not in REFUSED
+        if probe is None and not (worked_before and trouble.kind.is_refusal):
             outcome.trouble = None  # a host that never answered fails quickly
         if not self._is_waited_for(host):
             outcome.trouble = None

@@ -66,7 +66,7 @@ def of_status(job: Job, reply: Reply, settings: Settings, has_credentials: bool)
     if is_transient(reply.status):
         outcome = retry_or_fail(job, settings.retries, reason)
         outcome.pause, outcome.slow_to = retry_after(reply.headers), SLOW_TO.get(reply.status, 0.0)
-        outcome.trouble = Trouble(TroubleKind.OUTAGE)
+        outcome.trouble = Trouble(TroubleKind.ERROR if reply.status == 500 else TroubleKind.OUTAGE)
         return outcome
     # A dead link is the site's own state. Being turned away with credentials is missing data.
     outcome = Outcome(job, State.FAILED, reason, is_gap=reply.status >= 500, is_page=True)

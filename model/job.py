@@ -61,9 +61,14 @@ class Record:
 
 
 class TroubleKind(StrEnum):
-    OUTAGE = "outage"  # no answer, a server error or a 429
+    ERROR = "error"  # a 500, which is as often the page's own fault
+    OUTAGE = "outage"  # no answer, a 429, or a gateway's error
     REFUSAL = "refusal"  # a 401, a 403 or a challenge page
     LOGGED_OUT = "logged out"
+
+    @property
+    def is_refusal(self) -> bool:
+        return self in (TroubleKind.REFUSAL, TroubleKind.LOGGED_OUT)
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ If no such request comes, the breaker asks again for a page that worked before. 
 fails too, the breaker opens: the host gets one request now and then, and no page spends a retry.
 """
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from model.job import Job, Outcome, State, Trouble, TroubleKind
 from scheduler.retry import retry_or_fail
 
 FAILURES_BEFORE_PROBE = 5
-REFUSALS_BEFORE_OPENING = 20  # in a row, where the probe is served all the same
+FAILURES_BEFORE_OPENING = 20  # in a row, where the probe is served all the same
 MAX_OPENINGS_PER_PAGE = 5  # a page that is caught in more may be what brings the host down
 LONGEST_GAP = 20.0  # seconds between two requests while the breaker is open
 SETTLING = 0.2  # seconds that a host with nothing queued waits for links before it is probed
@@ -28,7 +29,7 @@ class Breaker:
     probe: Job | None = None
     # For each job that has failed since the host last served a page: how many requests had
     # been started by then. Only a request that starts later says anything about that failure.
-    _streak: dict[int, int] = field(default_factory=dict)
+    _streak: dict[int, tuple[int, Trouble]] = field(default_factory=dict)
     _given_back: Counter[int] = field(default_factory=Counter)
     _probe_at: int = FAILURES_BEFORE_PROBE
     _is_probe_telling: bool = True  # False if the host refuses the other pages but serves that one
@@ -64,20 +65,20 @@ class Breaker:
             self._wait(trouble, now)
             return []
         self.probe = trouble.probe or self.probe
-        self._streak[job.id] = started
+        self._streak[job.id] = started, trouble
         if self.is_open:
             self.held.append(outcome)
             if job.started > self._opened_after:
                 self._wait(trouble, now)
             return []
         self.next_try = now + SETTLING
-        if outcome.state is State.RETRY:
-            return [outcome]
-        self.held.append(outcome)
         if self._is_blocked(served):
             self._open(outcome.reason, started, now)
             self._is_probe_telling = False
             self._wait(trouble, now)
+        elif outcome.state is State.RETRY:
+            return [outcome]
+        self.held.append(outcome)
         return []
 
     def release(self) -> list[Outcome]:
@@ -95,7 +96,7 @@ class Breaker:
             # The held pages may be blocked by themselves, so they wait for one that is served.
             self._probe_at = 2 * max(len(self._streak), FAILURES_BEFORE_PROBE)
             return []
-        return self._release([n for n, after in self._streak.items() if job.started > after])
+        return self._release([n for n, (after, _) in self._streak.items() if job.started > after])
 
     def _release(self, cleared: list[int]) -> list[Outcome]:
         was_long = len(cleared) >= FAILURES_BEFORE_PROBE
@@ -109,15 +110,17 @@ class Breaker:
         return [self._again(each, 1) if was_long and _is_refusal(each) else each for each in freed]
 
     def _is_blocked(self, served: int) -> bool:
-        refusals = [
-            each.trouble
-            for each in self.held[-2 * REFUSALS_BEFORE_OPENING :]
-            if each.trouble and _is_refusal(each) and not self._given_back[each.job.id]
+        """Say whether so many pages have failed in a row that a probe no longer matters."""
+        latest = itertools.islice(reversed(self._streak.items()), 2 * FAILURES_BEFORE_OPENING)
+        troubles = [
+            trouble
+            for number, (_, trouble) in latest
+            if trouble.kind is not TroubleKind.ERROR and not self._given_back[number]
         ]
-        if len(refusals) <= REFUSALS_BEFORE_OPENING:
+        if len(troubles) <= FAILURES_BEFORE_OPENING:
             return False
         # A private section of a large site is refused too, but nothing in it has ever worked.
-        return len(self.held) > served or any(each.should_work for each in refusals)
+        return len(self._streak) > served or any(trouble.should_work for trouble in troubles)
 
     def _open(self, reason: str, started: int, now: float) -> None:
         if not self.is_open:
@@ -149,7 +152,7 @@ class Breaker:
 
 
 def _is_refusal(outcome: Outcome) -> bool:
-    return outcome.trouble is not None and outcome.trouble.kind is not TroubleKind.OUTAGE
+    return outcome.trouble is not None and outcome.trouble.kind.is_refusal
 
 
 def _untried(job: Job) -> Outcome:

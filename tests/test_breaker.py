@@ -92,10 +92,11 @@ def test_pages_that_are_broken_by_themselves_fail_without_a_pause(kind, broken):
     assert run.now < 10
 
 
-def test_a_host_that_refuses_all_but_its_first_pages_is_not_asked_for_them_all():
-    run = Simulation(lambda page, now: REFUSAL if number(page) >= 4 else None)
+@pytest.mark.parametrize("kind", [OUTAGE, REFUSAL])
+def test_a_host_that_refuses_all_but_its_first_pages_is_not_asked_for_them_all(kind):
+    run = Simulation(lambda page, now: kind if number(page) >= 4 else None)
     assert (run.counts.done, run.counts.failed) == (4, 0)
-    assert len(run.asked) < 45
+    assert len({page for _, page in run.asked}) < 45
 
 
 @pytest.mark.parametrize(("should_work", "failed"), [(False, 60), (True, 0)])

@@ -181,7 +181,7 @@ def test_the_last_good_data_can_always_be_had(web, start, queue, postgres, kafka
     steps += [night.killed_run, night.trial, night.edit]
     history = [night.good_run, *dice.sample(steps * 2, 10), night.good_run]
     for number, step in enumerate(history):
-        print(number, step.__name__, __import__("time").time())
+        print(number, step.__name__)
         step()
         night.check()
     assert not Path("out.suspect.jsonl").exists()
