@@ -32,7 +32,7 @@ class ConcurrentEngine:
         scheduler, work, backlog = self.scheduler, self.work, self.scheduler.requests.backlog
         backlog.listen(scheduler.submit)
         with (
-            heartbeat(scheduler.requests),
+            heartbeat(scheduler.requests, scheduler.out.put),
             closing(self.make_workers(scheduler, work)) as workers,
             foreman(scheduler, work, workers),
         ):

@@ -30,8 +30,10 @@ def foreman(
             outcome = work.overdue(job, now - started)
             if outcome and (turn := workers.busy.pop(id(job), None)):
                 *_, worker = turn
-                workers.abandon(worker)
-                scheduler.worker_ready(None, outcome)
+                try:
+                    workers.abandon(worker)
+                finally:  # nobody else will report this job, and the run cannot end without it
+                    scheduler.worker_ready(None, outcome)
         spare = min(spare, scheduler.idle.qsize())
         if now - since > IDLE_SECONDS:
             with contextlib.suppress(Empty):
@@ -41,4 +43,4 @@ def foreman(
         if isinstance(workers, ThreadWorkers):
             one_core.review(scheduler.finished, now)
 
-    return every(POLL, look, "foreman")
+    return every(POLL, look, "foreman", on_failure=scheduler.out.put)

@@ -6,16 +6,21 @@ It has a thread of its own, so a slow page or a slow callback never looks like a
 import contextlib
 import heapq
 import time
+from collections.abc import Callable
 
 import msgspec
 
+from model.errors import SkitterError
 from model.repeat import every
 from scheduler.frontier import Frontier
 
 LANES_SHOWN = 50
 
 
-def heartbeat(requests: Frontier) -> contextlib.AbstractContextManager[None]:
+def heartbeat(
+    requests: Frontier, on_failure: Callable[[SkitterError], object]
+) -> contextlib.AbstractContextManager[None]:
+    """`on_failure` must stop the engine, because a silent node loses its jobs to the others."""
     started_before: dict[str, int] = {}
     last = time.monotonic()
 
@@ -39,4 +44,4 @@ def heartbeat(requests: Frontier) -> contextlib.AbstractContextManager[None]:
         )
 
     beat()
-    return every(1.0, beat, "heartbeat")
+    return every(1.0, beat, "heartbeat", on_failure=on_failure)

@@ -7,6 +7,7 @@ import time
 
 from engine.heartbeat import heartbeat
 from engine.work import SimpleWork
+from model.errors import SkitterError
 from scheduler.frontier import Frontier
 
 
@@ -21,8 +22,11 @@ class SimpleEngine:
 
     def run(self, *, until_empty: bool = True) -> None:
         requests = self.requests
-        with heartbeat(requests):
+        failures: list[SkitterError] = []
+        with heartbeat(requests, failures.append):
             while not self._stopping:
+                if failures:
+                    raise failures[0]
                 if until_empty and requests.exhausted(time.monotonic()):
                     break
                 if job := requests.pop(time.monotonic()):
