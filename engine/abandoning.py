@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 
 LOOKS = 5  # times that a loop is given a moment to answer, so that a stall counts only once
+_THREAD_START = threading.Thread.start.__code__  # taken before engine/pinning.py wraps it
 
 
 class Abandoned(BaseException):
@@ -83,7 +84,7 @@ def _is_delicate(thread: threading.Thread) -> bool:
     """
     frame = sys._current_frames().get(thread.ident or 0)
     return any(
-        caller.f_code is threading.Thread.start.__code__
+        caller.f_code is _THREAD_START
         or caller.f_globals.get("__name__") == "importlib._bootstrap"
         for caller, _ in (traceback.walk_stack(frame) if frame else ())
     )

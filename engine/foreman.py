@@ -5,6 +5,7 @@ It gives up those that hang, and dismisses those that have not been needed for a
 
 import contextlib
 import time
+from collections.abc import Iterator
 from queue import Empty
 
 from engine.one_core import OneCore
@@ -17,9 +18,8 @@ from scheduler.queued import QueuedScheduler
 IDLE_SECONDS = 5.0
 
 
-def foreman(
-    scheduler: QueuedScheduler, work: Work, workers: Workers
-) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def foreman(scheduler: QueuedScheduler, work: Work, workers: Workers) -> Iterator[None]:
     spare, since = 0, time.monotonic()  # the fewest that were idle at any look since then
     one_core = OneCore(since)
 
@@ -43,4 +43,8 @@ def foreman(
         if isinstance(workers, ThreadWorkers):
             one_core.review(scheduler.finished, now)
 
-    return every(POLL, look, "foreman", on_failure=scheduler.out.put)
+    try:
+        with every(POLL, look, "foreman", on_failure=scheduler.out.put):
+            yield
+    finally:
+        one_core.unpin()
