@@ -116,6 +116,10 @@ class Consumer:
         return contextlib.nullcontext(supervisor)
 
 
+def is_consumed_here(queue: str) -> bool:
+    return queue in list(_engines.values())
+
+
 def stop_engines(queue: str) -> None:
     for engine, name in list(_engines.items()):
         if name == queue:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -14,9 +15,10 @@ from model.job import Counts
 from scheduler.backlog import Backlog
 from tasks.address import address_of
 from tasks.calls import Calls, Terms
-from tasks.consumer import Consumer, stop_engines
+from tasks.consumer import Consumer, is_consumed_here, stop_engines
 from tasks.options import Options, default_backend
 from tasks.queue import NOTE, TaskQueue
+from tasks.stopping import EarlyStops
 from tasks.together import run_together
 
 P = ParamSpec("P")
@@ -31,6 +33,8 @@ class Task(TaskQueue, Generic[P, R]):
         self.options = options
         self._calls = Calls(options.name, Terms.of(function, bool(options.dedupe)))
         self._consumers: list[Consumer] = []
+        self._early_stops = EarlyStops()
+        self._stop_lock = threading.RLock()  # a signal handler may call `stop`
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -45,20 +49,33 @@ class Task(TaskQueue, Generic[P, R]):
         Ctrl-C lets the running tasks finish, and is then raised.
         """
         consumer = self.consumer(**overrides)
-        self._consumers.append(consumer)
+        with self._stop_lock:
+            self._consumers.append(consumer)
+            if self._early_stops.take():
+                consumer.stop()
         try:
             interrupted = run_together([consumer], until_empty=until_empty)
         finally:
-            self._consumers.remove(consumer)
+            with self._stop_lock:
+                self._early_stops.end_run()
+                self._consumers.remove(consumer)
         if interrupted:
             raise KeyboardInterrupt
         return self.counts()
 
     def stop(self) -> None:
-        """From another thread, or from a task: make `start` return once its tasks have finished."""
-        for consumer in self._consumers:
-            consumer.stop()
-        stop_engines(self.options.name)  # in a child process, or under `work`
+        """From another thread, or from a task: make `start` return once its tasks have finished.
+
+        It also stops a `start` that another thread is about to call.
+        """
+        with self._stop_lock:
+            running = [consumer for consumer in self._consumers if not consumer.is_over]
+            # In a child process, or under `work`, an engine runs without a call of `start`.
+            runs_elsewhere = not self._consumers and is_consumed_here(self.options.name)
+            self._early_stops.record(self.start, has_stopped_a_run=bool(running) or runs_elsewhere)
+            for consumer in running:
+                consumer.stop()
+            stop_engines(self.options.name)
 
     def consumer(self, file: str = "", **overrides: Any) -> Consumer:
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
