@@ -7,8 +7,11 @@ import time
 
 from engine.abandoning import Abandoned, stop_on_loop
 from engine.event_loop import EventLoop
+from engine.loop_watchdog import LoopWatchdog
 from engine.work import Busy, Work
 from model.job import Channel, Job
+from model.repeat import every
+from scheduler.backlog import POLL
 from scheduler.queued import QueuedScheduler
 
 
@@ -33,6 +36,17 @@ class CoroutineWorkers:
         self._tasks: set[asyncio.Task[None]] = set()
         self._thread: threading.Thread | None = None
         self._is_closing = False
+        self._last_job: Job | None = None
+        self._watchdog = LoopWatchdog(
+            loop.thread, self._loop.call_soon_threadsafe, self._is_overdue
+        )
+        self._watching = contextlib.ExitStack()
+        self._watching.enter_context(every(POLL, self._watchdog.check, "loop-watchdog"))
+
+    def _is_overdue(self, seconds: float) -> bool:
+        """While a job still has time, the code that blocks the loop may be that job's."""
+        job = self._last_job
+        return job is not None and not self.busy and self._work.overdue(job, seconds) is not None
 
     async def _work_loop(self, channel: LoopChannel) -> None:
         """`work_loop`, with its two waits awaited."""
@@ -42,6 +56,7 @@ class CoroutineWorkers:
             while (job := await self._next(channel)) is not None:
                 while me.uncancel():  # what was meant for an earlier job is over
                     pass
+                self._last_job = job
                 self.busy[id(job)] = job, time.monotonic(), me
                 outcome = await self._work.run_async(job)
                 if not self.busy.pop(id(job), None):
@@ -75,6 +90,7 @@ class CoroutineWorkers:
 
         assert self._thread is not None
         stop_on_loop(self._thread, self._loop.call_soon_threadsafe, worker.cancel, is_running)
+        self._watchdog.keep_stopping(worker.cancel, worker.done)
 
     def close(self) -> None:
         async def dismiss() -> None:
@@ -85,4 +101,5 @@ class CoroutineWorkers:
             await self._work.close_async()
 
         self._is_closing = True  # here, as a loop that is shutting down may cancel `dismiss`
-        self._event_loop.run(dismiss())
+        with self._watching:  # until the end, since `dismiss` needs a loop that is not blocked
+            self._event_loop.run(dismiss())

@@ -4,6 +4,7 @@ gevent replaces the blocking calls of the standard library with ones that switch
 the whole process. Threads and their queues are left as they are, since the engine runs on them.
 """
 
+import contextlib
 import sys
 import threading
 import warnings
@@ -18,10 +19,13 @@ import gevent.pool
 import gevent.queue
 
 from engine.abandoning import Abandoned, stop_on_loop
+from engine.loop_watchdog import LoopWatchdog
 from engine.work import Busy, Work
 from engine.workers import work_loop
 from model.errors import SkitterError
 from model.job import Channel, Job
+from model.repeat import every
+from scheduler.backlog import POLL
 from scheduler.queued import QueuedScheduler
 
 
@@ -57,7 +61,8 @@ def _catch_up(*patched: tuple[str, str]) -> None:
 class HubChannel:
     """A channel that the scheduler's thread writes to and a greenlet reads from."""
 
-    def __init__(self, call_on_hub: Callable[..., None]) -> None:
+    def __init__(self, call_on_hub: Callable[..., None], on_job: Callable[[Job], None]) -> None:
+        self._on_job = on_job
         self._call_on_hub = call_on_hub
         self.queue: Any = None  # made on the hub's thread, to which it belongs
 
@@ -65,7 +70,9 @@ class HubChannel:
         self._call_on_hub(lambda: self.queue.put_nowait(job))
 
     def get(self) -> Any:
-        return self.queue.get()
+        if (job := self.queue.get()) is not None:
+            self._on_job(job)
+        return job
 
 
 class GreenletWorkers:
@@ -78,6 +85,18 @@ class GreenletWorkers:
         self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
         self._thread.start()
         self._started.wait()
+        self._last_job: Job | None = None
+        self._watchdog = LoopWatchdog(self._thread, self._call_on_hub, self._is_overdue)
+        self._watching = contextlib.ExitStack()
+        self._watching.enter_context(every(POLL, self._watchdog.check, "loop-watchdog"))
+
+    def _remember(self, job: Job) -> None:
+        self._last_job = job
+
+    def _is_overdue(self, seconds: float) -> bool:
+        """While a job still has time, the code that blocks the hub may be that job's."""
+        job = self._last_job
+        return job is not None and not self.busy and self._work.overdue(job, seconds) is not None
 
     def _work_loop(self, channel: HubChannel) -> None:
         work_loop(channel, self._work, self._scheduler, self.busy, gevent.getcurrent())
@@ -110,7 +129,7 @@ class GreenletWorkers:
             channel.queue = gevent.queue.Queue()
             self._group.spawn(self._work_loop, channel)
 
-        channel = HubChannel(self._call_on_hub)
+        channel = HubChannel(self._call_on_hub, self._remember)
         self._call_on_hub(start)
         return channel
 
@@ -118,10 +137,13 @@ class GreenletWorkers:
         def is_running() -> bool:
             return worker.gr_frame is None and not worker.dead  # the others have saved theirs
 
-        stop_on_loop(
-            self._thread, self._call_on_hub, lambda: worker.kill(Abandoned, block=False), is_running
-        )
+        def stop() -> None:
+            worker.kill(Abandoned, block=False)
+
+        stop_on_loop(self._thread, self._call_on_hub, stop, is_running)
+        self._watchdog.keep_stopping(stop, lambda: worker.dead)
 
     def close(self) -> None:
-        self._call_on_hub(self._over.set)
-        self._thread.join(5.0)
+        with self._watching:
+            self._call_on_hub(self._over.set)
+            self._thread.join(5.0)

@@ -1,10 +1,11 @@
 """The workers. Each waits on its channel, takes one turn at a job, and says that it is ready."""
 
+import contextlib
 import threading
 import time
 from typing import Any
 
-from engine.abandoning import Abandoned, interrupt
+from engine.abandoning import Abandoned, interrupt_until_it_ends
 from engine.work import Busy, Work
 from model.job import Channel
 from scheduler.queued import QueuedScheduler
@@ -33,8 +34,9 @@ class ThreadWorkers:
 
     def hire(self) -> Channel:
         def main() -> None:
-            work_loop(channel, self._work, self._scheduler, self.busy, thread)
-            self._channels.pop(thread, None)
+            with contextlib.suppress(Abandoned):  # it can land just after the loop has ended
+                work_loop(channel, self._work, self._scheduler, self.busy, thread)
+                self._channels.pop(thread, None)
 
         channel = self._scheduler.worker_channel()
         thread = threading.Thread(target=main, name="skitter-worker", daemon=True)
@@ -44,7 +46,7 @@ class ThreadWorkers:
 
     def abandon(self, worker: threading.Thread) -> None:
         self._channels.pop(worker, None)
-        interrupt(worker, worker.is_alive)
+        interrupt_until_it_ends(worker, worker.is_alive)
 
     def close(self) -> None:
         channels = self._channels.copy()
