@@ -1,0 +1,74 @@
+"""Parsers take turns, and one that waits does not hold up the others."""
+
+import contextlib
+import threading
+import time
+
+import pytest
+
+from crawler.turns import Turn, Turns
+from tests.helpers import wait_until
+
+
+@contextlib.contextmanager
+def waiting_parser(turns, name):
+    inside, over = threading.Event(), threading.Event()
+
+    def parse():
+        with Turn(turns, name):
+            inside.set()
+            over.wait()
+
+    (thread := threading.Thread(target=parse)).start()
+    inside.wait()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("waiter", ["the same parser", "another parser"])
+def test_a_parser_that_waits_holds_up_only_the_first_page_after_it(waiter, monkeypatch):
+    turns = Turns()
+
+    def parse_pages(count):
+        for _ in range(count):
+            with Turn(turns, "the same parser"):
+                pass
+
+    with waiting_parser(turns, waiter):
+        parse_pages(1)
+        monkeypatch.setattr("crawler.turns.PATIENCE", 3600)  # a page that waited now would hang
+        (thread := threading.Thread(target=parse_pages, args=[600], daemon=True)).start()
+        wait_until(lambda: not thread.is_alive())
+
+
+def test_parsers_still_take_turns_beside_one_that_waits(monkeypatch):
+    turns, order = Turns(), []
+
+    def second():
+        with Turn(turns, "second"):
+            order.append("second")
+
+    with waiting_parser(turns, "waiter"), Turn(turns, "first"):
+        monkeypatch.setattr("crawler.turns.PATIENCE", 3600)
+        (thread := threading.Thread(target=second, daemon=True)).start()
+        time.sleep(0.1)
+        order.append("first")
+    wait_until(lambda: not thread.is_alive())
+    assert order == ["first", "second"]
+
+
+def test_a_parser_that_always_waits_briefly_runs_without_the_lock():
+    turns = Turns()
+
+    def runs_without_the_lock():
+        with Turn(turns, "query"):
+            time.sleep(0.0005)
+            return not turns.lock.locked()
+
+    def mostly_runs_without_the_lock():
+        return sum(runs_without_the_lock() for _ in range(200)) > 150
+
+    wait_until(mostly_runs_without_the_lock)
