@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +16,11 @@ _UNKNOWN = object()  # a default that JSON cannot hold
 _encode = msgspec.json.Encoder().encode
 decode_call = msgspec.json.Decoder(tuple[list[Any], dict[str, Any]]).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+Args = Sequence[Any]
+Shape = tuple[int, tuple[str, ...]]  # how a call is written: its count of positions, its keywords
+# Where each parameter's value is in a call: at a position, under a keyword, or at several of them.
+Layout = dict[str, int | str | tuple[int, ...] | dict[str, str]]
 
 
 class Terms(msgspec.Struct):
@@ -50,23 +55,34 @@ class Terms(msgspec.Struct):
         changed = {name: default for name, default in first.items() if now.get(name) != default}
         return Terms(self.dedupe, self.parameters, changed, old.met_late)
 
+    def with_first_defaults(self) -> "Terms":
+        parameters = self.parameters and [
+            (name, kind, has_default, self.first_defaults.get(name, default))
+            for name, kind, has_default, default in self.parameters
+        ]
+        return Terms(self.dedupe, parameters).after(self)
+
 
 class Calls:
-    def __init__(self, queue: str, terms: Terms) -> None:
+    """Makes jobs of calls, for one version of a function."""
+
+    def __init__(self, queue: str, terms: Terms, early_shapes: Sequence[Shape] = ()) -> None:
         self.terms = terms
         self._queue = queue
         self._signature = None if terms.parameters is None else _signature(terms.parameters)
-        self._fitting: set[tuple[Any, ...]] = set()  # shapes of call that are known to fit
+        self._layouts: dict[Shape, Layout] = {}  # of the shapes that are known to fit
         self._left_out = {k: v.encode() for k, v in (terms.defaults | terms.first_defaults).items()}
+        self._first_values = {k: msgspec.json.decode(v) for k, v in self._left_out.items() if v}
         self._changed_defaults = {
             name: msgspec.json.decode(default) if default else "(its default)"
             for name, _, has_default, default in terms.parameters or ()
             if has_default and name in terms.first_defaults
         }
+        self._early_shapes = [shape for shape in early_shapes if self.fits(shape)]
+        self._has_early_keys = terms.met_late or bool(early_shapes)
 
-    def job(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
-    ) -> Job:
+    def job(self, args: Args, kwargs: dict[str, Any], delay: float, priority: int) -> Job:
+        """The job's `progress` lists the other keys that the call may have been stored under."""
         if args:
             check_json(args, "args")
         if kwargs:
@@ -74,36 +90,127 @@ class Calls:
         payload = _encode((args, kwargs))
         if len(payload) > MAX_PAYLOAD:
             raise ValueError(f"a task's arguments may take {MAX_PAYLOAD:,} bytes of JSON at most")
-        if (shape := (len(args), *kwargs)) not in self._fitting:
-            self._named(args, kwargs)
-            if len(self._fitting) < 1000:
-                self._fitting.add(shape)
-        key = _digest(self._named(args, kwargs)) if self.terms.dedupe else ""
-        return Job(self._queue, payload.decode(), key, priority, delay)
+        job = Job(self._queue, payload.decode(), "", priority, delay)
+        if not self.terms.dedupe:
+            if (shape := (len(args), tuple(kwargs))) not in self._layouts:
+                self._layout(shape)
+        elif self._has_early_keys:
+            job.key, *job.progress = self.all_keys(args, kwargs)
+        else:
+            job.key = self.key(args, kwargs)
+        return job
 
-    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments by name, less those that only repeat a first default."""
-        if self._signature is None:
-            return _as_written(args, kwargs)
+    def fits(self, shape: Shape) -> bool:
         try:
-            bound = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            hint = " To delay or hurry a task: .using(delay=, priority=).pub(...)"
-            hint *= "delay" in kwargs or "priority" in kwargs
-            raise TypeError(f"{self._queue}{self._signature}: {error}.{hint}") from None
+            self._layout(shape)
+        except TypeError:
+            return False
+        return True
+
+    def key(self, args: Args, kwargs: dict[str, Any]) -> str:
+        if self._signature is None:
+            return key_as_written(args, kwargs)
+        return _digest(self._named(args, kwargs))
+
+    def all_keys(self, args: Args, kwargs: dict[str, Any]) -> list[str]:
+        """The call's key, and then those that it could have had before the function was known."""
+        named = self._named(args, kwargs)
+        # Old releases did not record shapes, so without any the call's own shape is tried.
+        shapes = self._early_shapes or [(len(args), tuple(kwargs))]
+        keys = [_digest(named)]
+        for shape in shapes:
+            written = self._written_in(shape, named)
+            if written is not None and (key := _digest(written)) not in keys:
+                keys.append(key)
+        return keys
+
+    def _layout(self, shape: Shape) -> Layout:
+        """Check a shape against the signature. Binding is slow, so the answer is kept."""
+        if (layout := self._layouts.get(shape)) is not None:
+            return layout
+        count, keywords = shape
+        layout = {}
+        if self._signature is not None:
+            try:
+                layout = self._signature.bind(*range(count), **{k: k for k in keywords}).arguments
+            except TypeError as error:
+                message = f"{self._queue}{self._signature}: {error}."
+                if "delay" in keywords or "priority" in keywords:
+                    message += " To delay or hurry a task: .using(delay=, priority=).pub(...)"
+                raise TypeError(message) from None
+        if len(self._layouts) < 1000:
+            self._layouts[shape] = layout
+        return layout
+
+    def _named(self, args: Args, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name, less those that only repeat a first default."""
+        values = self._changed_defaults.copy()
+        for name, place in self._layout((len(args), tuple(kwargs))).items():
+            if isinstance(place, int):
+                values[name] = args[place]
+            elif isinstance(place, str):
+                values[name] = kwargs[place]
+            elif isinstance(place, tuple):
+                values[name] = args[place[0] :]
+            else:
+                values[name] = {keyword: kwargs[keyword] for keyword in place}
         return {
             name: value
-            for name, value in (self._changed_defaults | bound.arguments).items()
-            if self._left_out[name] != _encode_sorted(value)
+            for name, value in values.items()
+            if not (default := self._left_out[name]) or default != _encode_sorted(value)
         }
 
+    def _written_in(self, shape: Shape, named: dict[str, Any]) -> dict[str, Any] | None:
+        """The reverse of `_named`: the call as written in a shape, or None if it cannot be."""
+        layout = self._layout(shape)
+        if not named.keys() <= layout.keys():
+            return None
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        for name, place in layout.items():
+            if name not in named and name not in self._first_values:
+                return None
+            value = named[name] if name in named else self._first_values[name]
+            if isinstance(place, int):
+                args.append(value)
+            elif isinstance(place, str):
+                kwargs[place] = value
+            elif isinstance(place, tuple):
+                args += value
+            else:
+                kwargs |= value
+        return _as_written(args, kwargs)
 
-def key_as_written(job: Job) -> str:
-    """The key that the job would have been given before the queue knew its function."""
-    return _digest(_as_written(*decode_call(job.payload)))
+
+def with_defaults(
+    function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], defaults: dict[str, str]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The call, with these JSON values for the parameters that it leaves out."""
+    parameters = list(inspect.signature(function).parameters.values())
+    args, kwargs = list(args), dict(kwargs)
+    for index, parameter in enumerate(parameters):
+        if parameter.name not in defaults:
+            continue
+        value = msgspec.json.decode(defaults[parameter.name])
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            if index >= len(args) and parameters[len(args)].default is not parameter.empty:
+                args += [skipped.default for skipped in parameters[len(args) : index]]
+                args.append(value)
+        elif parameter.kind is parameter.KEYWORD_ONLY or index >= len(args):
+            kwargs.setdefault(parameter.name, value)
+    return args, kwargs
 
 
-def _as_written(args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+def shape_of(args: Args, kwargs: dict[str, Any]) -> Shape:
+    return len(args), tuple(sorted(kwargs))
+
+
+def key_as_written(args: Args, kwargs: dict[str, Any]) -> str:
+    """The key that a call is given before the queue knows its function."""
+    return _digest(_as_written(args, kwargs))
+
+
+def _as_written(args: Args, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {**kwargs, "*": args} if args else kwargs
 
 

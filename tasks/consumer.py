@@ -19,9 +19,10 @@ from scheduler.lane import Rules
 from scheduler.retry import retry_or_fail
 from scheduler.sharing import SharedFrontier
 from tasks.address import Address
-from tasks.calls import decode_call
+from tasks.calls import Terms, decode_call, with_defaults
 from tasks.options import Options
 from tasks.places import open_backlog, staying_home
+from tasks.screening import Screening
 
 _engines: dict[Engine, str] = {}  # those running in this process, with their queues
 log = logging.getLogger("skitter")
@@ -38,6 +39,8 @@ class TaskWork:
     def run(self, job: Job) -> Outcome:
         try:
             args, kwargs = decode_call(job.payload)
+            if job.progress:  # the defaults that its key was made with
+                args, kwargs = with_defaults(self._function, args, kwargs, job.progress)
             result = self._function(*args, **kwargs)
             if result is not None and inspect.isawaitable(result):
                 self._loop.run(result)
@@ -48,6 +51,8 @@ class TaskWork:
     async def run_async(self, job: Job) -> Outcome:
         try:
             args, kwargs = decode_call(job.payload)
+            if job.progress:
+                args, kwargs = with_defaults(self._function, args, kwargs, job.progress)
             await self._function(*args, **kwargs)
         except BaseException as error:
             return self._failed(job, error)
@@ -70,9 +75,6 @@ class TaskWork:
                     "A task of %s is dead: %s", self._options.name, printable(outcome.reason)
                 )
 
-    def screen(self, jobs: list[Job]) -> list[Outcome]:
-        return []
-
     def notes(self) -> dict[str, str]:
         return {}
 
@@ -84,11 +86,16 @@ class Consumer:
     """Runs one task on its queue: its function in this process, or by its address in others."""
 
     def __init__(
-        self, function: Callable[..., Any] | Address, options: Options, backlog: Backlog
+        self,
+        function: Callable[..., Any] | Address,
+        terms: Terms,
+        options: Options,
+        backlog: Backlog,
     ) -> None:
         self.backlog = backlog  # the publisher's: each node opens its own
         self.is_over = False
         self._function = function
+        self._terms = terms
         self._options = options
         self._engine: Engine | None = None
 
@@ -108,7 +115,7 @@ class Consumer:
     def _open(self) -> contextlib.AbstractContextManager[Engine]:
         function, options = self._function, self._options
         if not isinstance(function, Address):
-            return _node(function, options, "")
+            return _node(function, self._terms, options, "")
         from engine.processes import Supervisor
 
         node = functools.partial(_child_node, function, options)
@@ -127,13 +134,16 @@ def stop_engines(queue: str) -> None:
 
 
 @contextlib.contextmanager
-def _node(function: Callable[..., Any], options: Options, node: str) -> Iterator[Engine]:
+def _node(
+    function: Callable[..., Any], terms: Terms, options: Options, node: str
+) -> Iterator[Engine]:
     backlog = open_backlog(options, node)
     try:
         with staying_home(), contextlib.closing(EventLoop()) as loop:
             work = TaskWork(function, options, loop)
             rules = Rules(options.qps or 0.0, retries=options.retries)
-            requests = SharedFrontier(backlog, rules, work.screen)
+            screening = Screening(options.name, terms, backlog)
+            requests = SharedFrontier(backlog, rules, screening.screen)
             engine = assemble(requests, work, loop, options.mode, options.workers)
             _engines[engine] = options.name
             try:
@@ -152,4 +162,5 @@ def _child_node(
     address: Address, options: Options, node: str
 ) -> contextlib.AbstractContextManager[Engine]:
     prepare(options.mode)  # before the user's code is loaded
-    return _node(address.find(), options, node)
+    function = address.find()
+    return _node(function, Terms.of(function, bool(options.dedupe)), options, node)

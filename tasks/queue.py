@@ -1,10 +1,12 @@
 """The publishing side of a task queue, and its upkeep. It needs only the queue's name."""
 
+import contextlib
+import functools
 import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -14,12 +16,11 @@ from model.errors import UsageError
 from model.job import Counts, Job, check_priority
 from model.settings import check_number
 from scheduler.backlog import Backlog, Store
+from tasks import versions
 from tasks.batches import Batches
-from tasks.calls import Calls, Terms, decode_call, key_as_written
+from tasks.calls import Args, Calls, Shape, Terms, decode_call, shape_of
 from tasks.options import Options, default_backend
 from tasks.places import open_backlog
-
-NOTE = "function"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class TaskQueue:
         self.options = Options(name, backend or default_backend(), dedupe=bool(dedupe))
         self._dedupe = dedupe
         self._calls = Calls(name, Terms(bool(dedupe)))
+        self._other_versions: list[Calls] = []  # for a call that does not fit `_calls`
+        self._early_shapes: set[Shape] = set()  # those that the queue has been told of
         self._learn_at = 0.0
         self._backlogs: dict[int, Backlog] = {}  # by process: a connection does not survive a fork
         self._lock = threading.Lock()
@@ -64,11 +67,17 @@ class TaskQueue:
         if isinstance(calls, str | bytes | Mapping):
             raise TypeError("pub_list takes a list of calls. For one call, use pub.")
         self._check(delay, priority)
-        jobs, is_at_hand = self._jobs(calls, delay, priority), isinstance(calls, list | tuple)
-        return Batches(self._add).add_all(jobs, may_block=not is_at_hand)
+        version = self._current_calls()
+        jobs = self._jobs(version, calls, delay, priority)
+        batches = Batches(functools.partial(self._add_streamed, version))
+        return batches.add_all(jobs, may_block=not isinstance(calls, list | tuple))
 
-    def _jobs(self, calls: Iterable[Any], delay: float, priority: int) -> Iterator[Job]:
-        make = self._current_calls().job
+    def _jobs(
+        self, version: Calls, calls: Iterable[Any], delay: float, priority: int
+    ) -> Iterator[Job]:
+        make: Callable[..., Job] = version.job
+        if self._other_versions or self._is_guessing(version):
+            make = functools.partial(self._job, version)
         for index, call in enumerate(calls):
             try:
                 if isinstance(call, dict):
@@ -94,10 +103,12 @@ class TaskQueue:
 
     def clear(self) -> None:
         """Delete every task, waiting or dead, and forget which have succeeded."""
-        note = self.backlog.note(NOTE)
+        names = versions.TERMS_NOTE, versions.HISTORY_NOTE
+        notes = {name: self.backlog.note(name) for name in names}
         self.backlog.drop()
-        if note:
-            self.backlog.set_note(NOTE, note)
+        for name, note in notes.items():
+            if note:
+                self.backlog.set_note(name, note)
 
     @property
     def backlog(self) -> Backlog:
@@ -116,28 +127,67 @@ class TaskQueue:
     def publish(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
     ) -> bool:
-        job = self._current_calls().job(args, kwargs, delay, priority)
+        job = self._job(self._current_calls(), args, kwargs, delay, priority)
         return self._add([job]) == 1
 
+    def _job(
+        self, calls: Calls, args: Args, kwargs: dict[str, Any], delay: float, priority: int
+    ) -> Job:
+        """Make the job with `calls`, or with another version if the call fits only that."""
+        try:
+            job = calls.job(args, kwargs, delay, priority)
+        except TypeError:
+            for other in self._other_versions:
+                if other.fits(shape_of(args, kwargs)):
+                    return other.job(args, kwargs, delay, priority)
+            raise
+        if job.key and calls.terms.parameters is None:
+            self._record_shape(args, kwargs)
+        return job
+
+    def _record_shape(self, args: Args, kwargs: dict[str, Any]) -> None:
+        """The function will need it to recognise this call when it is written in another way."""
+        shape = len(args), tuple(kwargs)
+        if shape not in self._early_shapes and len(self._early_shapes) < 1000:
+            versions.record_early_shape(self.backlog, shape_of(args, kwargs))
+            self._early_shapes.add(shape)
+
+    def _add_streamed(self, first: Calls, jobs: list[Job]) -> int:
+        """The queue may meet its function in the middle of a stream, which changes the keys."""
+        if self._is_guessing(first):
+            calls = self._current_calls()
+            for job in jobs if calls.terms.parameters is not None else ():
+                with contextlib.suppress(TypeError):  # it was accepted, and will fail when it runs
+                    job.key, *job.progress = calls.all_keys(*decode_call(job.payload))
+        return self._add(jobs)
+
     def _add(self, jobs: list[Job]) -> int:
-        terms = self._calls.terms
-        # Once a default has changed, a call that is written alike may be another call.
-        if terms.met_late and terms.dedupe and not terms.first_defaults:
-            store = cast(Store, self.backlog)  # only a store can dedupe
+        early_keys = [key for job in jobs if job.progress for key in job.progress]
+        store = cast(Store, self.backlog)  # only a store has keys
+        if early_keys and store.seen(early_keys):
             store.add([])  # so that it forgets the keys that have expired
-            known = store.seen(keys := [key_as_written(job) for job in jobs])
-            jobs = [job for job, key in zip(jobs, keys, strict=True) if key not in known]
+            seen = store.seen(early_keys)
+            jobs = [job for job in jobs if seen.isdisjoint(job.progress or ())]
         return self.backlog.add(jobs)
 
     def _current_calls(self) -> Calls:
-        is_guessing = self._dedupe and self._calls.terms.parameters is None
-        if is_guessing or time.monotonic() > self._learn_at:
+        if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
             self._learn_at = time.monotonic() + 1.0
-            if note := self.backlog.note(NOTE):
-                terms = msgspec.json.decode(note, type=Terms)
-                terms.dedupe = terms.dedupe if self._dedupe is None else self._dedupe
-                self._calls = Calls(self.options.name, terms)
+            if stored := versions.read(self.backlog):
+                self._learn(*stored)
         return self._calls
+
+    def _is_guessing(self, calls: Calls) -> bool:
+        """Whether calls get their keys from how they are written, for want of a signature."""
+        return bool(self._dedupe) and calls.terms.parameters is None
+
+    def _learn(self, stored: Terms, history: versions.History) -> None:
+        in_use = [version.after(stored) for version in history.in_use()]
+        if self._dedupe is not None:
+            for terms in in_use:
+                terms.dedupe = self._dedupe
+        calls = [Calls(self.options.name, terms, history.early_shapes) for terms in in_use]
+        self._calls, self._other_versions = calls[0], calls[1:]
 
     def _check(self, delay: float, priority: int) -> None:
         check_number("delay", delay, 0)

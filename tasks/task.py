@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
-import msgspec
-
 from engine.assembly import prepare
 from model.errors import UsageError
 from model.job import Counts
@@ -17,9 +15,10 @@ from tasks.address import address_of
 from tasks.calls import Calls, Terms
 from tasks.consumer import Consumer, is_consumed_here, stop_engines
 from tasks.options import Options, default_backend
-from tasks.queue import NOTE, TaskQueue
+from tasks.queue import TaskQueue
 from tasks.stopping import EarlyStops
 from tasks.together import run_together
+from tasks.versions import register
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -85,29 +84,22 @@ class Task(TaskQueue, Generic[P, R]):
         options = replace(self.options, **overrides)
         prepare(options.mode)
         function = address_of(self, file) if options.processes > 1 else self.function
-        return Consumer(function, options, self.backlog)
+        self._register(self.backlog, is_consumer=True)
+        return Consumer(function, self._calls.terms, options, self.backlog)
 
     def _open(self) -> Backlog:
         backlog = super()._open()
-        if self._calls.terms.parameters is not None and not self.options.is_kafka:
-            self._calls = Calls(self.options.name, _agree(self._calls.terms, backlog))
+        self._register(backlog, is_consumer=False)
         return backlog
+
+    def _register(self, backlog: Backlog, *, is_consumer: bool) -> None:
+        terms = self._calls.terms
+        if terms.parameters is not None and not self.options.is_kafka:
+            self._calls = register(self.options.name, terms, backlog, is_consumer=is_consumer)
 
     def _current_calls(self) -> Calls:
         _ = self.backlog  # opening it settles the terms
         return self._calls
-
-
-def _agree(terms: Terms, backlog: Backlog) -> Terms:
-    """Leave the function's terms in the queue, and return them as they hold there."""
-    while True:
-        if old := backlog.note(NOTE) or "":
-            agreed = terms.after(msgspec.json.decode(old, type=Terms))
-        else:
-            agreed = Terms(terms.dedupe, terms.parameters, met_late=backlog.counts().discovered > 0)
-        note = msgspec.json.encode(agreed).decode()
-        if note == old or backlog.set_note(NOTE, note, only_if=old):
-            return agreed
 
 
 def _is_bare_method(function: Callable[..., Any]) -> bool:

@@ -1,0 +1,92 @@
+"""Makes a consumer honour the dedupe keys of calls that were published under other terms.
+
+A call that left out a default runs with the value that its key was made with. And of the equal
+calls that were written differently before the queue knew its function, only one runs.
+"""
+
+import contextlib
+from typing import cast
+
+from model.job import Job, Outcome, State
+from scheduler.backlog import Backlog, Store
+from tasks import versions
+from tasks.calls import Calls, Terms, decode_call, key_as_written
+
+
+class Screening:
+    def __init__(self, queue: str, own: Terms, backlog: Backlog) -> None:
+        self._queue = queue
+        self._store = cast(Store, backlog)  # only a store has keys
+        self._own = own
+        self._defaults = {name: text for name, _, has, text in self._own.parameters or () if has}
+        self._note: str | None = None
+        self._first: Calls | None = None  # this function, with the first defaults
+        self._has_early_duplicates = False
+        # Each version, with the defaults in which it differs from this function.
+        self._candidates: list[tuple[Calls, dict[str, str]]] = []
+
+    def screen(self, jobs: list[Job]) -> list[Outcome]:
+        """Leave each job's old defaults in its `progress`, and return the duplicates as skipped."""
+        if not (keyed := [job for job in jobs if job.key]):
+            return []
+        # A publisher may have brought a new default since the last claim.
+        if self._note is None or self._defaults:
+            self._catch_up()
+        for job in keyed if self._candidates else ():
+            job.progress = self._old_defaults(job)
+        return self._duplicates(keyed) if self._has_early_duplicates else []
+
+    def _catch_up(self) -> None:
+        note = self._store.note(versions.HISTORY_NOTE) or ""
+        if note == self._note or not (stored := versions.read(self._store)):
+            return
+        self._note, (terms, history) = note, stored
+        own = self._own.after(terms)
+        self._first = Calls(self._queue, own.with_first_defaults(), history.early_shapes)
+        self._has_early_duplicates = len(history.early_shapes) > 1
+        others = [version.after(terms) for version in reversed(history.versions)]
+        self._candidates = [
+            (Calls(self._queue, version), self._differing_defaults(version))
+            for version in (own, self._first.terms, *others)
+        ]
+        if not any(defaults for _, defaults in self._candidates):
+            self._candidates = []
+
+    def _differing_defaults(self, version: Terms) -> dict[str, str]:
+        theirs = version.first_defaults | version.defaults
+        return {
+            name: theirs[name]
+            for name, default in self._defaults.items()
+            if theirs.get(name) and theirs[name] != default
+        }
+
+    def _old_defaults(self, job: Job) -> dict[str, str]:
+        """The version that published the call is the one that gives it the same key."""
+        args, kwargs = decode_call(job.payload)
+        for index, (calls, defaults) in enumerate(self._candidates):
+            try:
+                is_publisher = calls.key(args, kwargs) == job.key
+            except TypeError:
+                continue
+            if is_publisher:
+                if index:  # the next job probably comes from the same version
+                    self._candidates.insert(0, self._candidates.pop(index))
+                return defaults
+        if self._first and job.key == key_as_written(args, kwargs):
+            return self._differing_defaults(self._first.terms)
+        return {}
+
+    def _duplicates(self, jobs: list[Job]) -> list[Outcome]:
+        """All consumers rank a call's possible keys alike, and run the first that the queue has."""
+        assert self._first is not None
+        rivals: dict[int, list[str]] = {}
+        for job in jobs:
+            args, kwargs = decode_call(job.payload)
+            if job.key == key_as_written(args, kwargs):
+                with contextlib.suppress(TypeError):  # the call will fail when it runs
+                    keys = self._first.all_keys(args, kwargs)
+                    rivals[job.id] = keys[: keys.index(job.key)] if job.key in keys else keys
+        seen = self._store.seen([key for keys in rivals.values() for key in keys])
+        return [
+            Outcome(job, State.SKIPPED) for job in jobs if seen.intersection(rivals.get(job.id, ()))
+        ]

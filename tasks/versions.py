@@ -1,0 +1,100 @@
+"""What a queue has learnt about its function, whose code may change while the queue lives.
+
+Old and new code use a queue side by side during a deployment. So the queue keeps every version of
+the function's terms, in the order in which it met them, and no process overwrites another's.
+"""
+
+from collections.abc import Callable
+
+import msgspec
+
+from scheduler.backlog import Backlog
+from tasks.calls import Calls, Shape, Terms
+
+# Releases that know only the first note overwrite it, so the history has a note of its own.
+TERMS_NOTE, HISTORY_NOTE = "function", "history"
+MAX_VERSIONS = MAX_SHAPES = 100
+
+
+class History(msgspec.Struct):
+    versions: list[Terms] = []  # oldest first
+    consumed: Terms | None = None  # the version of the consumer that started last
+    early_shapes: list[Shape] = []  # of the calls that were keyed before the function was known
+
+    def add(self, terms: Terms, *, is_consumer: bool = False) -> None:
+        version = Terms(terms.dedupe, terms.parameters)
+        if version not in self.versions:
+            self.versions.append(version)
+        if is_consumer:
+            self.consumed = version
+        if len(self.versions) > MAX_VERSIONS:
+            del self.versions[1 if self.versions[0] == self.consumed else 0]
+
+    def in_use(self) -> list[Terms]:
+        """The versions that a call may fit, best first: the consumer's, and then any newer one."""
+        if self.consumed is None:
+            return self.versions[::-1]
+        newer = self.versions[self.versions.index(self.consumed) + 1 :]
+        return [self.consumed, *reversed(newer)]
+
+
+def read(backlog: Backlog) -> tuple[Terms, History] | None:
+    """The stored terms and their history, or None if the queue has not met its function."""
+    if not backlog.note(TERMS_NOTE):
+        return None
+    # `register` writes them in the other order, so the terms cover every version in the history.
+    history = _decode_history(backlog.note(HISTORY_NOTE))
+    if not (note := backlog.note(TERMS_NOTE)):
+        return None  # the queue is being cleared
+    terms = msgspec.json.decode(note, type=Terms)
+    history.add(terms)
+    return terms, history
+
+
+def register(queue: str, own: Terms, backlog: Backlog, *, is_consumer: bool) -> Calls:
+    """Tell the queue about this version of its function, and return how that makes calls there."""
+    while True:
+        history = _decode_history(backlog.note(HISTORY_NOTE))
+        if old_note := backlog.note(TERMS_NOTE) or "":
+            old = msgspec.json.decode(old_note, type=Terms)
+        else:
+            old = Terms(own.dedupe, own.parameters, met_late=backlog.counts().discovered > 0)
+        history.add(old)
+        history.add(own, is_consumer=is_consumer)
+        terms = history.in_use()[0].after(own.after(old))
+        if _replace_note(backlog, TERMS_NOTE, old_note, terms):
+            break
+
+    def add_versions(history: History) -> None:
+        history.add(old)
+        history.add(own, is_consumer=is_consumer)
+
+    history = _update_history(backlog, add_versions)
+    return Calls(queue, own.after(terms), history.early_shapes)
+
+
+def record_early_shape(backlog: Backlog, shape: Shape) -> None:
+    def add_shape(history: History) -> None:
+        if shape not in history.early_shapes and len(history.early_shapes) < MAX_SHAPES:
+            history.early_shapes.append(shape)
+
+    _update_history(backlog, add_shape)
+
+
+def _update_history(backlog: Backlog, change: Callable[[History], None]) -> History:
+    while True:
+        note = backlog.note(HISTORY_NOTE) or ""
+        history = _decode_history(note)
+        change(history)
+        if _replace_note(backlog, HISTORY_NOTE, note, history):
+            return history
+
+
+def _replace_note(backlog: Backlog, name: str, old: str, value: msgspec.Struct) -> bool:
+    """Return False if another process has changed the note meanwhile."""
+    new = msgspec.json.encode(value).decode()
+    return new == old or backlog.set_note(name, new, only_if=old)
+
+
+def _decode_history(note: str | None) -> History:
+    return msgspec.json.decode(note, type=History) if note else History()
