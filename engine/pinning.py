@@ -1,8 +1,8 @@
 """Pins the engine's threads to one core, and keeps user code from inheriting that. Linux only.
 
 A new thread or process inherits the cores and the scheduling policy of the thread that starts it.
-So the standard library's ways of starting one are wrapped, to unpin the worker first. Whatever is
-started in another way, as by a C library, is found and unpinned a moment later.
+So the standard library's ways of starting one are wrapped, to unpin the worker meanwhile.
+Whatever is started in another way, as by a C library, is found and unpinned a moment later.
 """
 
 import contextlib
@@ -26,36 +26,24 @@ class Pinning:
         self._policy = os.sched_getscheduler(0), os.sched_getparam(0)
         self._core = _schedulers_core()
         self._older_id = self._newer_id = last_id()  # as of the last two searches
-        self._just_unpinned: set[threading.Thread] = set()  # workers, since the last refresh
-        self._unpinned_earlier: set[threading.Thread] = set()
 
     def pin(self) -> None:
         _wrap_starters()
         _active.append(self)
         for thread_id in _engine_threads():
-            self._pin(thread_id)
+            self.pin_thread(thread_id)
 
     def refresh(self) -> None:
-        """Unpin whatever has inherited the core, and pin the unpinned workers again."""
-        # A worker that was just unpinned must wait, as it may not have started its program yet.
-        recent, self._just_unpinned = self._just_unpinned, set()
-        for thread in self._unpinned_earlier - recent:
-            if thread.native_id and thread.is_alive():
-                self._pin(thread.native_id)
-        self._unpinned_earlier = recent
+        """Unpin whatever has inherited the core."""
         self._unpin_descendants(but=_engine_threads())
 
     def unpin(self) -> None:
+        _active.remove(self)
         for thread_id in _engine_threads():
-            self._unpin(thread_id)
+            self.unpin_thread(thread_id)
         # A program may start another just before it is unpinned, so search until none is left.
         while self._unpin_descendants(but=[]):
             pass
-        _active.remove(self)
-
-    def unpin_this_worker(self) -> None:
-        self._just_unpinned.add(threading.current_thread())
-        self._unpin(threading.get_native_id())
 
     def _unpin_descendants(self, but: list[int]) -> bool:
         """Return whether any was found. A thread may end at any moment, hence the OSErrors."""
@@ -66,7 +54,7 @@ class Pinning:
             for thread_id in set(ids_since(since, self._newer_id)).difference(but):
                 with contextlib.suppress(OSError):
                     if self._is_pinned(thread_id) and is_ours(thread_id):
-                        self._unpin(thread_id)
+                        self.unpin_thread(thread_id)
                         found = found or not self._is_pinned(thread_id)
         return found
 
@@ -74,13 +62,13 @@ class Pinning:
         is_batch = os.sched_getscheduler(thread_id) == os.SCHED_BATCH
         return is_batch and os.sched_getaffinity(thread_id) == {self._core}
 
-    def _pin(self, thread_id: int) -> None:
+    def pin_thread(self, thread_id: int) -> None:
         with contextlib.suppress(OSError):
             # A batch thread that wakes waits its turn, instead of cutting in on another.
             os.sched_setscheduler(thread_id, os.SCHED_BATCH, os.sched_param(0))
             os.sched_setaffinity(thread_id, {self._core})
 
-    def _unpin(self, thread_id: int) -> None:
+    def unpin_thread(self, thread_id: int) -> None:
         with contextlib.suppress(OSError):
             os.sched_setaffinity(thread_id, self._all_cores)
             os.sched_setscheduler(thread_id, *self._policy)
@@ -92,21 +80,25 @@ def _wrap_starters() -> None:
     import subprocess
     from multiprocessing.process import BaseProcess
 
-    os.register_at_fork(before=_unpin_if_worker)
+    os.register_at_fork(after_in_child=_active.clear)
+    os.register_at_fork(before=_unpin_if_worker, after_in_parent=_pin_if_worker)
     for owner, name in [
         (threading.Thread, "start"),
         (subprocess.Popen, "__init__"),
         (BaseProcess, "start"),
         (os, "system"),
     ]:
-        setattr(owner, name, _unpinning_first(getattr(owner, name)))
+        setattr(owner, name, _unpinned(getattr(owner, name)))
 
 
-def _unpinning_first(function: Callable[..., Any]) -> Callable[..., Any]:
+def _unpinned(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         _unpin_if_worker()
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _pin_if_worker()
 
     return wrapper
 
@@ -114,7 +106,15 @@ def _unpinning_first(function: Callable[..., Any]) -> Callable[..., Any]:
 def _unpin_if_worker() -> None:
     if _active and threading.current_thread().name == WORKER:
         for pinning in _active.copy():
-            pinning.unpin_this_worker()
+            pinning.unpin_thread(threading.get_native_id())
+
+
+def _pin_if_worker() -> None:
+    if _active and threading.current_thread().name == WORKER:
+        for pinning in _active.copy():
+            pinning.pin_thread(threading.get_native_id())
+            if pinning not in _active:  # the engine was unpinned meanwhile
+                pinning.unpin_thread(threading.get_native_id())
 
 
 def _engine_threads() -> list[int]:

@@ -72,7 +72,18 @@ def in_a_spawned_process():
         child.join()
 
 
-@pytest.mark.parametrize("look", [in_a_thread, in_a_program, in_a_spawned_process])
+def in_a_fork():
+    if not (child := os.fork()):
+        os.execvp("sleep", ["sleep", "120"])
+    try:
+        return placement(child)
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("look", [in_a_thread, in_a_program, in_a_spawned_process, in_a_fork])
 def test_what_a_task_starts_has_every_core_and_its_worker_is_pinned_again(when_pinned, look):
     assert when_pinned(lambda: (look(), wait_until(is_pinned))) == (placement(), True)
 
