@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,15 +61,15 @@ def test_parsers_still_take_turns_beside_one_that_waits(monkeypatch):
     assert order == ["first", "second"]
 
 
-def test_a_parser_that_always_waits_briefly_runs_without_the_lock():
-    turns = Turns()
-
-    def runs_without_the_lock():
-        with Turn(turns, "query"):
-            time.sleep(0.0005)
-            return not turns.lock.locked()
-
-    def mostly_runs_without_the_lock():
-        return sum(runs_without_the_lock() for _ in range(200)) > 150
-
-    wait_until(mostly_runs_without_the_lock)
+@pytest.mark.parametrize("is_waiting", [True, False])
+def test_only_a_parser_that_always_waits_briefly_runs_without_the_lock(monkeypatch, is_waiting):
+    clock = SimpleNamespace(wall=1.0, cpu=0.0)
+    fake = SimpleNamespace(monotonic=lambda: clock.wall, thread_time=lambda: clock.cpu)
+    monkeypatch.setattr("crawler.turns.time", fake)
+    turns, locked = Turns(), 0
+    for _ in range(200):
+        with Turn(turns, "parser"):
+            clock.wall += 0.001
+            clock.cpu += 0.0001 if is_waiting else 0.001
+            locked += turns.lock.locked()
+    assert locked < 50 if is_waiting else locked == 200
