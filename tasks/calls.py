@@ -79,7 +79,7 @@ class Calls:
             if has_default and name in terms.first_defaults
         }
         self._early_shapes = [shape for shape in early_shapes if self.fits(shape)]
-        self._has_early_keys = terms.met_late or bool(early_shapes)
+        self.has_early_keys = terms.met_late or bool(early_shapes)
 
     def job(self, args: Args, kwargs: dict[str, Any], delay: float, priority: int) -> Job:
         """The job's `progress` lists the other keys that the call may have been stored under."""
@@ -94,7 +94,7 @@ class Calls:
         if not self.terms.dedupe:
             if (shape := (len(args), tuple(kwargs))) not in self._layouts:
                 self._layout(shape)
-        elif self._has_early_keys:
+        elif self.has_early_keys:
             job.key, *job.progress = self.all_keys(args, kwargs)
         else:
             job.key = self.key(args, kwargs)

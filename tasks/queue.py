@@ -162,13 +162,18 @@ class TaskQueue:
         return self._add(jobs)
 
     def _add(self, jobs: list[Job]) -> int:
-        early_keys = [key for job in jobs if job.progress for key in job.progress]
-        store = cast(Store, self.backlog)  # only a store has keys
-        if early_keys and store.seen(early_keys):
-            store.add([])  # so that it forgets the keys that have expired
-            seen = store.seen(early_keys)
-            jobs = [job for job in jobs if seen.isdisjoint(job.progress or ())]
+        if self._calls.has_early_keys:
+            jobs = self._without_early_duplicates(jobs)
         return self.backlog.add(jobs)
+
+    def _without_early_duplicates(self, jobs: list[Job]) -> list[Job]:
+        store = cast(Store, self.backlog)  # only a store has keys
+        early_keys = [key for job in jobs for key in job.progress or ()]
+        if not early_keys or not store.seen(early_keys):
+            return jobs
+        store.add([])  # so that it forgets the keys that have expired
+        seen = store.seen(early_keys)
+        return [job for job in jobs if seen.isdisjoint(job.progress or ())]
 
     def _current_calls(self) -> Calls:
         if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
