@@ -65,7 +65,9 @@ class Feeding:
             except SkitterError as error:
                 self._abort(error)
 
-        return every(0.5, pump, "feed", patience=None) if self._far else contextlib.nullcontext()
+        if not self._far:
+            return contextlib.nullcontext()
+        return every(0.5, pump, "feed", patience=None, on_failure=self._abort)
 
     def finish(self, result: Assessment, baseline: Store | None, report: Report) -> bool:
         """Deliver the rest. Return False if some items must wait for a server."""

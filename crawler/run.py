@@ -137,7 +137,8 @@ class Crawl:
             from engine.processes import Supervisor
 
             crawler.store.settle([], crawler.notes())
-            alive = every(1.0, lambda: crawler.store.beat(""), "heartbeat")  # it feeds the outputs
+            beat = functools.partial(crawler.store.beat, "")  # this process feeds the outputs
+            alive = every(1.0, beat, "heartbeat", on_failure=self._abort)
             node = functools.partial(child_node, self._make_plan, self.plan.folder, history)
             self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
         else:

@@ -20,6 +20,7 @@ from typing import Any
 
 from engine.assembly import Engine
 from model.errors import SkitterError
+from model.text import printable, redact
 from scheduler.backlog import LEASE, Backlog, node_name
 
 # Builds a node under the given name. It is sent to the child, so it must be picklable.
@@ -171,7 +172,7 @@ def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> N
         result = error
     except Exception as error:
         result = SkitterError(f"a process failed: {type(error).__name__}: {error}")
-        traceback.print_exc()
+        sys.stderr.write(printable(redact(traceback.format_exc())))
     sys.stdout.flush()
     send(result)
 

@@ -11,6 +11,7 @@ from typing import Any
 from engine.abandoning import Abandoned
 from engine.assembly import Engine, assemble, prepare
 from engine.event_loop import EventLoop
+from model import open_files
 from model.job import Job, Outcome, State
 from model.text import blame, printable
 from persist.pace import pacing
@@ -144,6 +145,7 @@ def _node(
             rules = Rules(options.qps or 0.0, retries=options.retries)
             screening = Screening(options.name, terms, backlog)
             requests = SharedFrontier(backlog, rules, screening.screen)
+            open_files.raise_limit(4 * options.workers + 1024)  # tasks may open anything
             engine = assemble(requests, work, loop, options.mode, options.workers)
             _engines[engine] = options.name
             try:
