@@ -157,6 +157,13 @@ def variants(bench):
     )
 
 
+def cache(bench):
+    """Product pages, with and without the page cache"""
+    env = job(shop_url(bench))
+    contenders = {"--cache-size 0": ours(env, "--cache-size", "0"), "defaults": ours(env)}
+    compare(cache.__doc__, contenders, bench.runs, ())
+
+
 def watched(bench):
     """Product pages, with the dashboard's Progress page refreshed every second"""
 
@@ -176,4 +183,4 @@ def watched(bench):
     print(f"\nThe page was loaded {len(pages)} times.")
 
 
-BENCHMARKS = (shop, latency, manuals, https, api, startup, redis, variants, watched)
+BENCHMARKS = (shop, latency, manuals, https, api, startup, redis, variants, cache, watched)

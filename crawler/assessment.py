@@ -3,6 +3,7 @@
 A run is good if it raises no alarm, and has lost nothing that the last good run has.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -11,8 +12,9 @@ from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, TOO_DEEP
 from model.settings import Settings
 from model.visit import decode_visit
 from persist.alarms import FEW, Norm, find_falls, find_sure_signs, raised
-from persist.comparison import Fate, page_fates
+from persist.comparison import Fate, may_lose_a_page, page_fates
 from persist.health import Health, Tally
+from persist.items import StoredPage
 from scheduler.backlog import Store
 
 NOTE = "verdict"
@@ -79,19 +81,23 @@ def _compare(
 ) -> dict[str, Norm]:
     """Add the alarms that the last good run gives cause for. Return the norms that carry on."""
     is_alike = result.coverage != "" and result.coverage == before.coverage
-    expected, lost = Health(), Tally()
     is_same_scope = store.note("scope") == baseline.note("scope")
     is_narrowed = not is_same_scope and baseline.note("target") in (None, store.note("target"))
     result.is_partial = is_same_scope and before.is_partial
-    if not is_alike or any(each.reason not in GONE for each in store.setbacks()):
+    expected, lost = Health(), Tally()
+
+    def pages_to_expect() -> Iterator[StoredPage]:
         for page, fate in page_fates(baseline, store):
-            if fate is Fate.LOST:
+            if fate is Fate.LOST and page.items:
                 lost.count += len(page.items)
                 lost.example = lost.example or page.asked or page.url
-            if not is_alike and fate is Fate.LEFT_OUT:
+            if fate is Fate.LEFT_OUT:
                 result.is_partial |= is_narrowed
             elif not is_alike:
-                expected.add(page)
+                yield page
+
+    if not is_alike or any(map(may_lose_a_page, store.setbacks())):
+        expected.add(pages_to_expect())
     if lost.count:
         result.alarms.append(
             f"{lost.count:,} of the last good run's items are missing, because pages that worked "

@@ -36,7 +36,7 @@ class Caching:
         self._has_code = has_code  # only a site's own parsers can ask for a page twice
         self._shared = shared
         # A recording must hold every body, so it asks for no 304s.
-        self._asks_for_304 = cache.size > 0 and not (settings.fresh or settings.record)
+        self._asks_for_304 = not (cache.was_empty or settings.fresh or settings.record)
         self._downloading: dict[str, tuple[int, float]] = {}  # key -> the job, and since when
         self._awaited: dict[str, float] = {}  # key -> until when its download is waited for
 
@@ -90,6 +90,7 @@ class Caching:
             return None
         trip: Trip = job.progress
         key, now = self._key(trip.url, trip), time.monotonic()
+        trip.cache_key = key
         if trip.visit.instance and trip.url != trip.visit.parent:
             if self.cache.has_from_this_run(key):
                 job.is_cached = True
@@ -102,7 +103,7 @@ class Caching:
     def stored(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes if self._downloading else ():
             trip: Trip | None = outcome.job.progress
-            key = self._key(trip.visit.url, trip) if trip else ""
+            key = trip.cache_key if trip else ""
             if key in self._downloading and self._downloading[key][0] == outcome.job.id:
                 del self._downloading[key]
                 if key in self._awaited and outcome.state not in (State.RETRY, State.RETURNED):
@@ -124,6 +125,8 @@ class Caching:
 
     def _key(self, url: str, trip: Trip) -> str:
         visit = trip.visit
+        if trip.cache_key and url is visit.url:
+            return trip.cache_key
         rendered = " rendered" if visit.render else ""
         return f"{url_key(url, visit)} {self._audience}{headers_digest(visit)}{rendered}"
 

@@ -159,7 +159,6 @@ class Crawler:
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
 
     def notes(self) -> dict[str, str]:
-        self.caching.cache.save()  # first, since other requests may be waiting for these pages
         cookies = self.fetcher.cookies.take_changes()
         return cookies | self.scope.take_changes() | self.blocks.take_changes()
 

@@ -47,6 +47,7 @@ class Trip:
     robots_hops: int = 0
     robots_attempts: int = 0
     cached: Any = None  # the page that a 304 would stand for
+    cache_key: str = ""
     is_served: bool = False
     queued_until: float = -math.inf  # when it last waited for the memory to parse its page
 

@@ -84,8 +84,13 @@ def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
             yield page, Fate(name)
 
 
+def may_lose_a_page(setback: Setback) -> bool:
+    """Say whether the request failed or was refused, although its page may still exist."""
+    return setback.reason == FORBIDDEN or (setback.state == "failed" and setback.reason not in GONE)
+
+
 def _fate_of(setback: Setback) -> Fate:
-    reason = setback.reason
-    if reason in GONE or reason == SAME_PAGE or reason.startswith(f"{OUT_OF_SCOPE}: redirects"):
-        return Fate.GONE
-    return Fate.LOST if setback.state == "failed" or reason == FORBIDDEN else Fate.LEFT_OUT
+    if may_lose_a_page(setback):
+        return Fate.LOST
+    has_moved = setback.reason == SAME_PAGE or setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
+    return Fate.GONE if has_moved or setback.reason in GONE else Fate.LEFT_OUT

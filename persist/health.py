@@ -1,15 +1,17 @@
 """A run's figures: how many items each parser gave, and how often it filled each field."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from persist.items import DICT_TYPE, StoredPage, read_pages
+from persist.items import DICT_TYPE, Item, StoredPage, read_pages
 from scheduler.backlog import Store
 
 MAX_FIELDS = 1000  # a parser that invents field names has only its first ones watched
-MAX_VALUES = 1000  # for each field, the texts that are remembered in order to find the commonest
+ITEMS_AT_ONCE = 2000
 
 
 @dataclass
@@ -40,6 +42,28 @@ class Tally:
     example: str = ""
 
 
+class _Texts:
+    """Finds about how often each field had its commonest text, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.hashes: defaultdict[str, list[int]] = defaultdict(list)  # of the latest items' texts
+        self._items = 0
+        self._common: dict[str, Counter[int]] = {}
+
+    def make_room(self) -> None:
+        self._items += 1
+        if self._items % ITEMS_AT_ONCE == 0:
+            self.commonest()
+
+    def commonest(self) -> dict[str, int]:
+        for name, hashes in self.hashes.items():
+            counts = self._common.get(name, Counter())
+            counts.update(hashes)
+            self._common[name] = Counter(dict(counts.most_common(10)))
+        self.hashes.clear()
+        return {name: max(counts.values()) for name, counts in self._common.items()}
+
+
 @dataclass
 class Health:
     parsers: dict[str, ParserHealth] = field(default_factory=dict)
@@ -51,26 +75,33 @@ class Health:
         default_factory=dict
     )  # items that JSON could not hold, by why
 
-    def __post_init__(self) -> None:
-        # For each parser and field, how often each text was seen. It is no field, so not stored.
-        self._texts: dict[tuple[str, str], dict[int, int]] = {}
-
     def update(self, store: Store) -> "Health":
         """Count the pages stored since the last call."""
-        for self.position, page in read_pages(store, self.position):  # noqa: B020
-            self.add(page)
+
+        def unread() -> Iterator[StoredPage]:
+            for self.position, page in read_pages(store, self.position):  # noqa: B020
+                yield page
+
+        return self.add(unread())
+
+    def add(self, pages: Iterable[StoredPage]) -> "Health":
+        texts: defaultdict[str, _Texts] = defaultdict(_Texts)
+        for page in pages:
+            self._add_page(page, texts[page.parser])
+        for name, seen in texts.items():
+            self.parsers[name].commonest |= seen.commonest()
         return self
 
-    def add(self, page: StoredPage) -> None:
+    def _add_page(self, page: StoredPage, texts: _Texts) -> None:
         parser = self.parsers.get(page.parser)
         if parser is None:
             parser = self.parsers[page.parser] = ParserHealth()
         parser.pages += 1
         parser.items += len(page.items)
-        parser.largest_page = max(parser.largest_page, len(page.items))
-        if page.items:
+        if len(page.items) > parser.largest_page:
+            parser.largest_page = len(page.items)
             parser.page_with_items = parser.page_with_items or page.url
-        else:
+        elif not page.items:
             parser.page_without_items = parser.page_without_items or page.url
         for item in page.dropped:
             _count(self.dropped, f"{item.identity.split(' ', 2)[2]} on {page.url}")
@@ -80,35 +111,27 @@ class Health:
                 self.types.append(item.type)
             for change, name in item.changes.items():
                 _count(self.changed.setdefault(change, Tally()), f"{name!r} on {page.url}")
-            self._add_fields(parser, page, msgspec.json.decode(item.json), item.type != DICT_TYPE)
+            _add_fields(parser, item, page.url, texts.hashes)
+            texts.make_room()
 
-    def _add_fields(
-        self, parser: ParserHealth, page: StoredPage, fields: dict[str, Any], is_typed: bool
-    ) -> None:
-        filled = parser.filled
-        parser.typed += is_typed
-        for name, value in fields.items():
-            if name not in filled:
-                if len(filled) >= MAX_FIELDS:
-                    continue
-                filled[name] = 0
-            if is_typed:
-                parser.declared[name] = parser.declared.get(name, 0) + 1
-            if not is_filled(value):
-                parser.page_without.setdefault(name, page.url)
+
+def _add_fields(parser: ParserHealth, item: Item, url: str, hashes: dict[str, list[int]]) -> None:
+    filled, is_typed = parser.filled, item.type != DICT_TYPE
+    parser.typed += is_typed
+    for name, value in msgspec.json.decode(item.json).items():
+        if name not in filled:
+            if len(filled) >= MAX_FIELDS:
                 continue
+            filled[name] = 0
+        if is_typed:
+            parser.declared[name] = parser.declared.get(name, 0) + 1
+        if type(value) is str and value and not value.isspace():
             filled[name] += 1
-            if type(value) is str and (count := self._count_text(page.parser, name, value)):
-                parser.commonest[name] = max(parser.commonest.get(name, 0), count)
-
-    def _count_text(self, parser: str, name: str, text: str) -> int:
-        """Return how often the field has had this text. Rare texts are forgotten to make room."""
-        counts = self._texts.setdefault((parser, name), {})
-        count = counts[hash(text)] = counts.get(hash(text), 0) + 1
-        if len(counts) > MAX_VALUES:
-            common = sorted(counts, key=counts.__getitem__)[-MAX_VALUES // 10 :]
-            self._texts[parser, name] = {key: counts[key] for key in common}
-        return count
+            hashes[name].append(hash(value))
+        elif is_filled(value):
+            filled[name] += 1
+        else:
+            parser.page_without.setdefault(name, url)
 
 
 def _count(tally: Tally, example: str) -> None:
@@ -121,13 +144,14 @@ def is_filled(value: Any) -> bool:
         return value != "" and not value.isspace()
     if not isinstance(value, list | dict):
         return value is not None
-    waiting = [value]
+    waiting = [value]  # not by recursion, as a value may nest deeply
     while waiting:
-        inner = waiting.pop()
-        if isinstance(inner, list | dict):
-            waiting.extend(inner.values() if isinstance(inner, dict) else inner)
-        elif is_filled(inner):
-            return True
+        outer = waiting.pop()
+        for inner in outer.values() if isinstance(outer, dict) else outer:
+            if type(inner) in (list, dict):
+                waiting.append(inner)
+            elif is_filled(inner):
+                return True
     return False
 
 

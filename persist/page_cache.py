@@ -16,13 +16,24 @@ import msgspec
 import zstandard
 
 from model.errors import SkitterError
+from model.repeat import every
 from scheduler.database import Database, as_json
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS pages (
-    key TEXT PRIMARY KEY, run INT, run_id TEXT, validator INT, head TEXT, body BLOB);
+    key TEXT PRIMARY KEY, run INT, run_id TEXT, validator INT, head BLOB, body BLOB);
 """
-MAX_UNSAVED = 4 * 1024 * 1024
+# Large pages waste less room. A write-ahead log would have each body written twice.
+LAYOUT = "PRAGMA page_size = 16384;"
+# A batch is one statement. ?4 holds all its heads and bodies, and ?3 says where each lies in that.
+_INSERT = """REPLACE INTO pages SELECT key, ?1, ?2, validator,
+    substr(?4, start, head_size), substr(?4, start + head_size, body_size)
+FROM (SELECT json_extract(value, '$[0]') AS key, json_extract(value, '$[1]') AS validator,
+    json_extract(value, '$[2]') AS start, json_extract(value, '$[3]') AS head_size,
+    json_extract(value, '$[4]') AS body_size FROM json_each(?3))"""
+_CONFIRM = "UPDATE pages SET run = ?, run_id = ? WHERE key IN (SELECT value FROM json_each(?))"
+SAVE_EVERY = 0.05  # seconds
+MAX_UNSAVED = 16 * 1024 * 1024
 ROW_OVERHEAD = 1.25  # what a row takes in the file, beside the bytes that it holds
 UNUSED_RUNS = 5  # a page that so many runs have not asked for is deleted
 log = logging.getLogger("skitter")
@@ -36,7 +47,7 @@ class Validator(IntEnum):
     ETAG = 2
 
 
-class Head(msgspec.Struct, array_like=True):
+class Head(msgspec.Struct, array_like=True, gc=False):
     """All of a cached page but its body."""
 
     url: str
@@ -57,39 +68,54 @@ _decode_head = msgspec.json.Decoder(Head).decode
 
 
 class PageCache:
-    """Any thread may call it. What is put in can be read once `save` has been called."""
+    """Any thread may call it. A thread of its own compresses and saves the pages in batches.
+
+    A batch gives up the GIL twice. One page at a time, that would cost more than the parsing.
+    """
 
     def __init__(self, path: Path | None, limit: int, run: int, run_id: str) -> None:
         self.limit = limit
+        self.size = 0
+        self.was_empty = True  # when it was opened
         self._path = path
         self._run = run, run_id
         self._db: Database | None = None
-        self._lock = threading.Lock()
-        self._unsaved: list[tuple[Any, ...]] = []
-        self._confirmed: list[str] = []
-        self._saved_size = self._unsaved_size = 0
+        self._unsaved: dict[str, tuple[Head, bytes, Validator] | None] = {}  # None: only confirmed
+        self._unsaved_size = 0
+        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._compressor = zstandard.ZstdCompressor(1, write_checksum=True)
         self._is_damaged = False
-        self._per_thread = threading.local()  # a compressor serves one thread at a time
-        if path and path.exists() and (not limit or path.stat().st_size > 1.1 * limit + 65536):
+        self._writer = contextlib.ExitStack()
+        if path and path.exists() and path.stat().st_size > 1.1 * limit:
             _delete(path)  # the limit has been lowered
         with self._forgiving():
             if limit:
-                self._db = Database(path, SCHEMA)
+                self._db = Database(path, SCHEMA, LAYOUT)
+                # A power cut may damage it, and that costs only downloads.
+                self._db.rows("PRAGMA synchronous = OFF")
+                self._db.rows("PRAGMA cache_size = -2000")
                 self._measure(self._db)
-
-    @property
-    def size(self) -> int:
-        return self._saved_size + self._unsaved_size
+                self.was_empty = not self._db.value("SELECT 1 FROM pages LIMIT 1")
+                self._writer.enter_context(every(SAVE_EVERY, self.save, "cache", patience=None))
 
     def get(self, key: str) -> CachedPage | None:
+        is_recent = key in self._unsaved
+        if unsaved := self._unsaved.get(key):
+            return CachedPage(unsaved[0], unsaved[1], True)
         query = "SELECT head, body, run_id FROM pages WHERE key = ?"
         with self._forgiving():
             for head, body, run_id in self._db.rows(query, key) if self._db else ():
-                page = zstandard.decompress(body)
-                return CachedPage(_decode_head(head), page, run_id == self._run[1])
+                head, page = _decode_head(head), zstandard.decompress(body)
+                return CachedPage(
+                    head,
+                    b"" if head.file else page[: head.size],
+                    is_recent or run_id == self._run[1],
+                )
         return None
 
     def has_from_this_run(self, key: str) -> bool:
+        if key in self._unsaved:
+            return True
         query = "SELECT run_id FROM pages WHERE key = ?"
         with self._forgiving():
             return self._db is not None and self._db.value(query, key) == self._run[1]
@@ -98,38 +124,53 @@ class PageCache:
     def put(self, key: str, head: Head, body: bytes, validator: Validator) -> None:
         if self._db is None or self.size >= self.limit:
             return
-        if not hasattr(self._per_thread, "compress"):
-            self._per_thread.compress = zstandard.ZstdCompressor(1, write_checksum=True).compress
-        packed, described = self._per_thread.compress(body), msgspec.json.encode(head)
-        size = int(ROW_OVERHEAD * (len(packed) + len(described) + 2 * len(key)))
         with self._lock:
-            if self.size + size <= self.limit:
-                self._unsaved.append((key, *self._run, int(validator), described, packed))
-                self._unsaved_size += size
+            self._unsaved[key] = head, body, validator
+            self._unsaved_size += len(body)
         if self._unsaved_size > MAX_UNSAVED:
-            self.save()
+            self.save()  # a slow disk must slow the crawl, and not fill the memory
 
     def confirm(self, key: str) -> None:
         """Note that the page is still the same, so it counts as one from this run."""
         with self._lock:
-            self._confirmed.append(key)
+            self._unsaved.setdefault(key, None)
 
     def save(self) -> None:
-        with self._lock:
-            rows, confirmed, size = self._unsaved, self._confirmed, self._unsaved_size
-            self._unsaved, self._confirmed = [], []
-            self._saved_size, self._unsaved_size = self._saved_size + size, 0
-        if (db := self._db) is None or not (rows or confirmed):
-            return
-        touch = "UPDATE pages SET run = ?, run_id = ? WHERE key IN (SELECT value FROM json_each(?))"
-        with self._forgiving(), db.transaction():
-            db.insert("REPLACE INTO pages", rows)
-            if confirmed:
-                db.run(touch, *self._run, as_json(confirmed))
+        with self._saving:
+            with self._lock:
+                batch, self._unsaved_size = self._unsaved.copy(), 0
+            if batch and (db := self._db):
+                with self._forgiving():
+                    self._write(db, batch)
+            with self._lock:  # only now, so that a page can be found all the while
+                for key, entry in batch.items():
+                    if self._unsaved[key] is entry:
+                        del self._unsaved[key]
+
+    def _write(self, db: Database, batch: dict[str, tuple[Head, bytes, Validator] | None]) -> None:
+        pages = {key: entry for key, entry in batch.items() if entry}
+        # zstandard refuses an empty body.
+        bodies: list[Any] = [body or b" " for _, body, _ in pages.values()]
+        packed: Any = self._compressor.multi_compress_to_buffer(bodies) if bodies else ()
+        rows, content, room = [], bytearray(), float(self.limit - self.size)
+        for n, (key, (head, _, validator)) in enumerate(pages.items()):
+            described, body = msgspec.json.encode(head), packed[n]
+            if (size := ROW_OVERHEAD * (len(body) + len(described) + 2 * len(key))) <= room:
+                rows.append((key, validator, len(content) + 1, len(described), len(body)))
+                content += described
+                content += body
+                room -= size
+        with db.transaction():
+            db.run(_INSERT, *self._run, as_json(rows), content)
+            if confirmed := [key for key in batch if key not in pages]:
+                db.run(_CONFIRM, *self._run, as_json(confirmed))
             self._measure(db)
+        if len(rows) < len(pages) and room < self.limit / 100:
+            self.size = self.limit  # it is full, so later pages need not be compressed
 
     def tidy(self, *, is_good: bool) -> None:
         """At the end of a run, delete the pages that no later run can use."""
+        self.save()
         if (db := self._db) is None:
             return
         # An error page that was served with a recent date would pass for unchanged ever after.
@@ -137,14 +178,15 @@ class PageCache:
         useless = "validator = 0 OR (validator <= ?2 AND run = ?1) OR run NOT BETWEEN ?3 AND ?1"
         run = self._run[0]
         with self._forgiving():
-            before = self._saved_size
+            before = self.size
             with db.transaction():
                 db.run(f"DELETE FROM pages WHERE {useless}", run, int(doubtful), run - UNUSED_RUNS)
                 self._measure(db)
-            if self._saved_size < before / 2:
+            if self.size < before / 2:
                 db.rows("VACUUM")
 
     def close(self) -> None:
+        self._writer.close()
         self.save()
         self._close_file()
 
@@ -154,7 +196,7 @@ class PageCache:
             db.close()
 
     def _measure(self, db: Database) -> None:
-        self._saved_size = db.value("""SELECT (page_count - freelist_count) * page_size
+        self.size = db.value("""SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size""")
 
     @contextlib.contextmanager

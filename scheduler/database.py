@@ -16,6 +16,7 @@ from model.errors import SkitterError
 from scheduler.backlog import FORMAT_VERSION
 
 ROWS_AT_ONCE = 500
+WAL = "PRAGMA journal_mode = WAL;"
 
 
 class Database:
@@ -24,7 +25,8 @@ class Database:
     So `insert` and `select` move a whole batch in a single step.
     """
 
-    def __init__(self, path: Path | None, schema: str) -> None:
+    def __init__(self, path: Path | None, schema: str, layout: str = WAL) -> None:
+        """`layout` holds the pragmas for a new file."""
         self.path = path
         self._lock = threading.RLock()
         self._turnstile = None
@@ -40,20 +42,19 @@ class Database:
                 path or ":memory:", timeout=600, isolation_level=None, check_same_thread=False
             )
             try:
-                self._prepare(schema)
+                self._prepare(f"{layout} BEGIN IMMEDIATE; {schema}")
             except BaseException:
                 self.close()
                 raise
 
-    def _prepare(self, schema: str) -> None:
+    def _prepare(self, creation: str) -> None:
         # A killed process loses no commit. A power cut may undo the last few, as whole units.
         self._connection.execute("PRAGMA synchronous = NORMAL")
         self._connection.execute("PRAGMA cache_size = -16000")
         if self.value("PRAGMA user_version") == 0:
             with self._one_writer():
                 self._connection.executescript(
-                    f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {schema}"
-                    f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                    f"{creation} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
                 )
         if (version := self.value("PRAGMA user_version")) != FORMAT_VERSION:
             raise SkitterError(

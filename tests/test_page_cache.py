@@ -68,7 +68,7 @@ def test_it_is_private_and_keeps_no_cookie(web):
 def test_pages_without_validators_are_not_kept_after_the_run(web):
     web["/"] = html(body=random.Random(0).randbytes(200_000).hex())
     crawl(web.url, job="job")
-    assert CACHE.stat().st_size < 50_000
+    assert CACHE.stat().st_size <= 3 * 16_384
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbage", "a flipped byte"])
