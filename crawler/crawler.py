@@ -78,7 +78,7 @@ class Crawler:
         try:
             cached = self.caching.downloaded(trip) if job.is_cached else None
             reply = cached or self.steps.screen(job, self.fetcher.fetch(self.steps.prepare(job)))
-            with self._budget.room_for(len(reply.body), trip):
+            with self._budget.room_for(reply, trip):
                 outcome = parse(job, self.steps.receive(job, reply))
         except BaseException as error:
             outcome = self._outcome_of(job, error)
@@ -102,7 +102,7 @@ class Crawler:
             if reply is None:
                 call = self.steps.prepare(job)
                 reply = self.steps.screen(job, await self.fetcher.fetch_async(call))
-            async with self._budget.room_for_async(len(reply.body), trip):
+            async with self._budget.room_for_async(reply, trip):
                 outcome = await self.parsing.parse_async(job, self.steps.receive(job, reply))
         except BaseException as error:
             outcome = self._outcome_of(job, error)

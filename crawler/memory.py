@@ -4,16 +4,19 @@ import contextlib
 import functools
 import gc
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 
+from fetcher.call import Reply
 from model.settings import MB
 from model.visit import Trip
 
 LARGE = MB // 4  # a smaller page is never held up
 BUDGET = 8 * MB  # a larger page is parsed alone
-HUGE = 2 * MB  # after such a page, the memory goes back to the system
+HUGE = 2 * MB  # such a page waits on disk, and its memory goes back to the system afterwards
+NAP = 0.005  # seconds between two looks. Polling suits threads, greenlets and coroutines alike.
 _NO_WAIT = contextlib.nullcontext()
 
 
@@ -22,32 +25,41 @@ class ParseBudget:
         self._used = 0
         self._lock = threading.Lock()
 
-    def room_for(self, size: int, trip: Trip) -> contextlib.AbstractContextManager[None]:
-        """Wait until a page of this size may be parsed."""
-        return self._wait(size, trip) if size > LARGE else _NO_WAIT
+    def room_for(self, reply: Reply, trip: Trip) -> contextlib.AbstractContextManager[None]:
+        """Wait until the reply may be parsed. Its body is let go of when the block ends."""
+        return self._wait(reply, trip) if len(reply.body) > LARGE else _NO_WAIT
 
-    def room_for_async(self, size: int, trip: Trip) -> contextlib.AbstractAsyncContextManager[None]:
-        return self._wait_async(size, trip) if size > LARGE else _NO_WAIT
+    def room_for_async(
+        self, reply: Reply, trip: Trip
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._wait_async(reply, trip) if len(reply.body) > LARGE else _NO_WAIT
 
     @contextlib.contextmanager
-    def _wait(self, size: int, trip: Trip) -> Iterator[None]:
-        while not self._take(size):
-            time.sleep(_nap(trip))
-        try:
+    def _wait(self, reply: Reply, trip: Trip) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            for _ in self._queue(reply, trip, held):
+                time.sleep(NAP)
             yield
-        finally:
-            self._give_back(size)
 
     @contextlib.asynccontextmanager
-    async def _wait_async(self, size: int, trip: Trip) -> AsyncIterator[None]:
+    async def _wait_async(self, reply: Reply, trip: Trip) -> AsyncIterator[None]:
         import asyncio
 
-        while not self._take(size):
-            await asyncio.sleep(_nap(trip))
-        try:
+        with contextlib.ExitStack() as held:
+            for _ in self._queue(reply, trip, held):
+                await asyncio.sleep(NAP)
             yield
-        finally:
-            self._give_back(size)
+
+    def _queue(self, reply: Reply, trip: Trip, held: contextlib.ExitStack) -> Iterator[None]:
+        """Yield for as long as there is no room. `held` gives the room back when it closes."""
+        size = len(reply.body)
+        with contextlib.ExitStack() as waiting:
+            while not self._take(size):
+                if len(reply.body) > HUGE:
+                    waiting.enter_context(_on_disk(reply, trip))
+                trip.queued_until = time.monotonic()  # the wait is not the parser's time
+                yield
+            held.callback(self._give_back, size, reply)
 
     def _take(self, size: int) -> bool:
         with self._lock:
@@ -56,8 +68,9 @@ class ParseBudget:
                 self._used += size
         return has_room
 
-    def _give_back(self, size: int) -> None:
+    def _give_back(self, size: int, reply: Reply) -> None:
         try:
+            reply.body = b""
             if size > HUGE:
                 gc.collect(1)  # a parser's exception leaves its frames, and so the tree, in a cycle
                 _trim()(0)
@@ -66,10 +79,17 @@ class ParseBudget:
                 self._used -= size
 
 
-def _nap(trip: Trip) -> float:
-    """Polling suits threads, greenlets and coroutines alike. The wait is not the parser's time."""
-    trip.queued_until = time.monotonic()
-    return 0.005
+@contextlib.contextmanager
+def _on_disk(reply: Reply, trip: Trip) -> Iterator[None]:
+    with tempfile.TemporaryFile() as file:
+        file.write(reply.body)
+        reply.body = b""
+        if trip.cached:
+            trip.cached.body = b""
+        _trim()(0)
+        yield
+        file.seek(0)
+        reply.body = file.read()
 
 
 @functools.cache

@@ -1,7 +1,8 @@
 """What version 0.1.0 stored must go on opening. format_1/ holds its stores, dumped as text.
 
 They are of a crawl of `Shop` that was stopped half way, and of a queue with one task that is done,
-one that is dead, and two that wait.
+one that is dead, and two that wait. finished/ holds a job that crawled all of `Shop` and was then
+run with depth=3, and the SQLite file that it wrote.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ import pytest
 import requests
 
 import skitter
+from tests.helpers import cli
 from tests.web import html
 
 SAVED = Path(__file__).with_name("format_1")
@@ -59,6 +61,32 @@ def test_a_crawl_resumes(stored):
     assert [item["title"] for item in report.items()] == [f"é{n}" for n in range(8)]
     assert shop.asked == ["robots.txt", "4", "5", "6", "7"]
     assert [(each.reason, each.parent) for each in report.failures] == [("HTTP 404", START)]
+
+
+class ShrunkenShop(Shop):
+    def send(self, request, **options):
+        response = super().send(request, **options)
+        response.status_code = 404 if request.url.endswith("/2") else response.status_code
+        return response
+
+
+def test_a_finished_job_keeps_its_good_runs_and_its_table():
+    Path("job/state").mkdir(parents=True)
+    for dump in (SAVED / "finished").iterdir():
+        file = "out.db" if dump.stem == "out" else f"job/state/{dump.stem}.sqlite"
+        with contextlib.closing(sqlite3.connect(file)) as db:
+            db.executescript(dump.read_text(encoding="utf-8"))
+
+    def run(shop):
+        report = skitter.crawl(START, adapter=shop, job="job", rate=0, output="out.db")
+        with contextlib.closing(sqlite3.connect("out.db")) as db:
+            return report.status, db.execute("SELECT count() FROM items").fetchone()[0]
+
+    assert run(ShrunkenShop()) == (3, 4)
+    assert [
+        cli("export", *which).stdout.count("\n") for which in (["--last-good"], ["--run", 2])
+    ] == [8, 4]
+    assert run(Shop()) == (0, 8)
 
 
 def test_a_task_queue_goes_on(stored):
