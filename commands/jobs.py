@@ -65,7 +65,7 @@ def status(job: str | None, queue: str | None) -> None:
 
 
 def _show_job(folder: "JobFolder") -> None:
-    from commands.summary import describe, parser_table
+    from commands.summary import describe, describe_block, parser_table
     from crawler.assessment import read_assessment
     from crawler.blocks import blocked_hosts
 
@@ -79,7 +79,7 @@ def _show_job(folder: "JobFolder") -> None:
     if nodes:
         say(f"  {plural(len(nodes), 'node')}: {', '.join(nodes)}")
     for host, reason in blocked.items() if state == "unfinished" else ():
-        say(f"  {host} is down or blocks the crawl: {reason}")
+        say(f"  {describe_block(host, reason)}")
     if good := [str(run.number) for run in history.good if run.number != history.current]:
         say(f"  Earlier good runs that are kept: {', '.join(good)}")
     if state == "finished" and assessment:
@@ -178,6 +178,8 @@ def _run_to_export(
     if has_begun and not last_good:
         return history.current
     if run := history.last_good or (0 if last_good else history.previous):
+        if not last_good:
+            say(f"The latest run fetched nothing, so these are the items of run {run}.", err=True)
         return run
     raise SkitterError(f"{folder.path} has no {'good ' if last_good else ''}run to export")
 

@@ -49,6 +49,7 @@ FETCHING = [
     ("--proxy URL...", "An HTTP or SOCKS proxy, or a file of them. Several rotate."),
     ("--ca-file FILE", "Trust these certificate authorities instead of the public ones."),
     ("--ignore-robots", "Do not read robots.txt."),
+    ("--keep-challenges", "Parse a page with status 200 even if it looks like a captcha."),
     ("--render", "Load pages in Chromium."),
     ("--transport _", "The HTTP library."),
 ]

@@ -11,6 +11,7 @@ from persist.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
 FIELDS_SHOWN = 15
+_NEEDS_A_LOGIN = (LOGGED_OUT, "HTTP 401")
 
 
 def summarise(report: Report) -> Iterator[str]:
@@ -45,19 +46,28 @@ def summarise(report: Report) -> Iterator[str]:
 
 def _blocks(blocked: dict[str, str]) -> Iterator[str]:
     for host, reason in list(blocked.items())[:REASONS_SHOWN]:
-        yield f"  {host} is down or blocks the crawl: {reason}"
+        yield f"  {describe_block(host, reason)}"
     if len(blocked) > REASONS_SHOWN:
         yield f"  So are {plural(len(blocked) - REASONS_SHOWN, 'more host')}."
-    if any(reason in (LOGGED_OUT, "HTTP 401") for reason in blocked.values()):
+    if any(reason in _NEEDS_A_LOGIN for reason in blocked.values()):
         yield "The same command resumes it, with new credentials or by logging in again."
     else:
         yield "The same command resumes it."
     yield "To finish it without the pages that stay out of reach, add --accept."
 
 
+def describe_block(host: str, reason: str) -> str:
+    what = "asks for a login" if reason in _NEEDS_A_LOGIN else "is down or blocks the crawl"
+    return f"{host} {what}: {reason}"
+
+
 def _drops(report: Report) -> Iterator[str]:
     tallies = [
-        (report.merged, "request", "merged with one that had other args (see repeat=)"),
+        (
+            report.merged,
+            "request",
+            "merged with one that had other args or another User-Agent (see repeat=)",
+        ),
         (report.dropped, "item", "dropped, as an earlier item had the same key"),
         *((tally, "item", f"with {change}") for change, tally in report.changed.items()),
     ]

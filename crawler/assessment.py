@@ -3,17 +3,21 @@
 A run is good if it raises no alarm, and has lost nothing that the last good run has.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
 
+from crawler.plan import Plan
 from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, TOO_DEEP
 from model.settings import Settings
 from model.visit import decode_visit
-from persist.alarms import FEW, Norm, find_falls, find_sure_signs, raised
-from persist.comparison import Fate, may_lose_a_page, page_fates
+from parser.generic import parse_page
+from persist.alarms import FEW, Norm, find_falls, find_lost_session, find_sure_signs, raised
+from persist.comparison import Fate, page_fates
 from persist.health import Health, Tally
+from persist.history import History
 from persist.items import StoredPage
 from scheduler.backlog import Store
 
@@ -30,6 +34,7 @@ class Assessment:
     is_good: bool = False  # its items may replace those of the last good run
     is_accepted: bool = False  # it is good because the user has said so
     is_whole: bool = False  # no failure or limit can have hidden a page from it
+    is_limited: bool = False  # it skipped links by its depth, its filters or its page limit
     is_partial: bool = False  # its limits left out pages that an earlier good run has
     coverage: str = ""  # runs that share this should see the same pages; empty if none should
     norms: dict[str, Norm] = field(default_factory=dict)
@@ -39,9 +44,10 @@ class Assessment:
 class _Endings:
     """How the run's requests ended, where that was not with a page."""
 
-    refused: Tally = field(default_factory=Tally)  # and not known to be private from a good run
-    gaps: Tally = field(default_factory=Tally)
-    reasons: set[str] = field(default_factory=set)  # of the skips by the user's own limits
+    # The URLs that were refused, and those that are gaps, less those of the last good run.
+    refused: dict[str, None] = field(default_factory=dict)
+    gaps: dict[str, None] = field(default_factory=dict)
+    limits: set[str] = field(default_factory=set)  # the user's own, where they skipped a link
     may_hide_pages: bool = False
 
 
@@ -50,24 +56,25 @@ def read_assessment(store: Store) -> Assessment | None:
     return msgspec.json.decode(note, type=Assessment) if note else None
 
 
-def assess(store: Store, baseline: Store | None, settings: Settings, coverage: str) -> Assessment:
+def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -> Assessment:
     """Judge the run in `store` beside the last good one, and store the answer with it."""
-    endings = _read_endings(store, baseline)
-    if PAGE_LIMIT in endings.reasons:
-        coverage = ""  # which pages come before the limit is a matter of chance
-    result = Assessment(Health().update(store), coverage=coverage, is_accepted=settings.accept)
-    result.is_whole = not (endings.may_hide_pages or endings.reasons)
-    before = read_assessment(baseline) if baseline else None
-    counts, norms = store.counts(), {}
-    if baseline and before:
+    settings, counts, endings = plan.settings, store.counts(), _read_endings(store, baseline)
+    result = Assessment(Health().update(store), is_accepted=settings.accept)
+    result.coverage = _coverage(store, history, endings)
+    result.is_limited = bool(endings.limits)
+    result.is_whole = not (endings.may_hide_pages or endings.limits)
+    if (earlier := history.baseline) and earlier.scope == history.purpose.scope:
+        result.is_partial = earlier.is_partial
+    norms = {}
+    if baseline and (before := read_assessment(baseline)):
+        if plan.site.parser is parse_page:
+            _forget_fields(before, result.health)
         norms = _compare(result, store, before, baseline)
-    elif endings.gaps.count > max(FEW, counts.pages / 10):
+    if not result.alarms and len(endings.gaps) > max(FEW, counts.pages / 10):
         result.alarms.append(_share(endings.gaps, counts.pages, "failed"))
-    if _are_many(endings.refused.count, counts.done) and not result.alarms:
+    if not result.alarms and _are_many(len(endings.refused), counts.done):
         result.alarms.append(_share(endings.refused, counts.pages, "were refused"))
-    # With nothing to compare it with, an empty run must not take the place of any data.
-    is_explained = before is not None and any(p.items for p in before.health.parsers.values())
-    result.is_good = not result.alarms and (counts.items > 0 or is_explained)
+    result.is_good = not result.alarms and counts.items > 0
     if settings.accept:
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}
     result.norms = raised(norms, result.health)
@@ -76,62 +83,87 @@ def assess(store: Store, baseline: Store | None, settings: Settings, coverage: s
     return result
 
 
+def _coverage(store: Store, history: History, endings: _Endings) -> str:
+    seeds = store.note("seeds") or ""
+    # Which pages come before the page limit is a matter of chance.
+    if store.note("limits changed") or seeds == "mixed" or PAGE_LIMIT in endings.limits:
+        return ""
+    return f"{history.purpose.scope} {seeds}"
+
+
 def _compare(
     result: Assessment, store: Store, before: Assessment, baseline: Store
 ) -> dict[str, Norm]:
     """Add the alarms that the last good run gives cause for. Return the norms that carry on."""
     is_alike = result.coverage != "" and result.coverage == before.coverage
-    is_same_scope = store.note("scope") == baseline.note("scope")
-    is_narrowed = not is_same_scope and baseline.note("target") in (None, store.note("target"))
-    result.is_partial = is_same_scope and before.is_partial
-    expected, lost = Health(), Tally()
+    fates: Counter[Fate] = Counter()
+    lost = Tally()
 
     def pages_to_expect() -> Iterator[StoredPage]:
         for page, fate in page_fates(baseline, store):
+            fates[fate] += 1
             if fate is Fate.LOST and page.items:
                 lost.count += len(page.items)
                 lost.example = lost.example or page.asked or page.url
-            if fate is Fate.LEFT_OUT:
-                result.is_partial |= is_narrowed
-            elif not is_alike:
+            if fate is not Fate.LEFT_OUT and not is_alike:
                 yield page
 
-    if not is_alike or any(map(may_lose_a_page, store.setbacks())):
-        expected.add(pages_to_expect())
+    expected = Health().add(pages_to_expect())
+    result.is_whole = not (result.is_limited or fates[Fate.LOST] or fates[Fate.LEFT_OUT])
+    result.is_partial |= fates[Fate.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
     if lost.count:
         result.alarms.append(
             f"{lost.count:,} of the last good run's items are missing, because pages that worked "
-            f"then have failed or were refused. See {lost.example}"
+            f"then have failed, were refused or came back broken. See {lost.example}"
         )
+    result.alarms += find_lost_session(before.health if is_alike else expected, result.health)
     if is_alike:
         result.alarms += find_falls(before.norms, result.health)
         return before.norms
+    for name, parser in expected.parsers.items():  # of those fields that are still asked for
+        asked_for = before.health.parsers[name].filled
+        parser.filled = {key: n for key, n in parser.filled.items() if key in asked_for}
     falls = find_falls(raised({}, expected), result.health)
-    result.alarms += falls or find_sure_signs(before.health, result.health)
+    if not falls and fates[Fate.LEFT_OUT] > fates.total() / 2:
+        falls = find_sure_signs(before.health, result.health)
+    result.alarms += falls
     return {}
 
 
+def _has_other_limits(store: Store, baseline: Store) -> bool:
+    """Say whether the two runs are of one site, and differ in how much of it they take in."""
+    if baseline.note("target") is None:  # release 0.1.0 noted only these limits
+        return baseline.note("limits") != store.note("limits")
+    is_same_site = baseline.note("target") == store.note("target")
+    return is_same_site and baseline.note("scope") != store.note("scope")
+
+
+def _forget_fields(before: Assessment, health: Health) -> None:
+    """A bare URL's items have every --field, so one that they lack has been left out on purpose."""
+    for name, parser in health.parsers.items():
+        for earlier in (before.norms.get(name), before.health.parsers.get(name)):
+            if earlier and parser.items:
+                earlier.filled = {k: n for k, n in earlier.filled.items() if k in parser.filled}
+
+
 def _read_endings(store: Store, baseline: Store | None) -> _Endings:
-    endings, private = _Endings(), None
+    endings = _Endings()
     for each in store.setbacks():
         if each.reason in (PAGE_LIMIT, TOO_DEEP) or each.reason.startswith(EXCLUDED):
-            endings.reasons.add(each.reason)
-        if not (each.is_gap or each.state == "failed") or each.reason in GONE:
-            continue
-        endings.may_hide_pages = True
-        url = decode_visit(each.payload).url
-        if each.is_gap:
-            endings.gaps = Tally(endings.gaps.count + 1, endings.gaps.example or url)
-        if each.reason in REFUSED:
-            private = _refused_urls(baseline) if private is None else private
-            if url not in private:
-                endings.refused = Tally(endings.refused.count + 1, endings.refused.example or url)
+            endings.limits.add(each.reason.partition(":")[0])
+        if (each.is_gap or each.state == "failed") and each.reason not in GONE:
+            endings.may_hide_pages = True
+            url = decode_visit(each.payload).url
+            if each.is_gap:
+                endings.gaps[url] = None
+            if each.reason in REFUSED:
+                endings.refused[url] = None
+    for each in baseline.setbacks() if baseline and endings.may_hide_pages else ():
+        if each.is_gap or each.reason in REFUSED:
+            url = decode_visit(each.payload).url
+            endings.gaps.pop(url, None)
+            endings.refused.pop(url, None)
     return endings
-
-
-def _refused_urls(store: Store | None) -> set[str]:
-    setbacks = store.setbacks() if store else ()
-    return {decode_visit(each.payload).url for each in setbacks if each.reason in REFUSED}
 
 
 def _are_many(refused: int, done: int) -> bool:
@@ -139,8 +171,8 @@ def _are_many(refused: int, done: int) -> bool:
     return refused > max(10, done / 3) or refused > max(FEW, done)
 
 
-def _share(tally: Tally, pages: int, what: str) -> str:
-    return f"{tally.count:,} of {max(pages, tally.count):,} pages {what}. See {tally.example}"
+def _share(urls: dict[str, None], pages: int, what: str) -> str:
+    return f"{len(urls):,} of {max(pages, len(urls)):,} pages {what}. See {next(iter(urls))}"
 
 
 def _remarks(result: Assessment, settings: Settings, *, has_gaps: bool) -> list[str]:

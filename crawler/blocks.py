@@ -5,14 +5,15 @@ page that is refused now fared in the last good run.
 """
 
 import threading
+from collections.abc import Callable
 
 import msgspec
 
 from crawler import challenges, replies
 from crawler.assessment import read_assessment
-from crawler.identity import url_key
 from fetcher.call import FetchError, TransientError
 from fetcher.fetcher import Fetcher
+from model.identity import url_key
 from model.job import Job, Outcome, State, TroubleKind
 from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
 from model.settings import Settings
@@ -66,14 +67,14 @@ class Blocks:
         """Complete the outcome's trouble, or take it away if there is no use in waiting."""
         trouble, trip, host = outcome.trouble, outcome.job.progress, outcome.job.lane
         assert trouble is not None
-        probe = self._find_probe(host, trip)
+        probe, trouble.url = self._find_probe(host, trip), url_key(trip.visit.url, trip.visit)
         is_private = self._failures_before().get(trip.visit.url)
         worked_before = is_private is None and self._was_fetched_before(trip.visit)
         if is_private and outcome.reason in REFUSED:
             outcome.is_gap, outcome.trouble = False, None
             return
         if trouble.kind.is_refusal:
-            outcome.is_gap |= worked_before
+            outcome.is_gap |= worked_before or trip.visit.method != "GET"  # it is no mere link
         elif is_private is not None:
             trouble.kind = TroubleKind.ERROR  # it failed in the last good run too
         is_beside = probe is not None and _folder(probe.url) == _folder(trip.visit.url)
@@ -90,7 +91,9 @@ class Blocks:
                 probe = Visit(f"{origin_of(trip.url)}/robots.txt", kind="ping")
             trouble.probe = Job(host, _encode(probe), home=host, is_probe=True)
 
-    def probe(self, job: Job, has_credentials: bool) -> Outcome:
+    def probe(
+        self, job: Job, has_credentials: bool, served_robots: Callable[[str], bool]
+    ) -> Outcome:
         """Ask again for a page that the host has served. The outcome has trouble if it fails."""
         visit, settings = decode_visit(job.payload), self._settings
         try:
@@ -101,13 +104,20 @@ class Blocks:
         if replies.is_transient(reply.status):
             return replies.of_status(job, reply, settings, has_credentials)
         if visit.kind == "ping":  # any other answer shows that the server is there
-            return Outcome(job, State.DONE)
+            is_refused = f"HTTP {reply.status}" in REFUSED and served_robots(visit.url)
+            return (
+                replies.refusal(job, f"HTTP {reply.status}")
+                if is_refused
+                else Outcome(job, State.DONE)
+            )
         if reply.location:
             target = resolve(visit.url, reply.location) or visit.url
             if has_credentials and challenges.leads_to_a_login(visit.url, target):
                 return replies.refusal(job, LOGGED_OUT)
             return replies.refusal(job, f"HTTP {reply.status} in place of pages that it served")
-        if challenges.is_challenge(visit.url, reply.headers, reply.body):
+        if not settings.keep_challenges and challenges.is_challenge(
+            visit.url, reply.headers, reply.body
+        ):
             return replies.refusal(job, CHALLENGE)
         if reply.status >= 300:
             return replies.of_status(job, reply, settings, has_credentials)

@@ -6,11 +6,12 @@ a page that is parsed for several records is downloaded once.
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from crawler.identity import headers_digest, url_key
 from fetcher.call import Reply
 from model.headers import Headers
+from model.identity import headers_digest, url_key
 from model.job import Job, Outcome, State
 from model.settings import Settings
 from model.visit import Trip
@@ -39,6 +40,7 @@ class Caching:
         self._asks_for_304 = not (cache.was_empty or settings.fresh or settings.record)
         self._downloading: dict[str, tuple[int, float]] = {}  # key -> the job, and since when
         self._awaited: dict[str, float] = {}  # key -> until when its download is waited for
+        self._failures: dict[str, tuple[Outcome, float]] = {}  # of awaited downloads, and when
 
     def validators(self, trip: Trip) -> dict[str, str]:
         """Return the headers that ask for a 304, and leave the page for it in `trip.cached`."""
@@ -68,10 +70,10 @@ class Caching:
         if visit.kind == "login" or not cache.limit:
             return
         validator = _validator(page.headers) if _can_be_revalidated(trip) else Validator.NONE
-        if trip.hops and visit.instance:  # the next record must find it without a request
+        if trip.hops and visit.repeat_key:  # the next record must find it without a request
             cache.put(self._key(visit.url, trip), _head(page), page.body, Validator.NONE)
         # Pages that may never be asked for again get only a part of the room.
-        is_worth_it = visit.instance or (self._has_code and cache.size < cache.limit // 4)
+        is_worth_it = visit.repeat_key or (self._has_code and cache.size < cache.limit // 4)
         if not is_unchanged and (validator or is_worth_it):
             cache.put(self._key(trip.url, trip), _head(page), page.body, validator)
 
@@ -91,10 +93,13 @@ class Caching:
         trip: Trip = job.progress
         key, now = self._key(trip.url, trip), time.monotonic()
         trip.cache_key = key
-        if trip.visit.instance and trip.url != trip.visit.parent:
+        if trip.visit.repeat_key and trip.url != trip.visit.parent:
             if self.cache.has_from_this_run(key):
                 job.is_cached = True
                 return None
+            failure, when = self._failures.get(key, (None, 0.0))
+            if failure and now - when < OTHERS_DOWNLOAD:  # the records that waited share its fate
+                return replace(failure, job=job)
             if self._must_wait(job, key, now):
                 return Outcome(job, State.RETURNED, delay=CHECK_AGAIN)
         self._downloading[key] = job.id, now
@@ -108,17 +113,20 @@ class Caching:
                 del self._downloading[key]
                 if key in self._awaited and outcome.state not in (State.RETRY, State.RETURNED):
                     self._awaited[key] = 0.0  # if the page is not cached now, it never will be
+                    if trip and not trip.is_served and outcome.state is State.FAILED:
+                        self._failures[key] = outcome, time.monotonic()
 
     def _must_wait(self, job: Job, key: str, now: float) -> bool:
         if len(self._awaited) > MAX_REMEMBERED:
             self._awaited.clear()
+            self._failures.clear()
         if self._awaited.get(key) == 0.0:
             return False
         owner, since = self._downloading.get(key, (job.id, 0.0))
         if owner != job.id:
             self._awaited.setdefault(key, now + OTHERS_DOWNLOAD)
             return now - since < OWN_DOWNLOAD
-        is_first = not job.key.endswith(job.progress.visit.instance)
+        is_first = not job.key.endswith(job.progress.visit.repeat_key)
         if is_first or not self._shared:
             return False
         return now < self._awaited.setdefault(key, now + OTHERS_DOWNLOAD)

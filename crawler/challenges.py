@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
+from model.urls import LOGIN_PATH
 from parser.page import Page
 
 MAX_CHALLENGE = 200_000  # bytes
@@ -14,11 +15,11 @@ MAX_LINKS = 5
 MAX_TEXT = 1000  # characters that a challenge page shows
 _LINK = re.compile(rb"<[aA]\s")
 _HINT = re.compile(
-    rb"captcha|challenge|human|robot|bot\b|browser|moment|denied|traffic|blocked|interruption"
+    rb"captcha|challenge|incapsula|ddos|_cf_chl|human|robot|bot\b|browser|moment|denied|traffic|blocked|interruption"
 )
 _VENDORS = re.compile(
-    r"_cf_chl_opt|captcha-delivery\.com|_Incapsula_Resource|px-captcha|anubis_challenge|"
-    r"awswaf\.com|/\.well-known/(ddos-guard|sgcaptcha)"
+    r"_cf_chl_opt|captcha-delivery\.com|px-captcha|anubis_challenge|"
+    r"<iframe[^>]{0,200}_Incapsula_Resource|/\.well-known/(ddos-guard|sgcaptcha)"
 )
 _WIDGET = re.compile(r"g-recaptcha|h-captcha|cf-turnstile")
 _TITLE = re.compile(
@@ -32,10 +33,7 @@ _WORDING = re.compile(
     r"you have been blocked"
 )
 _CHALLENGE_PATH = re.compile(r"captcha|/(challenge|blocked|sorry)([/.]|$)", re.IGNORECASE)
-_LOGIN_PATH = re.compile(
-    r"/((wp-)?(log|sign)[-_]?[io]n|o?auth2?|authorize|sso|sessions?/new)([/.;]|$)|userlogin",
-    re.IGNORECASE,
-)
+_LOGOUT = re.compile(rb"(?i)(log|sign)[-_ ]?(out|off)\b")
 _ACCOUNT_PAGE = re.compile(
     r"(log|sign)[-_]?([io]n|up)|regist|account|password|settings|profile", re.IGNORECASE
 )
@@ -73,11 +71,11 @@ def leads_to_a_challenge(url: str) -> bool:
 def leads_to_a_login(asked: str, target: str) -> bool:
     """Say whether a redirect's target has a login's address, or names the page to come back to."""
     path, got = urlsplit(asked).path.rstrip("/"), urlsplit(target)
-    if path == got.path.rstrip("/") and not _LOGIN_PATH.search(got.query):
+    if path == got.path.rstrip("/") and not LOGIN_PATH.search(got.query):
         return False
     leads_back = bool(path) and path in unquote(got.query)
-    is_login = leads_back or _LOGIN_PATH.search(got.path) or _LOGIN_PATH.search(got.query)
-    return bool(is_login) and not _LOGIN_PATH.search(asked)
+    is_login = leads_back or LOGIN_PATH.search(got.path) or LOGIN_PATH.search(got.query)
+    return bool(is_login) and not LOGIN_PATH.search(asked)
 
 
 def is_login_form(asked: str, page: Page) -> bool:
@@ -87,7 +85,7 @@ def is_login_form(asked: str, page: Page) -> bool:
         return False
     kinds = [kind.lower() for kind in page.extract(kinds=["input::attr(type)"])["kinds"]]
     if is_sent_to_login and "password" not in kinds:  # it asks for the user's name first
-        return bool(_LOGIN_PATH.search(urlsplit(page.url).path)) and not _has_many_links(page.body)
+        return bool(LOGIN_PATH.search(urlsplit(page.url).path)) and not _has_many_links(page.body)
     if kinds.count("password") != 1:  # a form that changes a password has more such boxes
         return False
     if is_sent_to_login:
@@ -99,6 +97,11 @@ def is_login_form(asked: str, page: Page) -> bool:
         return True
     rest = _words(page, f"{_SHOWN}[not(ancestor::form)]")
     return len(rest) < 40 and (not rest or bool(_LOGIN_WORDS.search(rest)))
+
+
+def offers_to_log_out(page: Page) -> bool:
+    """Some sites show a stranger less, with no error. Their way to log out goes missing too."""
+    return _LOGOUT.search(page.body) is not None
 
 
 def _has_many_links(body: bytes) -> bool:

@@ -10,7 +10,7 @@ from crawler.feeding import Feeding
 from crawler.gate import write_file
 from crawler.plan import Plan
 from crawler.report import CANNOT_RUN, GAPS, Report
-from crawler.resuming import coverage_of, forget_stale_skips
+from crawler.resuming import forget_stale_skips
 from model.errors import SkitterError
 from model.job import Outcome, State
 from model.reasons import PAGE_LIMIT
@@ -42,7 +42,7 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
         folder.set_state(history.current, "failed")
         report.status = CANNOT_RUN
         return report
-    result = assess(store, crawler.baseline, plan.settings, coverage_of(store, history))
+    result = assess(plan, history, store, crawler.baseline)
     report.parsers, report.alarms = result.health.parsers, result.alarms
     report.dropped, report.changed = result.health.dropped, result.health.changed
     report.remarks += result.remarks
@@ -60,7 +60,9 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
     # The run ends last of all, so that a crash or an outage before this point is resumed.
     if delivered := feeding.finish(result, crawler.baseline, report):
         state = "good" if result.is_good else "finished"
-        folder.set_state(history.current, state, is_partial=result.is_partial)
+        folder.set_state(
+            history.current, state, is_partial=result.is_partial, is_limited=result.is_limited
+        )
     if result.alarms:
         advice = "`retry` asks for the failed pages again. " if report.counts.failed else ""
         report.remarks.append(
@@ -103,7 +105,7 @@ def write_files(plan: Plan, store: Store, result: Assessment, report: Report) ->
         if written != path:
             why = "this run looks broken" if result.alarms else "this run has no items"
             report.remarks.append(f"{path} was left as it was, as {why}.")
-            report.status = GAPS
+            report.status = report.status if result.is_partial else GAPS
         if remark:
             report.remarks.append(remark)
         if len(types) > 1 and not wanted and path.suffix.lower() in (".csv", ".parquet"):

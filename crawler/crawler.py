@@ -10,7 +10,6 @@ from functools import partial
 from crawler import replies
 from crawler.blocks import Blocks
 from crawler.caching import Caching
-from crawler.identity import digest
 from crawler.item_kinds import ItemKinds
 from crawler.links import Links
 from crawler.memory import ParseBudget
@@ -28,6 +27,7 @@ from fetcher.call import FetchError
 from fetcher.credentials import Credentials
 from fetcher.fetcher import Fetcher
 from model.errors import SkitterError
+from model.identity import digest
 from model.job import Job, Outcome, State
 from model.text import blame
 from model.visit import Trip, decode_visit
@@ -57,9 +57,10 @@ class Crawler:
         audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]
         has_code = plan.site.parser is not parse_page
         self.caching = Caching(cache, settings, audience, has_code=has_code, shared=store.shared)
-        self.parsing = Parsing(plan, self.links, ItemKinds(store, baseline, settings.key), loop)
+        kinds = ItemKinds(store, baseline, settings.key, names.find)
+        self.parsing = Parsing(plan, self.links, kinds, loop)
         self.browser = Browser(self.fetcher, loop, partial(self.politeness.fetch_in_turn, store))
-        sitemaps = Sitemaps(self.links, settings.render)
+        sitemaps = Sitemaps(self.links, settings.render, plan.start_urls)
         self.steps = Steps(
             plan, self.scope, self.fetcher, self.politeness, self.caching, sitemaps, self.browser
         )
@@ -72,7 +73,7 @@ class Crawler:
 
     def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
         if job.is_probe:
-            return self.blocks.probe(job, self.plan.has_credentials)
+            return self.blocks.probe(job, self.plan.has_credentials, self.politeness.served_robots)
         trip: Trip = job.progress  # `screen` made it when the job was claimed
         url, parse = trip.url, parse or self.parsing.parse
         try:
@@ -156,6 +157,7 @@ class Crawler:
         limit = (self.settings.file_timeout if is_file else 0) + 2 * self.settings.timeout + 5
         if min(seconds, time.monotonic() - trip.queued_until) < limit:
             return None
+        self._budget.give_back(trip)  # its thread may never get to do so
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
 
     def notes(self) -> dict[str, str]:

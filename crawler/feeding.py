@@ -5,17 +5,17 @@ Servers get a thread, so that an outage never slows the crawl.
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from crawler.assessment import Assessment
+from crawler.assessment import Assessment, read_assessment
 from crawler.plan import Plan
 from crawler.report import Report
 from model.errors import SkitterError
 from model.repeat import every
-from persist.comparison import Fate, page_fates
 from persist.feeds import OF_TYPE, CallbackSink, Feed, SinkDownError, open_sink
 from persist.outputs import STDOUT, is_file
+from persist.stale import Stale
 from scheduler.backlog import Store
 
 LAST_TRIES = 3
@@ -108,14 +108,11 @@ class Feeding:
         # Only a run that saw all that this owner has ever crawled can tell that the rest is gone.
         is_whole = result.is_whole and not result.is_partial and store.note("reach") == plan.reach
         is_whole = is_whole and not (plan.settings.seeds or plan.purpose.trial)
+        before = read_assessment(baseline) if baseline else None
+        types = result.health.types + (before.health.types if before else [])
+        earlier = None if plan.purpose.trial else baseline
         try:
             if not feed.trouble:
-                gone = () if is_whole or plan.purpose.trial else self._gone_pages(baseline)
-                feed.sink.delete_stale(feed.placed_pages(), gone, is_whole=is_whole)
+                feed.sink.delete_stale(Stale(store, earlier, plan.settings.key, types, is_whole))
         except SinkDownError as error:
             feed.trouble = str(error)
-
-    def _gone_pages(self, baseline: Store | None) -> Iterator[str]:
-        for page, fate in page_fates(baseline, self._store) if baseline else ():
-            if fate in (Fate.GONE, Fate.SEEN):  # a page that was seen may have a new key
-                yield page.key

@@ -5,7 +5,7 @@ parsers are one kind only if the fields of one are all among the fields of the o
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -28,7 +28,15 @@ _decode = msgspec.json.Decoder(dict[int, Kind]).decode
 
 
 class ItemKinds:
-    def __init__(self, store: Store, baseline: Store | None, key: Iterable[str]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        baseline: Store | None,
+        key: Iterable[str],
+        find: Callable[[str], object],
+    ) -> None:
+        """`find` gives the site's parser of a name, or None."""
+        self._find = find
         self._store = store
         self._baseline = baseline
         self._key = set(key)
@@ -52,6 +60,9 @@ class ItemKinds:
         free = {number: kind for number, kind in earlier.items() if number not in kinds}
         if (number := _match(free, parser, fields)) is not None:
             return number
+        for number, kind in free.items():  # a parser that was renamed, with some of its fields
+            if all(self._find(name) is None for name in kind.parsers):
+                return number
         return next(n for n in itertools.count() if n not in kinds and n not in earlier)
 
 

@@ -7,14 +7,18 @@ over its rows in a database.
 
 import contextlib
 import itertools
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from crawler.plan import Plan
+from crawler.plan import Plan, output_digest, start_digest
+from model.urls import WEB_SCHEMES, typed_url
 from persist.finding import label_of, local_jobs
 from persist.folder import LABEL, JobFolder, Label
 from persist.history import History
+from persist.outputs import is_file, is_replaced_whole
 from scheduler.backlog import Store
 
 
@@ -39,9 +43,9 @@ def choose_folder(plan: Plan) -> None:
 def open_baseline(plan: Plan, history: History) -> Iterator[Store | None]:
     """Open the good run that the current one is judged beside, if there is one."""
     folder, run = plan.folder, history.baseline.number if history.baseline else 0
-    for other, shares_an_output in _forerunners(plan) if not run else ():
-        if shares_an_output and (run := other.history().last_good):
-            folder = other
+    for other in _forerunners(plan) if not run else ():
+        if other.is_baseline and (run := other.folder.history().last_good):
+            folder = other.folder
             break
     if not run:
         yield None
@@ -55,7 +59,7 @@ def ownership(plan: Plan) -> dict[str, str]:
 
     "source" names the owner. "reach" is what all that owner's runs have started from, or "mixed".
     """
-    others = (folder for folder, _ in _forerunners(plan))
+    others = (other.folder for other in _forerunners(plan) if other.owns_rows)
     for folder in itertools.chain([plan.folder], others):
         for run in sorted(folder.history().runs, reverse=True):
             with contextlib.closing(folder.open(run)) as store:
@@ -67,26 +71,60 @@ def ownership(plan: Plan) -> dict[str, str]:
     return {"source": plan.source, "reach": plan.reach}
 
 
-def _forerunners(plan: Plan) -> Iterator[tuple[JobFolder, bool]]:
-    """Yield the jobs that this one is a trial or an edit of, and whether they share its data."""
+class Forerunner(NamedTuple):
+    folder: JobFolder
+    owns_rows: bool  # this job takes over its rows in a database
+    is_baseline: bool  # this job is about to replace what it wrote
+
+
+def _forerunners(plan: Plan) -> Iterator[Forerunner]:
+    """Yield the jobs that this one is a trial or an edit of, the closest first."""
     full = plan.full_crawl
     if full and full.name != plan.folder.name and (full.is_fleet or (full.path / LABEL).exists()):
-        yield full, True
+        yield Forerunner(full, owns_rows=True, is_baseline=True)
     if plan.folder.queue == "memory":
         return
-    ours = plan.label(None)
-    labels = [(job, label_of(job)) for job in local_jobs()]
-    labels.sort(key=lambda pair: (pair[0] / LABEL).stat().st_mtime, reverse=True)
-    for job, label in labels:
-        if label.name != ours.name and label.queue == ours.queue and _is_edit(ours, label):
-            shares_an_output = not set(ours.outputs).isdisjoint(label.outputs)
-            yield JobFolder(label.name, plan.folder.queue, job), shares_an_output
+    new = plan.label(None)
+    files = {output_digest(each) for each in plan.outputs if is_replaced_whole(each)}
+    for job in sorted(local_jobs(), key=lambda job: -(job / LABEL).stat().st_mtime):
+        old = _with_command_read(label_of(job))
+        if old.name == new.name or old.queue != new.queue or not _overlap(new.starts, old.starts):
+            continue
+        is_edit = _is_edit(new, old)
+        shared = set(new.outputs) & set(old.outputs) if is_edit else files & set(old.outputs)
+        is_baseline = bool(shared) and (bool(plan.purpose.trial) or not old.is_trial)
+        yield Forerunner(JobFolder(old.name, plan.folder.queue, job), is_edit, is_baseline)
 
 
 def _is_edit(new: Label, old: Label) -> bool:
-    if set(new.starts).isdisjoint(old.starts):
-        return False
     if new.site != old.site:
-        return not Path(old.site).exists()  # the file has been renamed
-    # Bare URLs whose fields have nothing in common are after different things.
-    return not (new.fields and old.fields) or not set(new.fields).isdisjoint(old.fields)
+        return bool(old.site and new.site) and not Path(old.site).exists()  # it has been renamed
+    # Bare URLs whose fields, or whose links, have nothing in common are after different things.
+    pairs = (new.fields, old.fields), (new.follow, old.follow)
+    return all(_overlap(ours, theirs) or not (ours and theirs) for ours, theirs in pairs)
+
+
+def _overlap(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    return not set(one).isdisjoint(other)
+
+
+def _with_command_read(label: Label) -> Label:
+    """Release 0.1.0 kept only the command, in which a bare URL's start and options can be found."""
+    if label.starts or not label.command or not label.site.endswith("generic.py"):
+        return label
+    folder, *words = label.command
+    words = [part for w in words for part in (w.split("=", 1) if w.startswith("--") else [w])]
+
+    def values(*options: str) -> list[str]:
+        return [value for option, value in itertools.pairwise(words) if option in options]
+
+    starts = [typed_url(word) for word in words if word.startswith(WEB_SCHEMES)]
+    outputs = [os.path.join(folder, o) if is_file(o) else o for o in values("-o", "--output")]
+    return replace(
+        label,
+        site="",
+        starts=tuple(map(start_digest, [*map(os.path.basename, values("--seeds")), *starts])),
+        fields=tuple(field.partition("=")[0].strip() for field in values("--field")),
+        follow=tuple(css.strip() for each in values("--follow") for css in each.split(",")),
+        outputs=tuple(map(output_digest, outputs)),
+    )

@@ -9,9 +9,9 @@ import msgspec
 from requests import PreparedRequest
 from requests.structures import CaseInsensitiveDict
 
-from crawler.identity import digest, set_keys, url_key
 from crawler.scope import MAX_URL, Scope
 from model.arguments import check_json
+from model.identity import digest, set_keys, url_key
 from model.job import Job, Outcome, Setback, check_priority
 from model.reasons import FILTERS, TOO_DEEP
 from model.request import Request
@@ -84,7 +84,7 @@ class Links:
         """A link that is refused becomes a job too, so that `failures` can say why."""
         jobs = []
         for visit in visits:
-            is_plain = not (visit.instance or visit.headers) and visit.args == self._site_args
+            is_plain = not (visit.repeat_key or visit.headers) and visit.args == self._site_args
             key = url_key(visit.url, visit)
             if is_plain and f"{key} {visit.parser}" in self._stored:
                 continue

@@ -22,7 +22,7 @@ _NO_WAIT = contextlib.nullcontext()
 
 class ParseBudget:
     def __init__(self) -> None:
-        self._used = 0
+        self._sizes: dict[int, int] = {}  # of the pages that are being parsed, by id(trip)
         self._lock = threading.Lock()
 
     def room_for(self, reply: Reply, trip: Trip) -> contextlib.AbstractContextManager[None]:
@@ -54,29 +54,31 @@ class ParseBudget:
         """Yield for as long as there is no room. `held` gives the room back when it closes."""
         size = len(reply.body)
         with contextlib.ExitStack() as waiting:
-            while not self._take(size):
+            while not self._take(trip, size):
                 if len(reply.body) > HUGE:
                     waiting.enter_context(_on_disk(reply, trip))
                 trip.queued_until = time.monotonic()  # the wait is not the parser's time
                 yield
-            held.callback(self._give_back, size, reply)
+            held.callback(self.give_back, trip)
+            held.callback(_free, reply)
 
-    def _take(self, size: int) -> bool:
+    def give_back(self, trip: Trip) -> None:
         with self._lock:
-            has_room = not self._used or self._used + size <= BUDGET
+            self._sizes.pop(id(trip), None)
+
+    def _take(self, trip: Trip, size: int) -> bool:
+        with self._lock:
+            has_room = not self._sizes or sum(self._sizes.values()) + size <= BUDGET
             if has_room:
-                self._used += size
+                self._sizes[id(trip)] = size
         return has_room
 
-    def _give_back(self, size: int, reply: Reply) -> None:
-        try:
-            reply.body = b""
-            if size > HUGE:
-                gc.collect(1)  # a parser's exception leaves its frames, and so the tree, in a cycle
-                _trim()(0)
-        finally:
-            with self._lock:
-                self._used -= size
+
+def _free(reply: Reply) -> None:
+    size, reply.body = len(reply.body), b""
+    if size > HUGE:
+        gc.collect(1)  # a parser's exception leaves its frames, and so the tree, in a cycle
+        _trim()(0)
 
 
 @contextlib.contextmanager

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from crawler.identity import headers_digest, mark_repeats, page_key
+from crawler.challenges import offers_to_log_out
 from crawler.item_kinds import ItemKinds
 from crawler.links import Links
 from crawler.plan import Plan
 from crawler.replies import failure
 from crawler.turns import Turn, Turns
 from engine.event_loop import EventLoop
+from model.identity import headers_digest, instance_of, mark_repeats, page_key
 from model.job import Job, Outcome, Record, State
 from model.request import ParseResult
 from model.visit import Trip, Visit
@@ -52,7 +53,7 @@ class Parsing:
                 self._links.describe(request, base, page.encoding) for request in result.requests
             ]
             items = [self._store_item(item, trip.visit.parser) for item in result.items]
-            outcome = self._done(job, items, visits)
+            outcome = self._done(job, page, items, visits)
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             parser = self._links.names.find(trip.visit.parser)
             reason = f"bad result from {trip.visit.parser}{_defined_at(parser)}: {error}"
@@ -66,14 +67,16 @@ class Parsing:
             stored.identity = stored.identity.replace(DICT_TYPE, f"{DICT_TYPE}#{n}", 1)
         return stored
 
-    def _done(self, job: Job, items: list[Item], visits: list[Visit]) -> Outcome:
+    def _done(self, job: Job, page: Page, items: list[Item], visits: list[Visit]) -> Outcome:
         trip: Trip = job.progress
         visit, key = trip.visit, page_key(trip)
-        instance = headers_digest(visit) + visit.instance
+        variant = headers_digest(visit) + visit.repeat_key
         asked = visit.url if trip.url != visit.url else ""
-        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items, instance)
+        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items)
+        stored.instance, stored.size = instance_of(visit), len(page.body)
+        stored.is_logged_in = self._plan.has_credentials and offers_to_log_out(page)
         record = Record(
-            f"{key} {instance}" if instance else key,
+            f"{key} {variant}" if variant else key,
             msgspec.json.encode(stored).decode(),
             [item.identity for item in items],
         )

@@ -73,7 +73,8 @@ class Plan:
         whole = own if is_part else given
         # These are the same from whichever folder it is run, so that a database knows its rows.
         self.source = self._identify(whole, settings, os.path.basename)
-        self.reach = _digest(self._starts(whole, settings))
+        onward = self.site.args.get("follow"), settings.sitemap
+        self.reach = _digest((self._starts(whole, settings), onward))
         self.host = lane_of(whole[0].url) if whole else ""
         full_job = settings.job or self._job(whole, settings)
         self.full_crawl = JobFolder(full_job, settings.queue) if is_trial else None
@@ -91,16 +92,17 @@ class Plan:
         return self.settings.output or (str(self.folder.path / "items.jsonl"),)
 
     def label(self, command: list[str] | None, *, is_trial: bool = False) -> Label:
-        outputs = [os.path.abspath(each) if is_file(each) else each for each in self.outputs]
+        follow = self.site.args.get("follow", "").split(",")
         return Label(
             self.folder.name,
             redact(self.folder.queue),
             command,
-            from_here(self.file) if self.file else "",
+            from_here(self.file) if self.file and self.file != _file_of(parse_page) else "",
             is_trial,
             tuple(self._starts(self._given, self.settings)[:100]),
             tuple(self.site.args.get("fields", ())),
-            tuple(_digest(redact(each)) for each in outputs if each != STDOUT),
+            tuple(css.strip() for css in follow if css),
+            tuple(output_digest(each) for each in self.outputs if each != STDOUT),
         )
 
     def check(self) -> None:
@@ -182,16 +184,23 @@ class Plan:
         return [self.request(start) for start in starts]
 
     def _starts(self, requests: list[Request], settings: Settings) -> list[str]:
-        """A digest of each place at which the crawl begins, with the way it goes on from there."""
-        onward = self.site.args.get("follow"), settings.sitemap
+        """A digest of each place at which the crawl begins."""
         if settings.seeds:
-            return [_digest((os.path.basename(settings.seeds), onward))]
-        if not requests:
-            return [_digest((self.sitemap_url, onward))]
-        # The site's own args are a bare URL's --field and --follow.
-        own_args = [None if r.args is self.site.args else r.args for r in requests]
-        places = zip(requests, own_args, strict=True)
-        return [_digest((r.url, r.data, r.json, args, onward)) for r, args in places]
+            return [start_digest(os.path.basename(settings.seeds))]
+        starts = []
+        for request in requests:
+            # The site's own args are a bare URL's --field and --follow.
+            args = None if request.args is self.site.args else request.args
+            starts.append(start_digest(request.url, request.data, request.json, args))
+        return starts or [start_digest(self.sitemap_url)]
+
+
+def start_digest(place: str, *details: object) -> str:
+    return _digest((place, [detail for detail in details if detail]))
+
+
+def output_digest(output: str) -> str:
+    return _digest(os.path.abspath(output) if is_file(output) else redact(output))
 
 
 def _for_replay(settings: Settings, job: str) -> Settings:

@@ -9,7 +9,7 @@ from fetcher.call import Call, FetchError, RefusedError, Reply, TransientError
 from fetcher.fetcher import Fetcher
 from fetcher.robots import RobotRules, Robots
 from model.job import Job, Outcome, State, Trouble, TroubleKind
-from model.reasons import FORBIDDEN
+from model.reasons import FORBIDDEN, REFUSED
 from model.settings import MB, Settings
 from model.urls import lane_of, origin_of, resolve, split_credentials
 from model.visit import Trip, Visit
@@ -45,6 +45,11 @@ class Politeness:
         trip.allowed = trip.url if rules else ""
         return None
 
+    def served_robots(self, url: str) -> bool:
+        """Say whether this is a robots.txt that its host did not refuse when it was read."""
+        rules = self._robots.rules(origin_of(url)) if url.endswith("/robots.txt") else None
+        return rules is not None and rules.status > 0 and f"HTTP {rules.status}" not in REFUSED
+
     def sitemaps(self, url: str) -> list[str]:
         rules = self._robots.rules(origin_of(url))
         listed = rules.parsed.sitemaps if rules and rules.parsed else ()
@@ -72,9 +77,8 @@ class Politeness:
                 job, f"HTTP {reply.status}", tries, replies.retry_after(reply.headers)
             )
         else:
-            self._robots.learn(
-                origin_of(trip.url), reply.body if 200 <= reply.status < 300 else b""
-            )
+            body = reply.body if 200 <= reply.status < 300 else b""
+            self._robots.learn(origin_of(trip.url), body).status = reply.status
             trip.robots_url, trip.robots_hops = "", 0
         return Outcome(job, State.AGAIN)
 

@@ -11,7 +11,6 @@ from crawler.login import NOTE as LOGGED_IN
 from model.job import Setback
 from model.reasons import FILTERS
 from model.visit import decode_visit
-from persist.history import History
 from scheduler.backlog import BLOCKED, Store
 
 BATCH = 1000
@@ -39,14 +38,6 @@ def note_changes(crawler: Crawler, warn: Callable[[str], None]) -> None:
         for host in blocked_hosts(store):
             store.set_note(BLOCKED + host, ACCEPTED if settings.accept else "")
             store.set_note(LOGGED_IN, "")  # the session may be what ended
-
-
-def coverage_of(store: Store, history: History) -> str:
-    """A name for the pages that the run set out to see, or "" if that changed on the way."""
-    seeds = store.note("seeds") or ""
-    if store.note("limits changed") or seeds == "mixed":
-        return ""
-    return f"{history.purpose.scope} {seeds}"
 
 
 def forget_stale_skips(store: Store) -> None:

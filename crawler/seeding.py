@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from crawler.crawler import Crawler
-from crawler.identity import mark_repeats
 from crawler.scope import SEED_HOST
 from fetcher import guard
 from model.errors import UsageError
+from model.identity import mark_repeats
 from model.job import Job
 from model.urls import host_of, origin_of
 from model.visit import Visit

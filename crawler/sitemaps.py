@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crawler.links import Links
 from model.job import Job, Outcome, State
 from model.settings import MB
-from model.urls import resolve, split_credentials
+from model.urls import origin_of, resolve, split_credentials
 from model.visit import Trip, Visit
 
 SITEMAP_SIZE = 100 * MB
@@ -16,12 +16,27 @@ MAX_NESTING = 5
 class Sitemaps:
     links: Links
     render: bool
+    start_urls: list[str]
 
     def found(self, job: Job, urls: list[str]) -> Outcome:
         visit: Visit = job.progress.visit
         urls = urls or [visit.url.replace("/robots.txt", "/sitemap.xml")]
         sitemaps = [self._entry(visit, url, is_sitemap=True) for url in urls]
         return Outcome(job, State.DONE, jobs=self.links.admit(sitemaps, visit.url, 0))
+
+    def instead_of(self, job: Job) -> Outcome | None:
+        """A site that lives in a folder has its sitemap there, and not at the host's root."""
+        visit: Visit = job.progress.visit
+        origin = origin_of(visit.url)
+        if (visit.url, visit.parent) != (f"{origin}/sitemap.xml", f"{origin}/robots.txt"):
+            return None
+        guesses = {
+            resolve(url, "sitemap.xml") for url in self.start_urls if origin_of(url) == origin
+        }
+        urls = sorted(url for url in guesses if url and url != visit.url)
+        sitemaps = [self._entry(visit, url, is_sitemap=True) for url in urls]
+        jobs = self.links.admit(sitemaps, visit.url, 0)
+        return Outcome(job, State.DONE, jobs=jobs) if urls else None
 
     def read(self, job: Job, body: bytes) -> Outcome:
         from parser.sitemap import SitemapError, read_sitemap

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from crawler import challenges, replies
 from crawler.caching import Caching
-from crawler.identity import headers_digest
 from crawler.plan import Plan
 from crawler.politeness import Politeness
 from crawler.scope import Scope
@@ -13,6 +12,7 @@ from crawler.sitemaps import SITEMAP_SIZE, Sitemaps
 from fetcher.browser import Browser
 from fetcher.call import PAGE_TYPES, Call, FetchError, Reply, TransientError, media_type
 from fetcher.fetcher import Fetcher
+from model.identity import headers_digest
 from model.job import Job, Outcome, State
 from model.reasons import CHALLENGE, LOGGED_OUT
 from model.urls import lane_of, resolve
@@ -71,7 +71,8 @@ class Steps:
         is_html = media_type(reply.headers) in PAGE_TYPES
         if trip.visit.render and is_html:
             reply = self.browser.render(trip.url, reply, self.plan.settings.timeout - trip.spent)
-        if challenges.is_challenge(trip.url, reply.headers, reply.body):
+        may_be_refused = not self.plan.settings.keep_challenges
+        if may_be_refused and challenges.is_challenge(trip.url, reply.headers, reply.body):
             raise NoPage(replies.refusal(job, CHALLENGE))
         page = Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
         # A script or a meta refresh can redirect too.
@@ -105,6 +106,8 @@ class Steps:
             return Outcome(job, State.AGAIN)
         if 200 <= reply.status < 300:
             return self.sitemaps.read(job, reply.body) if trip.visit.kind == "sitemap" else None
+        if reply.status == 404 and (others := self.sitemaps.instead_of(job)):
+            return others
         is_final = not replies.is_transient(reply.status) and reply.status != 404
         if is_final and challenges.is_challenge(trip.url, reply.headers, reply.body):
             return replies.refusal(job, f"{CHALLENGE} (HTTP {reply.status})")

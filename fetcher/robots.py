@@ -21,6 +21,7 @@ class RobotRules:
     unreachable: str = ""  # why the file could not be read; that forbids everything
     expires: float = math.inf
     delay: float = 0.0
+    status: int = 0  # that the file was answered with
 
     def allows(self, url: str) -> bool:
         return self.parsed is None or self.parsed.can_fetch(url, self.agent)

@@ -76,6 +76,7 @@ class Trouble:
     """A failure that may be the whole host's, and not the page's own."""
 
     kind: TroubleKind
+    url: str = ""
     probe: Job | None = None  # a request that the host has served in this run
     should_work: bool = False  # the page was served in the last good run, or one beside it now
 

@@ -56,6 +56,7 @@ class Settings:
     proxy: tuple[str, ...] = ()
     ca_file: str | None = None
     render: bool = False
+    keep_challenges: bool = False
     adapter: Any = None
     record: bool = False
     replay: bool | str = False

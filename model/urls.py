@@ -10,6 +10,10 @@ from model.errors import UsageError
 from model.text import redact
 
 WEB_SCHEMES = ("http://", "https://")
+LOGIN_PATH = re.compile(
+    r"/((wp-)?(log|sign)[-_]?[io]n|o?auth2?|authorize|sso|sessions?/new)([/.;]|$)|userlogin",
+    re.IGNORECASE,
+)
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})?")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")

@@ -24,7 +24,8 @@ class Visit(msgspec.Struct, omit_defaults=True):
     depth: int = 0  # for a sitemap, how many indexes led to it
     parent: str = ""  # the page that linked to it; "" for a start URL
     repeat: bool | None = None
-    instance: str = ""  # if set, the page is parsed once for each of these, seen before or not
+    repeat_key: str = ""  # if set, the page is parsed once for each of these, seen before or not
+    link: str = ""  # with a repeat key: a digest of the link, which stays when its record changes
     via: tuple[str, ...] = ()  # the parsers that a record has been through on its way here
 
 

@@ -67,6 +67,8 @@ def find_sure_signs(before: Health, health: Health) -> list[str]:
     """Compare a run with one of other pages, where only what was always there can be missed."""
     alarms, norms = [], raised({}, before)
     for name, norm in norms.items():
+        if norm.items <= FEW:
+            continue
         parser = health.parsers.get(_successor(name, norms, health), ParserHealth())
         had_no_empty_page = not before.parsers[name].page_without_items
         if had_no_empty_page and parser.pages and parser.items <= parser.pages / 10:
@@ -80,6 +82,16 @@ def find_sure_signs(before: Health, health: Health) -> list[str]:
             if could_fill and rate >= usual and parser.fill_rate(key) <= 0.1:
                 alarms.append(_empty_field(name, norm, parser, key))
     return alarms
+
+
+def find_lost_session(before: Health, health: Health) -> list[str]:
+    was, now = before.logged_in / max(before.pages, 1), health.logged_in / max(health.pages, 1)
+    if was <= 0.5 or was - now <= TOLERANCE or health.logged_in >= before.logged_in:
+        return []
+    return [
+        f"{health.logged_in:,} of {health.pages:,} pages offer a way to log out, where {was:.0%} "
+        "did in the last good run. The session seems to have ended."
+    ]
 
 
 def _could_fill(parser: ParserHealth, key: str, before: ParserHealth) -> int:

@@ -7,9 +7,12 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator
 from enum import StrEnum
+from typing import Any
 
+from model.identity import place_of
 from model.job import Setback
 from model.reasons import FORBIDDEN, GONE, OUT_OF_SCOPE, SAME_PAGE
+from model.urls import LOGIN_PATH
 from model.visit import decode_visit
 from persist.items import StoredPage, read_pages
 from scheduler.backlog import Store
@@ -18,42 +21,47 @@ from scheduler.backlog import Store
 class Fate(StrEnum):
     SEEN = "seen"  # it was parsed again
     GONE = "gone"  # it answers 404, has moved away, or is no longer linked
-    LOST = "lost"  # it failed or was refused, or so did a page that led to it
+    LOST = "lost"  # it failed, was refused or came back broken, or so did a page that led to it
     LEFT_OUT = "left out"  # the later run's start URLs or limits did not take it in
 
 
-_TABLES = """
-CREATE TABLE pages (position INTEGER PRIMARY KEY, url, asked, parent, parser, fate);
-CREATE TABLE fetched (url, asked, parent);
-CREATE TABLE ended (url, parser, fate);
-CREATE TABLE failed_before (url, parser);
+_COLUMNS = "place, url, asked, parent, is_plain, size, weight, is_login"
+_TABLES = f"""
+CREATE TABLE old ({_COLUMNS}, fate);
+CREATE TABLE new ({_COLUMNS});
+CREATE TABLE ended (place, url, fate);
 """
 _OWN_FATES = """
 CREATE INDEX ended_by_url ON ended (url);
-UPDATE pages SET fate = 'seen'
-    WHERE url IN (SELECT url FROM fetched) OR asked IN (SELECT asked FROM fetched);
--- A page that is parsed several times is lost if one of those fails, unless one always did.
-UPDATE pages SET fate = 'lost' WHERE (asked, parser) IN (
-    SELECT url, parser FROM ended WHERE fate = 'lost' EXCEPT SELECT * FROM failed_before);
-UPDATE pages SET fate = (SELECT fate FROM ended WHERE ended.url IN (pages.asked, pages.url)
-    ORDER BY fate DESC LIMIT 1) WHERE fate IS NULL;
-UPDATE pages SET fate = 'left out' WHERE fate IS NULL AND parent = '';
+CREATE INDEX new_by_asked ON new (asked) WHERE is_plain;
+UPDATE old SET fate = 'seen' WHERE place IN (SELECT place FROM new);
+UPDATE old SET fate = ended.fate FROM ended WHERE old.fate IS NULL AND ended.place = old.place;
+-- A page that was simply asked for by its URL may have been given another parser, or have moved.
+UPDATE old SET fate = 'seen' WHERE fate IS NULL AND is_plain
+    AND (url IN (SELECT url FROM new) OR asked IN (SELECT asked FROM new));
+UPDATE old SET fate = (SELECT max(fate) FROM ended WHERE ended.url IN (old.asked, old.url))
+    WHERE fate IS NULL;
+-- An error can come with status 200. It gives less, and is a tenth of the size or a login form.
+UPDATE old SET fate = 'lost' WHERE fate = 'seen' AND is_plain AND EXISTS (
+    SELECT 1 FROM new WHERE new.is_plain AND new.asked = old.asked AND (new.is_login > old.is_login
+    OR (old.size > 1000 AND new.size < old.size / 10 AND new.weight < old.weight)));
+UPDATE old SET fate = 'left out' WHERE fate IS NULL AND parent = '';
 """
 # Sitemaps and logins are not stored as pages, so what they led to has no parent among them.
 _FROM_SITEMAPS = """
-UPDATE pages SET fate = iif(:lost, 'lost',
-    iif(:same OR parent IN (SELECT parent FROM fetched), 'gone', 'left out'))
-WHERE fate IS NULL AND parent NOT IN (SELECT url FROM pages)
+UPDATE old SET fate = iif(:lost, 'lost',
+    iif(:same OR parent IN (SELECT parent FROM new), 'gone', 'left out'))
+WHERE fate IS NULL AND parent NOT IN (SELECT url FROM old)
 """
 # A page that was not asked for is hidden if the page that led to it is. Otherwise its link is gone.
 _INHERITED_FATES = """
-CREATE INDEX pages_by_parent ON pages (parent) WHERE fate IS NULL;
-CREATE TABLE hidden AS WITH RECURSIVE below(position, url, fate) AS (
-    SELECT position, url, fate FROM pages WHERE fate IN ('lost', 'left out')
-    UNION SELECT pages.position, pages.url, below.fate FROM below
-    JOIN pages ON pages.parent = below.url AND pages.fate IS NULL)
-    SELECT position, max(fate) AS fate FROM below GROUP BY position;
-UPDATE pages SET fate = hidden.fate FROM hidden WHERE hidden.position = pages.position;
+CREATE INDEX old_by_parent ON old (parent) WHERE fate IS NULL;
+CREATE TABLE hidden AS WITH RECURSIVE below(url, fate) AS (
+    SELECT url, fate FROM old WHERE fate IN ('lost', 'left out')
+    UNION SELECT old.url, below.fate FROM below
+    JOIN old ON old.parent = below.url AND old.fate IS NULL)
+    SELECT url, max(fate) AS fate FROM below GROUP BY url;
+UPDATE old SET fate = hidden.fate FROM hidden WHERE old.fate IS NULL AND old.parent = hidden.url;
 """
 
 
@@ -61,36 +69,42 @@ def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
     """Yield each page of the old run, with what became of it in the new one."""
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript(_TABLES)
-        pages = ((n, p.url, p.asked or p.url, p.parent, p.parser) for n, p in read_pages(old))
-        db.executemany("INSERT INTO pages VALUES (?, ?, ?, ?, ?, NULL)", pages)
-        fetched = ((page.url, page.asked or page.url, page.parent) for _, page in read_pages(new))
-        db.executemany("INSERT INTO fetched VALUES (?, ?, ?)", fetched)
-        failed = (decode_visit(each.payload) for each in old.setbacks() if each.state == "failed")
-        failed_before = {(visit.url, visit.parser) for visit in failed}
-        db.executemany("INSERT INTO failed_before VALUES (?, ?)", failed_before)
+        for table, store in (("old", old), ("new", new)):
+            insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            db.executemany(insert, (_row(page) for _, page in read_pages(store)))
+        failed_before = {
+            place_of(decode_visit(each.payload)) for each in old.setbacks() if _may_lose(each)
+        }
         has_lost_a_sitemap = False
         for setback in new.setbacks():
-            if setback.state in ("failed", "skipped"):
-                visit, fate = decode_visit(setback.payload), _fate_of(setback)
-                db.execute("INSERT INTO ended VALUES (?, ?, ?)", [visit.url, visit.parser, fate])
-                is_new = (visit.url, visit.parser) not in failed_before
-                has_lost_a_sitemap |= "sitemap" in visit.kind and fate is Fate.LOST and is_new
+            visit, fate = decode_visit(setback.payload), _fate_of(setback)
+            if setback.state in ("failed", "skipped") and place_of(visit) not in failed_before:
+                db.execute("INSERT INTO ended VALUES (?, ?, ?)", [place_of(visit), visit.url, fate])
+                has_lost_a_sitemap |= "sitemap" in visit.kind and fate is Fate.LOST
         db.executescript(_OWN_FATES)
         is_same = old.note("target") == new.note("target")
         db.execute(_FROM_SITEMAPS, {"lost": has_lost_a_sitemap, "same": is_same})
         db.executescript(_INHERITED_FATES)
-        fates = db.execute("SELECT ifnull(fate, 'gone') FROM pages ORDER BY position")
+        fates = db.execute("SELECT ifnull(fate, 'gone') FROM old ORDER BY rowid")
         for (_, page), (name,) in zip(read_pages(old), fates, strict=False):
             yield page, Fate(name)
 
 
-def may_lose_a_page(setback: Setback) -> bool:
+def _row(page: StoredPage) -> tuple[Any, ...]:
+    is_plain = not page.instance and page.key.count(" ") == 1  # "parser URL", so a page's GET
+    weight = sum([len(item.json) for item in page.items])
+    is_login = bool(page.asked and LOGIN_PATH.search(page.url.partition("?")[0]))
+    asked = page.asked or page.url
+    return page.place, page.url, asked, page.parent, is_plain, page.size, weight, is_login
+
+
+def _may_lose(setback: Setback) -> bool:
     """Say whether the request failed or was refused, although its page may still exist."""
     return setback.reason == FORBIDDEN or (setback.state == "failed" and setback.reason not in GONE)
 
 
 def _fate_of(setback: Setback) -> Fate:
-    if may_lose_a_page(setback):
+    if _may_lose(setback):
         return Fate.LOST
     has_moved = setback.reason == SAME_PAGE or setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
     return Fate.GONE if has_moved or setback.reason in GONE else Fate.LEFT_OUT

@@ -49,7 +49,8 @@ class Change:
 def changes_of(folder: JobFolder) -> Iterator[Change]:
     history = folder.history()
     if history.last_finished != history.current:
-        raise SkitterError(f"the latest run of {folder.path} has not finished")
+        what = "fetched nothing" if history.state == "failed" else "has not finished"
+        raise SkitterError(f"the latest run of {folder.path} {what}")
     if not history.compared_with:
         raise SkitterError(f"{folder.path} has had only one run. Crawl it again, then compare.")
     with (

@@ -7,13 +7,14 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from model.errors import SkitterError
 from model.text import redact
+from persist.items import Placed, StoredPage, placed, read_pages
 from persist.outputs import STDOUT, json_line
-from persist.places import Placed, Places
+from persist.stale import Stale
 from scheduler.backlog import KAFKA_SCHEME, Store
 
 OF_TYPE = " --type "
@@ -33,13 +34,8 @@ class Sink(Protocol):
         Until the run is known to be good, an item that could change earlier data is held back.
         """
 
-    def delete_stale(
-        self, pages: Iterable[tuple[str, list[Placed]]], gone: Iterable[str], *, is_whole: bool
-    ) -> None:
-        """The run is good. Delete what its `pages`, and those that are `gone`, no longer give.
-
-        If it `is_whole`, every other page is gone too.
-        """
+    def delete_stale(self, stale: Stale) -> None:
+        """The run is good, and all its items are written."""
         return
 
     def close(self) -> None:
@@ -58,7 +54,6 @@ class Feed:
         self._name = "" if from_start or not sink.name else name
         self._store = store
         self._wanted = wanted
-        self._places = Places(store)
         self._positions: dict[str, str] = {}  # in place of the notes, for a feed with no name
 
     @property
@@ -86,14 +81,11 @@ class Feed:
                 store.seats(lock, 0, 0)
         return is_done
 
-    def placed_pages(self) -> Iterator[tuple[str, list[Placed]]]:
-        return ((key, items) for _, key, items in Places(self._store).read(0, None))
-
     def _deliver_from(self, mark: str, is_good: bool) -> bool:
         before = self._read(mark)
-        unread = self._places.read(int(before or 0), self._wanted)
+        unread = read_pages(self._store, int(before or 0))
         while batch := _next_batch(unread, self.sink.batch):
-            items = [each for *_, placed in batch for each in placed]
+            items = [each for _, page in batch for each in placed(page, self._wanted)]
             if not self._deliver(items, is_good) and not self.has_held_back:
                 self._write("held", before or "0", "")
             position = str(batch[-1][0])
@@ -125,12 +117,12 @@ class Feed:
 
 
 def _next_batch(
-    unread: Iterator[tuple[int, str, list[Placed]]], most: int
-) -> list[tuple[int, str, list[Placed]]]:
+    unread: Iterator[tuple[int, StoredPage]], most: int
+) -> list[tuple[int, StoredPage]]:
     batch, items = [], 0
     for entry in itertools.islice(unread, most):
         batch.append(entry)
-        if (items := items + len(entry[2])) >= 10 * most:
+        if (items := items + len(entry[1].items)) >= 10 * most:
             break
     return batch
 
@@ -180,4 +172,5 @@ def open_sink(output: str, store: Store, *, follows_a_good_run: bool) -> Sink:
         return KafkaSink(output, redact(output), follows_a_good_run)
     from persist.postgres_sink import PostgresSink
 
-    return PostgresSink(output, redact(output), store.note("source") or "", store.note("site"))
+    job, site = store.note("source") or "", store.note("site")
+    return PostgresSink(output, redact(output), job, site, follows_a_good_run)

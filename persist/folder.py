@@ -28,11 +28,12 @@ class Label:
     name: str
     queue: str
     command: list[str] | None = None
-    site: str = ""  # its file
+    site: str = ""  # its file; empty for a bare URL
     is_trial: bool = False  # it has had no full run
     # An edited command knows its forerunner by these. The starts and outputs are digests.
     starts: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    follow: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
 
 
@@ -105,12 +106,12 @@ class JobFolder:
                     self._delete(run)
                 return new, False
 
-    def set_state(self, run: int, state: str, *, is_partial: bool = False) -> None:
+    def set_state(self, run: int, state: str, **facts: bool) -> None:
         while True:
             old, stored = self._read_history()
             if old.current != run:
                 return
-            if self._write_history(old.ended(state, is_partial=is_partial), stored):
+            if self._write_history(old.ended(state, **facts), stored):
                 return
 
     def _read_history(self) -> tuple[History, str]:
@@ -127,7 +128,7 @@ class JobFolder:
         if (last := history.last_finished) not in (0, whole):
             with contextlib.closing(self.open(last)) as store:
                 if msgspec.json.decode(store.note("verdict") or "{}").get("is_sound"):
-                    good.append(GoodRun(last, "limited", is_partial=bool(whole)))
+                    good.append(GoodRun(last, "limited", is_partial=bool(whole), is_limited=True))
         purpose = Purpose(fields["target"])
         return replace(history, purpose=purpose, good=tuple(good), has_full_run=True)
 

@@ -70,10 +70,15 @@ class Health:
     types: list[str] = field(default_factory=list)
     has_identities: bool = False
     position: int = 0
+    logged_in: int = 0  # pages that offer a way to log out
     dropped: Tally = field(default_factory=Tally)  # items whose key an earlier item had
     changed: dict[str, Tally] = field(
         default_factory=dict
     )  # items that JSON could not hold, by why
+
+    @property
+    def pages(self) -> int:
+        return sum(parser.pages for parser in self.parsers.values())
 
     def update(self, store: Store) -> "Health":
         """Count the pages stored since the last call."""
@@ -97,6 +102,7 @@ class Health:
         if parser is None:
             parser = self.parsers[page.parser] = ParserHealth()
         parser.pages += 1
+        self.logged_in += page.is_logged_in
         parser.items += len(page.items)
         if len(page.items) > parser.largest_page:
             parser.largest_page = len(page.items)

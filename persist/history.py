@@ -11,6 +11,7 @@ class GoodRun:
     scope: str = ""
     is_trial: bool = False
     is_partial: bool = False  # its limits left out pages that an earlier good run has
+    is_limited: bool = False  # it skipped links by its depth, its filters or its page limit
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,16 @@ class History:
         number = self.current + 1
         return History(number, "unfinished", self.last_finished, purpose, good, has_full_run)
 
-    def ended(self, state: str, *, is_partial: bool = False) -> "History":
+    def ended(self, state: str, *, is_partial: bool = False, is_limited: bool = False) -> "History":
         """Return the history with the current run in this state."""
         if state != "good":
             return replace(self, state=state)
-        run = GoodRun(self.current, self.purpose.scope, bool(self.purpose.trial), is_partial)
-        return replace(self, state=state, good=(*self._earlier, run))
+        scope, is_trial = self.purpose.scope, bool(self.purpose.trial)
+        good = list(self._earlier)
+        if not (is_partial or is_limited):  # it shows that those within limits saw only a part
+            good = [replace(run, is_partial=run.is_partial or run.is_limited) for run in good]
+        good.append(GoodRun(self.current, scope, is_trial, is_partial, is_limited))
+        return replace(self, state=state, good=tuple(good))
 
     @property
     def runs(self) -> set[int]:
@@ -60,7 +65,7 @@ class History:
     @property
     def baseline(self) -> GoodRun | None:
         """The earlier good run that the current one is judged beside."""
-        return self._closest(self._earlier)
+        return self._closest([r for r in self._earlier if self.purpose.trial or not r.is_trial])
 
     @property
     def last_good(self) -> int:
@@ -73,10 +78,9 @@ class History:
 
     @property
     def compared_with(self) -> int:
-        """The run that `diff` sets beside the current one. A full crawl ignores trials."""
-        alike = [run for run in self._earlier if self.purpose.trial or not run.is_trial]
-        if closest := self._closest(alike):
-            return closest.number
+        """The run that `diff` sets beside the current one."""
+        if baseline := self.baseline:
+            return baseline.number
         return 0 if self._earlier else self.previous
 
     @property

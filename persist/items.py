@@ -49,7 +49,14 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     key: str
     items: list[Item]
     instance: str = ""  # tells apart the times that one parser is given this page
+    size: int = 0  # of its body
+    is_logged_in: bool = False  # it offers a way to log out
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
+
+    @property
+    def place(self) -> str:
+        """What a later run knows this page by."""
+        return f"{self.key} {self.instance}" if self.instance else self.key
 
 
 def _to_builtin(value: Any) -> Any:
@@ -84,9 +91,15 @@ def store_item(item: Any, key: Sequence[str] = ()) -> Item:
         return msgspec.structs.replace(store_item(_mend(fields), key), type=name)
     if not _PLAIN.issuperset(map(type, fields.values())):
         stored.kinds = {k: kind for k, v in fields.items() if type(k) is str and (kind := _kind(v))}
-    if key and all(fields.get(part) not in (None, "") for part in key):
-        stored.identity = f"item {name} {_encode([fields[part] for part in key]).decode()}"
+    stored.identity = identity_of(fields, name, key)
     return stored
+
+
+def identity_of(fields: dict[Any, Any], type_name: str, key: Sequence[str]) -> str:
+    """Return what an item is known by, or "" if it lacks the key."""
+    if not key or any(fields.get(part) in (None, "") for part in key):
+        return ""
+    return f"item {type_name} {_encode([fields[part] for part in key]).decode()}"
 
 
 def _inspect(value: Any, field: str, depth: int, changes: dict[str, str]) -> None:
@@ -141,6 +154,14 @@ def of_type(page: StoredPage, wanted: str | None) -> list[Item]:
     if wanted is None or wanted == page.parser.rpartition(":")[2]:
         return page.items
     return [item for item in page.items if item.type.lower() == wanted.lower()]
+
+
+Placed = tuple[str, int, Item]  # with its page's place, and its number among all that page's items
+
+
+def placed(page: StoredPage, wanted: str | None = None) -> list[Placed]:
+    chosen = set(map(id, of_type(page, wanted)))
+    return [(page.place, n, item) for n, item in enumerate(page.items) if id(item) in chosen]
 
 
 def read_items(store: Store, wanted: str | None = None) -> Iterator[Item]:

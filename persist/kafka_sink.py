@@ -3,7 +3,7 @@
 import hashlib
 
 from persist.feeds import Sink, SinkDownError
-from persist.places import Placed
+from persist.items import Placed
 from scheduler.kafka_client import KafkaDownError, Sender, split_url
 
 

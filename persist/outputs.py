@@ -1,6 +1,7 @@
 """The places that items can go, and the checks made on them before a crawl starts."""
 
 import functools
+import hashlib
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,6 +24,11 @@ Items = Callable[[], Iterator[Item]]
 
 def is_file(output: str) -> bool:
     return output != STDOUT and "://" not in output
+
+
+def is_replaced_whole(output: str) -> bool:
+    """A database has room for several jobs, but any other file holds only the last one's items."""
+    return is_file(output) and not output.lower().endswith(SQLITE_SUFFIXES)
 
 
 def check_output(output: str) -> None:
@@ -66,7 +72,8 @@ def export_file(store: Store, path: Path, wanted: str | None = None) -> str:
             from persist.sqlite_export import write_sqlite
 
             # In place, as the file may hold other tables.
-            return write_sqlite(items, path, store.note("source") or "")
+            owner = f"{store.note('source')} {store.note('job name') or ''}"
+            return write_sqlite(items, path, hashlib.sha256(owner.encode()).hexdigest())
         for leftover in path.parent.glob(".*.partial"):
             if leftover.name.startswith(f".{path.name}.") and not store.shared:
                 leftover.unlink(missing_ok=True)  # from an export that was killed

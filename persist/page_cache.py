@@ -24,7 +24,8 @@ CREATE TABLE IF NOT EXISTS pages (
     key TEXT PRIMARY KEY, run INT, run_id TEXT, validator INT, head BLOB, body BLOB);
 """
 # Large pages waste less room. A write-ahead log would have each body written twice.
-LAYOUT = "PRAGMA page_size = 16384;"
+FILE_PAGE = 16_384
+LAYOUT = f"PRAGMA page_size = {FILE_PAGE};"
 # A batch is one statement. ?4 holds all its heads and bodies, and ?3 says where each lies in that.
 _INSERT = """REPLACE INTO pages SELECT key, ?1, ?2, validator,
     substr(?4, start, head_size), substr(?4, start + head_size, body_size)
@@ -34,7 +35,6 @@ FROM (SELECT json_extract(value, '$[0]') AS key, json_extract(value, '$[1]') AS 
 _CONFIRM = "UPDATE pages SET run = ?, run_id = ? WHERE key IN (SELECT value FROM json_each(?))"
 SAVE_EVERY = 0.05  # seconds
 MAX_UNSAVED = 16 * 1024 * 1024
-ROW_OVERHEAD = 1.25  # what a row takes in the file, beside the bytes that it holds
 UNUSED_RUNS = 5  # a page that so many runs have not asked for is deleted
 log = logging.getLogger("skitter")
 
@@ -86,7 +86,11 @@ class PageCache:
         self._compressor = zstandard.ZstdCompressor(1, write_checksum=True)
         self._is_damaged = False
         self._writer = contextlib.ExitStack()
-        if path and path.exists() and path.stat().st_size > 1.1 * limit:
+        if (
+            path
+            and path.exists()
+            and path.stat().st_size > 1.2 * limit + 4 * FILE_PAGE * bool(limit)
+        ):
             _delete(path)  # the limit has been lowered
         with self._forgiving():
             if limit:
@@ -155,7 +159,7 @@ class PageCache:
         rows, content, room = [], bytearray(), float(self.limit - self.size)
         for n, (key, (head, _, validator)) in enumerate(pages.items()):
             described, body = msgspec.json.encode(head), packed[n]
-            if (size := ROW_OVERHEAD * (len(body) + len(described) + 2 * len(key))) <= room:
+            if (size := _room_for(len(body) + len(described), key)) <= room:
                 rows.append((key, validator, len(content) + 1, len(described), len(body)))
                 content += described
                 content += body
@@ -210,6 +214,13 @@ class PageCache:
                 self._close_file()
                 if self._path:
                     _delete(self._path)
+
+
+def _room_for(size: int, key: str) -> float:
+    """Return what a row takes in the file, where no row that would fit in a page is split."""
+    size += len(key) + 100
+    in_table = FILE_PAGE / (FILE_PAGE // size) if size < FILE_PAGE else size + FILE_PAGE
+    return in_table + 2 * len(key)
 
 
 def _delete(path: Path) -> None:

@@ -1,6 +1,6 @@
 """PostgreSQL: one table for each type of item, kept equal to the last good crawl.
 
-New rows are inserted while the crawl runs. Rows are updated or deleted only once it is good.
+Rows that are sure to be new are inserted while the crawl runs. The rest wait until it is good.
 
 Each row has one column beside the user's, `_id`. It is "job:page:number", or "key:digest" for an
 item that has a key.
@@ -11,7 +11,7 @@ import hashlib
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -21,23 +21,32 @@ from psycopg.sql import SQL, Identifier, Literal
 from model.errors import SkitterError, UsageError
 from model.text import redact
 from persist.feeds import SinkDownError
-from persist.items import DICT_TYPE, Item
-from persist.places import Placed
-from persist.postgres_tables import MARK, Connection, fit_table, mark_columns, read_columns
+from persist.items import DICT_TYPE, Placed, placed, read_pages
+from persist.postgres_tables import Connection, fit_table, is_ours, mark_columns, read_columns
+from persist.stale import Stale
 from persist.tables import as_text, sql_name
 
 ID = "_id"
 _RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
 _MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
+_DELETE = SQL("""
+DELETE FROM {table} WHERE _id IN (SELECT id FROM skitter_known WHERE what = {stale});
+DELETE FROM {table} t WHERE _id LIKE {job}
+    AND ({whole} OR split_part(_id, ':', 2) IN (SELECT id FROM skitter_known WHERE what = 'page'))
+    AND NOT EXISTS (SELECT FROM skitter_known k WHERE k.what = {kept} AND k.id = t._id)
+""")
 log = logging.getLogger("skitter")
 
 
 class PostgresSink:
     batch = 500
 
-    def __init__(self, url: str, name: str, job: str, site: str | None) -> None:
+    def __init__(
+        self, url: str, name: str, job: str, site: str | None, follows_a_good_run: bool
+    ) -> None:
         self.name = name
         self._site = site
+        self._follows_a_good_run = follows_a_good_run
         base, _, query = url.partition("?")
         options = dict(parse_qsl(query))
         self._table = options.pop("table", None)
@@ -53,11 +62,14 @@ class PostgresSink:
 
     def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
         tables: dict[str, list[Placed]] = defaultdict(list)
-        for each in items:
-            tables[self._table_of(each[2])].append(each)
+        # Without a key, a row that looks new may be an old item in a new place.
+        must_wait = self._follows_a_good_run and not is_good
+        ready = [each for each in items if each[2].identity or not must_wait]
+        for each in ready:
+            tables[self._table_of(each[2].type)].append(each)
         with self._transaction() as db:
-            written = [self._write(db, table, placed, is_good) for table, placed in tables.items()]
-        return all(written)
+            written = [self._write(db, table, rows, is_good) for table, rows in tables.items()]
+        return all(written) and len(ready) == len(items)
 
     def _write(self, db: Connection, table: str, items: list[Placed], is_good: bool) -> bool:
         rows = [{_column_name(k): v for k, v in item.fields().items()} for *_, item in items]
@@ -65,48 +77,49 @@ class PostgresSink:
         if kinds is None:
             return False
         has_keys = any(item.identity for *_, item in items)
-        prefix = self._key_prefix(db, table) if has_keys else ""
+        prefix = self._key_prefix(db, table, may_claim=True) if has_keys else ""
         ids = [
             prefix + _digest(item.identity) if item.identity else self._place_id(page, number)
             for page, number, item in items
         ]
         return _insert(db, table, dict(zip(ids, rows, strict=True)), kinds, overwrite=is_good)
 
-    def _key_prefix(self, db: Connection, table: str) -> str:
+    def _key_prefix(self, db: Connection, table: str, *, may_claim: bool) -> str:
         """Two sites may both have an item 7. The first to write to a table gets the plain keys."""
         if self._site is None:
             return "key:"
         ours, column = f"Keys of {_digest(self._site)[:8]}", Identifier(table, ID)
         find = "SELECT col_description(%s::regclass, 1)"
         [(comment,)] = db.execute(find, [Identifier(table).as_string(db)]).fetchall()
-        if comment is None:
+        if comment is None and may_claim:
             db.execute(SQL("COMMENT ON COLUMN {} IS {}").format(column, Literal(ours)))
         return "key:" if comment in (None, ours) else f"key:{_digest(self._site)[:8]}:"
 
-    def delete_stale(
-        self, pages: Iterable[tuple[str, list[Placed]]], gone: Iterable[str], *, is_whole: bool
-    ) -> None:
-        """Only this job's unkeyed rows go, as their items may now stand elsewhere."""
+    def delete_stale(self, stale: Stale) -> None:
+        """Delete this job's rows whose items are gone, or now stand under other ids."""
         with self._transaction() as db:
-            db.execute("CREATE TEMP TABLE skitter_kept (id text) ON COMMIT DROP")
-            with db.cursor().copy("COPY skitter_kept FROM STDIN") as copy:
-                for key in gone:
-                    copy.write_row([_digest(key)])
-                for key, items in pages:
-                    copy.write_row([_digest(key)])
-                    for _, number, item in items:
+            # Only this output's tables: the job may have written others by another ?table=.
+            ours = [t for t in set(map(self._table_of, stale.types)) if is_ours(db, t)]
+            prefixes = {table: self._key_prefix(db, table, may_claim=False) for table in ours}
+            db.execute("CREATE TEMP TABLE skitter_known (what text, id text) ON COMMIT DROP")
+            with db.cursor().copy("COPY skitter_known FROM STDIN") as copy:
+                for place, renamed in stale.pages_and_items():
+                    copy.write_row(["page", _digest(place)])
+                    for item in renamed:
+                        table = self._table_of(item.type)
+                        row = prefixes.get(table, "") + _digest(item.identity)
+                        copy.write_row([f"stale {table}", row])
+                for _, page in read_pages(stale.store):
+                    copy.write_row(["page", _digest(page.place)])
+                    for place, number, item in placed(page):
                         if not item.identity:
-                            row = f"{self._table_of(item)}:{self._place_id(key, number)}"
-                            copy.write_row([row])
-            db.execute("ANALYZE skitter_kept")
-            ours = """SELECT relname FROM pg_class WHERE obj_description(oid, 'pg_class') = %s
-                AND pg_table_is_visible(oid) AND has_table_privilege(oid, 'DELETE')"""
-            known = "split_part(t._id, ':', 2) IN (SELECT id FROM skitter_kept)"
-            stale = SQL("""DELETE FROM {} t WHERE t._id LIKE {} AND {} AND NOT EXISTS
-                (SELECT FROM skitter_kept k WHERE k.id = {} || t._id)""")
-            for (table,) in db.execute(ours, [MARK]).fetchall():
-                reach = SQL("true" if is_whole else known)
-                db.execute(stale.format(Identifier(table), f"{self._job}:%", reach, f"{table}:"))
+                            table = self._table_of(item.type)
+                            copy.write_row([f"kept {table}", self._place_id(place, number)])
+            db.execute("ANALYZE skitter_known")
+            for table in ours:
+                names = {"table": Identifier(table), "job": f"{self._job}:%"}
+                names |= {"kept": f"kept {table}", "stale": f"stale {table}"}
+                db.execute(_DELETE.format(whole=stale.is_whole, **names))
 
     def close(self) -> None:
         if self._connection:
@@ -115,8 +128,8 @@ class PostgresSink:
     def _place_id(self, page: str, number: int) -> str:
         return f"{self._job}:{_digest(page)}:{number}"
 
-    def _table_of(self, item: Item) -> str:
-        parts = [self._table, None if self._table and item.type == DICT_TYPE else item.type.lower()]
+    def _table_of(self, type_name: str) -> str:
+        parts = [self._table, None if self._table and type_name == DICT_TYPE else type_name.lower()]
         return sql_name("_".join(filter(None, parts)), 63)
 
     @contextlib.contextmanager

@@ -42,6 +42,13 @@ def read_columns(db: Connection, table: str) -> dict[str, str] | None:
     return {name: _KINDS.get(sql_type, "text") for name, sql_type in db.execute(query, [oid])}
 
 
+def is_ours(db: Connection, table: str) -> bool:
+    """Say whether Skitter made the table, and this user may delete its rows."""
+    query = """SELECT FROM pg_class WHERE oid = to_regclass(%s)
+        AND obj_description(oid, 'pg_class') = %s AND has_table_privilege(oid, 'DELETE')"""
+    return bool(db.execute(query, [Identifier(table).as_string(db), MARK]).rowcount)
+
+
 def fit_table(
     db: Connection, table: str, rows: list[dict[str, Any]], *, may_lose_types: bool
 ) -> dict[str, str] | None:

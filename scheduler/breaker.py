@@ -82,7 +82,7 @@ class Breaker:
         return []
 
     def release(self) -> list[Outcome]:
-        """Give up the held failures as the pages' own. Many refusals get a second chance."""
+        """Give up the held failures as the pages' own. A long row gets a second chance."""
         return self._release(list(self._streak))
 
     def give_back_one(self) -> Outcome:
@@ -106,8 +106,8 @@ class Breaker:
             self._probe_at = len(self._streak) + FAILURES_BEFORE_PROBE
         freed = [outcome for outcome in self.held if outcome.job.id not in self._streak]
         self.held = [outcome for outcome in self.held if outcome.job.id in self._streak]
-        # A short block looks like a row of private pages, until they are asked for again.
-        return [self._again(each, 1) if was_long and _is_refusal(each) else each for each in freed]
+        # A short block looks like a row of broken pages, until they are asked for again.
+        return [each if _is_error(each) or not was_long else self._again(each, 1) for each in freed]
 
     def _is_blocked(self, served: int) -> bool:
         """Say whether so many pages have failed in a row that a probe no longer matters."""
@@ -117,7 +117,7 @@ class Breaker:
             for number, (_, trouble) in latest
             if trouble.kind is not TroubleKind.ERROR and not self._given_back[number]
         ]
-        if len(troubles) <= FAILURES_BEFORE_OPENING:
+        if len({trouble.url for trouble in troubles}) <= FAILURES_BEFORE_OPENING:
             return False
         # A private section of a large site is refused too, but nothing in it has ever worked.
         return len(self._streak) > served or any(trouble.should_work for trouble in troubles)
@@ -151,8 +151,8 @@ class Breaker:
         return outcome
 
 
-def _is_refusal(outcome: Outcome) -> bool:
-    return outcome.trouble is not None and outcome.trouble.kind.is_refusal
+def _is_error(outcome: Outcome) -> bool:
+    return outcome.trouble is None or outcome.trouble.kind is TroubleKind.ERROR
 
 
 def _untried(job: Job) -> Outcome:

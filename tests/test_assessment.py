@@ -11,9 +11,10 @@ import pytest
 import skitter
 from skitter import ParseResult, Site
 from tests.helpers import cli, crawl, need_module, read_jsonl, wait_until, write, write_site
-from tests.web import Answer, html
+from tests.web import Answer, html, redirect
 
 CHALLENGE = "<title>Hold on</title><h1>Hold on</h1>"  # no rule knows it by its words
+FOOTER = f"<footer>{'Terms apply. ' * 100}</footer>"
 
 
 class Shop:
@@ -29,7 +30,7 @@ class Shop:
         if not hit.path.startswith("/p/"):
             return Answer(status=404)
         n = int(hit.path[3:])
-        return self.odd.get(n, html(title=n, body=f"<h1>Lamp {n}</h1><b>{self.price}</b>"))
+        return self.odd.get(n, html(title=n, body=f"<h1>Lamp {n}</h1><b>{self.price}</b>{FOOTER}"))
 
     def seeds(self, numbers):
         return write("seeds.txt", "".join(f"{self.web.origin}/p/{n}\n" for n in numbers))
@@ -69,10 +70,16 @@ BAD = {
     "one page is refused": spoil(Answer(status=403), [5]),
     "one page fails": spoil(Answer(status=500), [5]),
     "a third is gone": spoil(Answer(status=404), range(0, 100, 3)),
-    "a third is empty": spoil(html(), range(0, 100, 3)),
-    "a third has no price": spoil(html(body="<h1>Lamp</h1>"), range(0, 100, 3)),
-    "nearly all are one page": spoil(f"{CHALLENGE}<b>9</b>", range(1, 100)),
+    "a third is empty": spoil(html(body=FOOTER), range(0, 100, 3)),
+    "a third has no price": spoil(html(body=f"<h1>Lamp</h1>{FOOTER}"), range(0, 100, 3)),
+    "nearly all are one page": spoil(f"{CHALLENGE}<b>9</b>{FOOTER}", range(1, 100)),
     "a third is unlinked": lambda shop: shop.products.__delitem__(slice(0, 33)),
+    "one page is blank": spoil("", [5]),
+    "one page is an error with status 200": spoil("Fatal error on line 3", [5]),
+    "one page leads to a login": lambda shop: (
+        shop.web.__setitem__("/login", html(body=FOOTER)),
+        spoil(redirect("/login"), [5])(shop),
+    ),
     "robots.txt forbids one": lambda shop: shop.web.__setitem__(
         "/robots.txt", "User-agent: *\nDisallow: /p/5$"
     ),
@@ -83,7 +90,7 @@ ORDINARY = {
         shop.products.extend([200, 201, 202]),
         spoil(Answer(status=403), [200, 201, 202])(shop),
     ),
-    "sold out": spoil(html(body="<h1>Lamp</h1><i>Sold out</i>"), [1]),
+    "sold out": spoil(html(body=f"<h1>Lamp</h1><i>Sold out</i>{FOOTER}"), [1]),
     "new prices": lambda shop: setattr(shop, "price", "10"),
     "new products with no price": lambda shop: (
         shop.products.extend(range(200, 260)),
@@ -178,7 +185,7 @@ def test_an_edited_command_is_judged_on_the_pages_that_both_runs_ask_for(web):
     shop = Shop(web)
     run(web)
     assert (run(web, exclude=r"/p/\d\d").status, len(read_jsonl())) == (0, 10)
-    spoil(html(), range(0, 100, 2))(shop)
+    spoil(html(body=FOOTER), range(0, 100, 2))(shop)
     assert (run(web, exclude=r"/p/\d$").status, len(read_jsonl())) == (3, 10)
     assert len(cli("export", "--last-good").stdout.splitlines()) == 100
     assert "kept: 1, 2" in cli("status").stdout
@@ -333,6 +340,110 @@ def test_a_bad_run_does_not_turn_a_column_of_numbers_into_text(web, postgres):
         web["/"] = json.dumps(items)
         crawl(web.url, numbered, output=postgres.url)
     assert postgres.query("SELECT sum(n) FROM items") == [(45,)]
+
+
+def test_a_run_touches_only_the_tables_that_its_command_names(web, postgres):
+    Shop(web, 10)
+    run(web, output=f"{postgres.url}?table=january")
+    run(web, output=[f"{postgres.url}?table=one", f"{postgres.url}?table=one_more"])
+    run(web, output=f"{postgres.url}?table=scratch", max_pages=3)
+    for table in ("january", "one", "one_more"):
+        assert postgres.query(f"SELECT count(*) FROM {table}") == [(10,)]
+
+
+def test_changing_the_key_or_adding_a_link_to_follow_doubles_no_row(web, postgres):
+    Shop(web, 10)
+    command = (web.url, "--field", "name=h1", "--follow", "a", "--rate", 0, "-o", postgres.url)
+    for more in (("--key", "url"), ("--key", "name"), (), ("--follow", "a.next"), ("--key", "url")):
+        cli(*command, *more)
+        assert postgres.query("SELECT count(*) FROM items") == [(10,)]
+
+
+def test_a_bad_run_leaves_no_rows_behind(web, postgres):
+    shop = Shop(web, 10)
+    run(web, output=postgres.url, depth=1, exclude="/p/9")
+    shop.products = list(range(20, 25))
+    assert run(web, output=postgres.url, depth=1, exclude="/p/9").status == 3
+    assert postgres.query("SELECT count(*) FROM items") == [(9,)]
+
+
+def test_named_jobs_keep_their_own_tables(web):
+    Shop(web, 20)
+    run(web, output="out.db", job="low", exclude="/p/1")
+    run(web, output="out.db", job="high", include="/p/1")
+    assert rows("SELECT count() FROM items UNION ALL SELECT count() FROM items_2") == [(9,), (11,)]
+
+
+@pytest.mark.parametrize(("typo", "status"), [(("--follow", "aa"), 3), (("--include", "pp"), 0)])
+def test_a_misspelt_option_does_not_empty_the_output(web, typo, status):
+    Shop(web, 10)
+    command = (web.url, "--field", "name=h1", "--rate", 0, "-o", "out.jsonl")
+    cli(*command, *(("--follow", "a") if status else ()))
+    assert "was left as it was" in cli(*command, *typo, status=status).stdout
+    assert len(read_jsonl()) == 10
+
+
+def test_a_field_that_is_left_out_on_purpose_raises_no_alarm(web):
+    Shop(web, 10)
+    command = (web.url, "--field", "name=h1", "--rate", 0, "-o", "out.jsonl")
+    cli(*command, "--field", "price=b")
+    cli(*command)
+    assert list(read_jsonl()[0]) == ["url", "name"]
+
+
+def test_an_edit_of_a_job_from_release_0_1_0_is_known_by_its_command(web):
+    Shop(web, 10)
+    command = (web.url, "--field", "name=h1", "--rate", 0, "-o", "out.jsonl")
+    cli(*command, "--field", "price=b")
+    [label] = Path().rglob("job.json")
+    stored = {name: json.loads(label.read_text())[name] for name in ("name", "queue", "command")}
+    label.write_text(json.dumps(stored | {"site": "../parser/generic.py"}))
+    cli(*command, "--field=price=bb", status=3)
+
+
+def test_many_new_failures_are_an_alarm_beside_any_baseline(web):
+    shop = Shop(web)
+    crawl([], product, seeds=shop.seeds(range(20)), output="out.jsonl")
+    spoil(Answer(status=500), range(22, 40))(shop)
+    report = crawl([], product, seeds=shop.seeds(range(20, 40)), output="out.jsonl", retries=0)
+    assert (report.alarms[0][:21], len(read_jsonl())) == ("18 of 20 pages failed", 20)
+
+
+@pytest.mark.parametrize("limit", [{"max_pages": 3}, {"depth": 0}], ids=str)
+def test_a_first_look_at_a_site_is_no_norm_for_all_of_it(web, limit):
+    url = web.tree(40)
+    web["/p/0"] = html(*(f"/p/{n}" for n in range(1, 6)), body="<h1>Welcome</h1>")
+    for settings in (limit, {}, limit):
+        assert crawl(url, headed, **settings).status == 0
+    assert cli("export", "--last-good").stdout.count("\n") == 40
+
+
+def headed(page):
+    return ParseResult(page.follow("a", headed), [page.extract(h="h1::text", t="title::text")])
+
+
+def test_a_session_that_ends_without_an_error_is_an_alarm(web):
+    shop = Shop(web, 30)
+    spoil(html(body=f"<h1>Lamp</h1><a href=/x>Log out</a>{FOOTER}"), range(30))(shop)
+    run(web, cookie="sid=1")
+    spoil(html(body=f"<h1>Lamp</h1>{FOOTER}"), range(30))(shop)
+    del shop.products[27:]
+    assert "The session seems to have ended" in run(web, cookie="sid=1").alarms[0]
+
+
+def pages_of_an_api(page):
+    n = page.json()["n"]
+    more = [skitter.Request("/api", pages_of_an_api, json={"n": n + 1})] if n < 39 else []
+    return ParseResult(more, [{"n": n}])
+
+
+def test_the_pages_of_a_post_api_are_told_apart(web):
+    web["/api"] = lambda hit: hit.body
+    first = skitter.Request(f"{web.origin}/api", pages_of_an_api, json={"n": 0})
+    assert [crawl(first, **settings).status for settings in ({}, {"max_pages": 5})] == [0, 0]
+    web["/api"] = lambda hit: Answer(status=403) if b"37" in hit.body else hit.body
+    assert crawl(first).alarms[0].startswith("3 of the last good run's items are missing")
+    assert crawl(first, job="first run").status == 3
 
 
 def test_the_label_of_a_job_is_private(web):

@@ -133,9 +133,15 @@ def cursor(page):
     return ParseResult(more, [{"n": after}])
 
 
-def test_an_outage_of_an_api_is_waited_out_and_no_post_is_a_probe(web):
+def test_a_challenge_can_be_kept(web):
+    web["/"] = CAPTCHA
+    assert [crawl(web.url, keep_challenges=keep).status for keep in (False, True)] == [1, 0]
+
+
+@pytest.mark.parametrize("status", [502, 403])
+def test_an_outage_of_an_api_is_waited_out_and_no_post_is_a_probe(web, status):
     web.otherwise = lambda hit: hit.body or Answer(status=404)
-    Spell(web, Answer(status=502), after=4, requests=3)
+    Spell(web, Answer(status=status), after=4, requests=3)
     report = crawl(Request(f"{web.origin}/api", cursor, json={"after": 0}), retries=1)
     assert (report.status, report.counts.items) == (0, 10)
     assert len(web.hits("/api")) <= 13
@@ -192,6 +198,8 @@ def test_a_session_that_was_stale_from_the_start_is_no_success(web, ending):
             True,
         ),
         ("<h1>Are you a robot?</h1>", True),
+        ("<iframe src='/_Incapsula_Resource?id=1'></iframe>", True),
+        ("<div id=app></div><script src='/_Incapsula_Resource?id=1'></script>", False),
         ("<form><div class=h-captcha></div><input type=submit></form>", True),
         ("<h1>Write to us</h1><form><textarea></textarea><div class=g-recaptcha></div>", False),
         ("<title>How a CAPTCHA works</title><p>A robot cannot read it.", False),

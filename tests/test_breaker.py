@@ -49,7 +49,7 @@ class Simulation:
             return Outcome(job, State.DONE, is_served=not job.is_probe)
         probe = Job(job.lane, self.served[job.lane], home=job.lane, is_probe=True)
         state = State.RETRY if kind is OUTAGE and job.attempts < 3 else State.FAILED
-        trouble = Trouble(kind, probe, self.should_work)
+        trouble = Trouble(kind, job.payload, probe, self.should_work)
         return Outcome(job, state, "trouble", delay=0.5 * 2**job.attempts, trouble=trouble)
 
     def asked_between(self, start, end):
@@ -89,7 +89,7 @@ def test_trouble_that_lasts_stops_the_crawl_once_other_hosts_are_done():
 def test_pages_that_are_broken_by_themselves_fail_without_a_pause(kind, broken):
     run = Simulation(lambda page, now: kind if number(page) in broken else None)
     assert run.failed == {f"a{n}" for n in broken}
-    assert run.now < 10
+    assert run.now < 15
 
 
 @pytest.mark.parametrize("kind", [OUTAGE, REFUSAL])

@@ -111,6 +111,45 @@ def test_joined_rows_are_neither_merged_nor_doubled_in_postgres(web, postgres):
         assert sorted(postgres.query("SELECT post, author FROM items")) == sorted(expected)
 
 
+def test_a_join_keeps_the_rows_of_records_that_a_run_did_not_see(web, postgres):
+    blog(web, 60)
+    for batch in (range(30), range(30, 60)):
+        seeds = write("seeds.txt", "".join(f"{web.origin}/post/{n}\n" for n in batch))
+        assert crawl([], post, seeds=seeds, output=postgres.url).status == 0
+    assert crawl([], post, seeds=seeds, output=postgres.url, max_pages=40).status == 0
+    assert postgres.query("SELECT count(*), count(DISTINCT post) FROM items") == [(60, 60)]
+
+
+def test_a_record_that_is_lost_on_its_way_to_a_join_is_an_alarm(web):
+    blog(web)
+    crawl(web.url, posts)
+    web["/post/7"] = Answer(status=500)
+    assert crawl(web.url, posts, retries=0).alarms[0].startswith("1 of the last good run's items")
+
+
+def test_one_private_page_with_many_records_is_no_block(web):
+    blog(web, 60, 2)
+    web["/author/1"] = Answer(status=403)
+    report = crawl(web.url, posts, outage_timeout=3600)
+    assert (report.status, report.counts.failed, len(web.hits("/author/1"))) == (0, 30, 1)
+
+
+def disguised(page):
+    headers = {"User-Agent": f"Agent {random.random()}"}
+    links = [Request(url, disguised, headers=headers) for url in page.links()]
+    return ParseResult(links, parse(page).items)
+
+
+def test_a_user_agent_that_rotates_repeats_no_page(web):
+    report = crawl(web.tree(30), disguised)
+    assert (paths(report), report.counts.merged > 0) == (tree_paths(30), True)
+
+
+def test_the_sitemap_of_a_site_in_a_folder(web):
+    web["/v2/"], web["/v2/a"], web["/v2/sitemap.xml"] = html("a"), html(), f"{web.origin}/v2/a"
+    assert "2 items" in cli(f"{web.origin}/v2/", "--sitemap", "--depth", 0, "--rate", 0).stdout
+
+
 def trail(page, state=None):
     state = {"steps": [*(state or {}).get("steps", []), page.url]}
     return ParseResult(page.follow("a", trail, state=state), parse(page).items)
@@ -261,6 +300,17 @@ def test_a_resume_applies_its_own_filters(web, start, queue, first, second, expe
     output = cli("shop.py", "--queue", queue, "-o", "out.jsonl", *second).text
     assert (len(exported()), "Resuming" in output) == (expected, True)
     assert (exported() == tree_paths(31)) == ("0 skipped" in output)
+
+
+def test_keyed_rows_that_shared_one_kind_are_not_doubled(web, postgres):
+    source = KINDS.format(url=web.url).replace("range(3, 9)", "range(10, 16)")
+    source = source.replace('"id": 3', '"id": 10')
+    web.otherwise = "1"
+    one_kind = source.replace('"email": "a"', '"price": 0')
+    renamed = source.replace("users", "people").replace("email", "mail")
+    for text in (one_kind, source, renamed):
+        cli(write("kinds.py", text), "-o", postgres.url, "--accept")
+        assert postgres.query("SELECT count(*) FROM items") == [(11,)]
 
 
 ODD = """

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -16,7 +17,7 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
 """
-inside, most = set(), []
+inside, most, release = set(), [], threading.Event()
 
 
 def serve(web, megabytes):
@@ -31,6 +32,20 @@ def test_sixteen_pages_of_five_megabytes(web):
     write_site(web.url, before="page.css('b')[:1]")
     command = [sys.executable, "-c", PEAK, *MAIN, "shop.py", "--per-host", "16", "--ignore-robots"]
     assert int(subprocess.run(command, check=True, capture_output=True).stdout) < 600
+
+
+def stuck(page):
+    if page.url.endswith("/0"):
+        release.wait(120)
+    return ParseResult(page.follow("a", stuck))
+
+
+def test_a_parser_that_hangs_on_a_large_page_does_not_keep_its_room(web, monkeypatch):
+    monkeypatch.setattr("crawler.memory.BUDGET", 300_000)
+    serve(web, 0.3)
+    report = crawl(web.url, stuck, timeout=2, retries=0, ignore_robots=True)
+    release.set()
+    assert (report.counts.done, report.counts.failed) == (16, 1)
 
 
 def slow(page):

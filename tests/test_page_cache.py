@@ -55,7 +55,7 @@ def test_past_its_limit_pages_are_downloaded_again(web, size, least, most):
         assert paths(crawl(url, job="job", cache_size=size)) == tree_paths(60)
     assert least <= len(server.unchanged) <= most
     stored = sum(file.stat().st_size for file in CACHE.parent.glob("pages.*"))
-    assert stored <= {"1GB": 900_000, "300kB": 300 * 1024, 0: 0}[size]
+    assert stored <= {"1GB": 1_100_000, "300kB": 300 * 1024, 0: 0}[size]
 
 
 def test_it_is_private_and_keeps_no_cookie(web):

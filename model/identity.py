@@ -6,6 +6,7 @@ another request, unless they hold a record (a dict) or it says `repeat=True`.
 
 import hashlib
 import re
+from collections import Counter
 
 import msgspec
 
@@ -16,7 +17,7 @@ from model.visit import Trip, Visit
 # These say where a request came from, or differ each time that it is sent. If they counted, a
 # crawl that sets them on its links would never end.
 _INCIDENTAL = re.compile(
-    r"referer|origin|date|traceparent|x-forwarded-for|"
+    r"referer|origin|user-agent|date|traceparent|x-forwarded-for|"
     r".*(idempotency-key|(request|correlation|trace)-?id|[cx]srf-?token|nonce|"
     r"signature|timestamp)",
     re.IGNORECASE,
@@ -54,37 +55,50 @@ def page_key(trip: Trip) -> str:
     return f"{visit.parser} {url_key(trip.url if visit.method == 'GET' else visit.url, visit)}"
 
 
+def instance_of(visit: Visit) -> str:
+    """What tells apart the times that one parser is given one page, in this run and the next."""
+    return headers_digest(visit) + visit.link
+
+
+def place_of(visit: Visit) -> str:
+    """The place that the request's page has among a run's pages, if it is not redirected."""
+    return f"{visit.parser} {url_key(visit.url, visit)} {instance_of(visit)}".rstrip()
+
+
 def mark_repeats(visits: list[Visit], source: Visit | None, site_args: object) -> None:
-    """Give an `instance` to each request that is to be parsed even if its page was seen before.
+    """Give a `repeat_key` to each request that is to be parsed even if its page was seen before.
 
     `source` is the request whose parser made them. A record is followed from parser to parser,
     but not back into a parser that it has been through, unless it is unchanged. That is what
     keeps a cycle of links from going on for ever.
     """
     earlier = [*source.via, source.parser] if source and _has_record(source) else []
-    given: set[str] = set()
+    links: Counter[str] = Counter()
     for visit in visits:
+        if visit.repeat is None and (not visit.args or visit.args == site_args):
+            continue
+        links[visit.url] += 1
         if visit.repeat:
             # Each link is a request of its own, and the same one if its page is parsed again.
-            facts = visit.url, visit.parser, visit.args, source and (source.url, source.args)
-            visit.instance = digest(_encode(facts))
-            while visit.instance in given:
-                visit.instance = digest(visit.instance.encode())
-            given.add(visit.instance)
-        elif visit.args and visit.repeat is None and visit.args != site_args and _has_record(visit):
-            is_passed_on = source is not None and source.instance and source.args == visit.args
+            facts = links[visit.url], visit.args, source and (source.url, source.args)
+            visit.repeat_key = digest(_encode(facts))
+        elif visit.repeat is None and _has_record(visit):
+            is_passed_on = source is not None and source.repeat_key and source.args == visit.args
             if is_passed_on or visit.parser not in earlier:
-                visit.instance = digest(_encode(visit.args))
+                visit.repeat_key = digest(_encode(visit.args))
                 visit.via = tuple(dict.fromkeys(earlier))
+        if visit.repeat_key:
+            visit.link = digest(_encode([source and place_of(source), visit.url, links[visit.url]]))
 
 
 def set_keys(job: Job, visit: Visit, *, has_own_args: bool) -> None:
     """Give a job, whose key is its URL's, the keys by which the store finds its repeats."""
     request = f"{job.key} {visit.parser}{headers_digest(visit)}"
-    if visit.instance:
-        job.variant, job.repeat = f"{request} {visit.instance}", True
-    elif has_own_args:
-        job.variant = f"{request} {digest(_encode(visit.args))}"
+    agent = visit.headers and visit.headers.get("User-Agent")
+    if visit.repeat_key:
+        job.variant, job.repeat = f"{request} {visit.repeat_key}", True
+    elif has_own_args or agent:
+        job.variant = f"{request} {digest(_encode([visit.args, agent]))}"
     # The URL's own key is marked as seen too, for the requests that say `repeat=False`.
     if visit.repeat is False:
         job.alias = request
