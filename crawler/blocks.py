@@ -5,21 +5,17 @@ page that is refused now fared in the last good run.
 """
 
 import threading
-from collections.abc import Callable
 
 import msgspec
 
-from crawler import challenges, replies
+from crawler import replies
 from crawler.assessment import read_assessment
-from fetcher.call import FetchError, TransientError
-from fetcher.fetcher import Fetcher
 from model.identity import url_key
-from model.job import Job, Outcome, State, TroubleKind
-from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
+from model.job import Job, Outcome, TroubleKind
+from model.reasons import FILTERS, REFUSED
 from model.settings import Settings
-from model.urls import lane_of, origin_of, resolve
+from model.urls import lane_of, origin_of
 from model.visit import Trip, Visit, decode_visit
-from parser.page import Page
 from scheduler.backlog import BLOCKED, MAX_LANES, Store
 
 PROBE_NOTE = "probe "
@@ -28,13 +24,10 @@ NOTED_AFTER = 3  # pages. A broad crawl would fill the store with a note for eve
 
 
 class Blocks:
-    def __init__(
-        self, settings: Settings, store: Store, baseline: Store | None, fetcher: Fetcher
-    ) -> None:
+    def __init__(self, settings: Settings, store: Store, baseline: Store | None) -> None:
         self._settings = settings
         self._store = store
         self._baseline = baseline
-        self._fetcher = fetcher
         self._served: dict[str, tuple[int, Trip]] = {}  # host -> its count, and the best probe
         self._news: dict[str, str] = {}
         self._ended_before: dict[str, bool] | None = None  # URL -> whether it is known as private
@@ -90,41 +83,6 @@ class Blocks:
             if trip.robots_url:  # nothing else may be fetched until that has been read
                 probe = Visit(f"{origin_of(trip.url)}/robots.txt", kind="ping")
             trouble.probe = Job(host, _encode(probe), home=host, is_probe=True)
-
-    def probe(
-        self, job: Job, has_credentials: bool, served_robots: Callable[[str], bool]
-    ) -> Outcome:
-        """Ask again for a page that the host has served. The outcome has trouble if it fails."""
-        visit, settings = decode_visit(job.payload), self._settings
-        try:
-            reply = self._fetcher.fetch(self._fetcher.prepare(visit.url, headers=visit.headers))
-        except FetchError as error:
-            is_down = isinstance(error, TransientError)
-            return replies.of_error(job, error, settings) if is_down else Outcome(job, State.DONE)
-        if replies.is_transient(reply.status):
-            return replies.of_status(job, reply, settings, has_credentials)
-        if visit.kind == "ping":  # any other answer shows that the server is there
-            is_refused = f"HTTP {reply.status}" in REFUSED and served_robots(visit.url)
-            return (
-                replies.refusal(job, f"HTTP {reply.status}")
-                if is_refused
-                else Outcome(job, State.DONE)
-            )
-        if reply.location:
-            target = resolve(visit.url, reply.location) or visit.url
-            if has_credentials and challenges.leads_to_a_login(visit.url, target):
-                return replies.refusal(job, LOGGED_OUT)
-            return replies.refusal(job, f"HTTP {reply.status} in place of pages that it served")
-        if not settings.keep_challenges and challenges.is_challenge(
-            visit.url, reply.headers, reply.body
-        ):
-            return replies.refusal(job, CHALLENGE)
-        if reply.status >= 300:
-            return replies.of_status(job, reply, settings, has_credentials)
-        page = Page(visit.url, reply.body, reply.headers)
-        if has_credentials and challenges.is_login_form(visit.url, page):
-            return replies.refusal(job, LOGGED_OUT)
-        return Outcome(job, State.DONE)
 
     def _is_waited_for(self, host: str) -> bool:
         if not self._settings.outage_timeout:

@@ -16,6 +16,7 @@ from crawler.memory import ParseBudget
 from crawler.parsing import Parsing
 from crawler.plan import Plan
 from crawler.politeness import Politeness
+from crawler.probe import send_probe
 from crawler.scope import Scope
 from crawler.sitemaps import Sitemaps
 from crawler.steps import NoPage, Steps
@@ -52,7 +53,7 @@ class Crawler:
         self.links = Links(settings, self.scope, names, plan.site.args, is_from_0_1=is_from_0_1)
         credentials = Credentials.of(settings, self.scope.may_see_credentials, plan.passwords)
         self.fetcher = Fetcher(settings, credentials, self.scope.must_be_public)
-        self.blocks = Blocks(settings, store, baseline, self.fetcher)
+        self.blocks = Blocks(settings, store, baseline)
         self.politeness = Politeness(settings, self.fetcher, self.blocks.has_served)
         audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]
         has_code = plan.site.parser is not parse_page
@@ -73,7 +74,7 @@ class Crawler:
 
     def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
         if job.is_probe:
-            return self.blocks.probe(job, self.plan.has_credentials, self.politeness.served_robots)
+            return send_probe(job, self.plan, self.fetcher, self.politeness)
         trip: Trip = job.progress  # `screen` made it when the job was claimed
         url, parse = trip.url, parse or self.parsing.parse
         try:

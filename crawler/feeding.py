@@ -106,7 +106,9 @@ class Feeding:
         plan, store = self._plan, self._store
         self._pump_to_the_end(feed, is_good=True)
         # Only a run that saw all that this owner has ever crawled can tell that the rest is gone.
-        is_whole = result.is_whole and not result.is_partial and store.note("reach") == plan.reach
+        is_whole = (
+            result.is_whole and not result.is_partial and store.note("reach") == plan.owner.reach
+        )
         is_whole = is_whole and not (plan.settings.seeds or plan.purpose.trial)
         before = read_assessment(baseline) if baseline else None
         types = result.health.types + (before.health.types if before else [])

@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.plan import Plan, output_digest, start_digest
+from crawler.job_identity import output_digest, start_digest
+from crawler.plan import Plan
 from model.urls import WEB_SCHEMES, typed_url
 from persist.finding import label_of, local_jobs
 from persist.folder import LABEL, JobFolder, Label
@@ -28,8 +29,12 @@ def choose_folder(plan: Plan) -> None:
     if not plan.purpose.trial or plan.settings.replay:
         return
     history = job.history()
-    if plan.joins_by_name and history.state == "unfinished" and job.is_being_run(history.current):
-        plan.purpose = replace(plan.purpose, trial=history.purpose.trial)  # it is one more node
+    # With --start alone it may be this very crawl's job, or one more node of a running crawl.
+    if plan.is_only_elsewhere and (
+        (history.purpose.target == plan.purpose.target and history.has_full_run)
+        or (history.state == "unfinished" and job.is_being_run(history.current))
+    ):
+        plan.purpose = replace(plan.purpose, trial=history.purpose.trial)
         return
     for number in itertools.count(1):
         is_anothers = history.state == "unfinished" and history.purpose.trial != plan.purpose.trial
@@ -55,20 +60,25 @@ def open_baseline(plan: Plan, history: History) -> Iterator[Store | None]:
 
 
 def ownership(plan: Plan) -> dict[str, str]:
-    """Return the notes that tell a database whose rows the next run's are.
+    """Return the notes that tell a database or a topic whose items the next run's are.
 
     "source" names the owner. "reach" is what all that owner's runs have started from, or "mixed".
+    "kafka site" goes into the keys of messages, and is empty for a job that release 0.1.0 began.
     """
+    owner = plan.owner
     others = (other.folder for other in _forerunners(plan) if other.owns_rows)
     for folder in itertools.chain([plan.folder], others):
         for run in sorted(folder.history().runs, reverse=True):
             with contextlib.closing(folder.open(run)) as store:
-                source, reach = store.note("source"), store.note("reach")
-            if source:
-                is_same = reach == plan.reach or (reach is None and source == plan.source)
-                is_same = is_same or (reach is not None and bool(plan.purpose.trial))
-                return {"source": source, "reach": (reach or plan.reach) if is_same else "mixed"}
-    return {"source": plan.source, "reach": plan.reach}
+                source, reach, site = map(store.note, ("source", "reach", "kafka site"))
+            if not source:
+                continue
+            if reach is None:
+                reach = owner.reach if source == owner.source else "mixed"
+            elif reach != owner.reach and not plan.purpose.trial:
+                reach = "mixed"
+            return {"source": source, "reach": reach, "kafka site": site or ""}
+    return {"source": owner.source, "reach": owner.reach, "kafka site": owner.host}
 
 
 class Forerunner(NamedTuple):
@@ -86,9 +96,11 @@ def _forerunners(plan: Plan) -> Iterator[Forerunner]:
         return
     new = plan.label(None)
     files = {output_digest(each) for each in plan.outputs if is_replaced_whole(each)}
-    for job in sorted(local_jobs(), key=lambda job: -(job / LABEL).stat().st_mtime):
-        old = _with_command_read(label_of(job))
-        if old.name == new.name or old.queue != new.queue or not _overlap(new.starts, old.starts):
+    labels = {job: _with_command_read(label_of(job)) for job in local_jobs()}
+    akin = [job for job, old in labels.items() if _overlap(new.starts, old.starts)]
+    for job in sorted(akin, key=lambda job: (job / LABEL).stat().st_mtime, reverse=True):
+        old = labels[job]
+        if old.name == new.name or old.queue != new.queue:
             continue
         is_edit = _is_edit(new, old)
         shared = set(new.outputs) & set(old.outputs) if is_edit else files & set(old.outputs)

@@ -1,13 +1,12 @@
 """A site and its settings, checked and resolved before anything is fetched or stored."""
 
-import hashlib
-import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from crawler.job_identity import JobIdentity, output_digest, short_digest
 from engine.assembly import prepare
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
@@ -16,12 +15,12 @@ from model.request import Parser, Request
 from model.settings import Settings
 from model.site import Site
 from model.text import redact
-from model.urls import host_of, lane_of, origin_of, split_credentials, typed_url
+from model.urls import lane_of, origin_of, split_credentials, typed_url
 from parser.generic import parse_page
 from parser.loader import shadowed
-from persist.folder import HOME, JobFolder, Label, from_here, job_name
+from persist.folder import JobFolder, Label, from_here
 from persist.history import Purpose
-from persist.outputs import STDOUT, check_output, is_file
+from persist.outputs import STDOUT, check_output
 
 
 class Plan:
@@ -52,40 +51,32 @@ class Plan:
         self.limits = repr(
             (settings.include, settings.exclude, settings.allow_host, settings.depth)
         )
-        self._given = given
-        self._place(settings, overrides)
+        self.job = JobIdentity(site, self.file, given, settings, self.sitemap_url)
 
-    def _place(self, settings: Settings, overrides: Mapping[str, Any]) -> None:
-        """Work out whether the command is a trial, which job it belongs to, and where it writes."""
-        given, own = self._given, self._own_start()
-        is_elsewhere = bool(own and overrides.get("start")) and own != given
+        # --start makes a trial only of a site that has a start of its own.
+        own = self._own_start() if overrides.get("start") else []
+        starts_elsewhere = bool(own) and own != given
         page_limit = overrides.get("max_pages")
-        target = self._identify(given, settings, os.path.relpath)
-        scope = _digest((target, self.limits, settings.max_pages))
-        is_trial = is_elsewhere or page_limit is not None or bool(settings.replay)
-        self.purpose = Purpose(target, scope, _digest((target, page_limit)) if is_trial else "")
-        # Nodes that give the same --job share a crawl, whatever their start URLs.
-        self.joins_by_name = bool(settings.job) and is_elsewhere and page_limit is None
+        is_trial = starts_elsewhere or page_limit is not None or bool(settings.replay)
+        self.is_only_elsewhere = starts_elsewhere and page_limit is None
+        scope = short_digest((self.job.target, self.limits, settings.max_pages))
+        trial = short_digest((self.job.target, page_limit)) if is_trial else ""
+        self.purpose = Purpose(self.job.target, scope, trial)
 
         # A trial on the site's own hosts writes the full crawl's rows, and not copies of them.
         hosts = {lane_of(request.url) for request in own}
-        is_part = is_elsewhere and all(lane_of(request.url) in hosts for request in given)
-        whole = own if is_part else given
-        # These are the same from whichever folder it is run, so that a database knows its rows.
-        self.source = self._identify(whole, settings, os.path.basename)
-        onward = self.site.args.get("follow"), settings.sitemap
-        self.reach = _digest((self._starts(whole, settings), onward))
-        self.host = lane_of(whole[0].url) if whole else ""
-        full_job = settings.job or self._job(whole, settings)
-        self.full_crawl = JobFolder(full_job, settings.queue) if is_trial else None
+        is_part = starts_elsewhere and all(lane_of(request.url) in hosts for request in given)
+        self.owner = replace(self.job, requests=own) if is_part else self.job
+        self.full_crawl: JobFolder | None = None
+        if is_trial and (settings.queue == "sqlite" or not settings.replay):
+            self.full_crawl = JobFolder(self.owner.name, settings.queue)
 
-        job = settings.job or self._job(given, settings)
+        name = self.job.name
         if settings.replay:
-            self.full_crawl = self.full_crawl if settings.queue == "sqlite" else None
-            settings, job = _for_replay(settings, job), f"{job}/replay"
+            settings, name = _for_replay(settings, name), f"{name}/replay"
         self.spared_outputs = is_trial and bool(settings.output) and "output" not in overrides
         self.settings = replace(settings, output=()) if self.spared_outputs else settings
-        self.folder = JobFolder(job, settings.queue)
+        self.folder = JobFolder(name, settings.queue)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -99,7 +90,7 @@ class Plan:
             command,
             from_here(self.file) if self.file and self.file != _file_of(parse_page) else "",
             is_trial,
-            tuple(self._starts(self._given, self.settings)[:100]),
+            tuple(self.job.starts[:100]),
             tuple(self.site.args.get("fields", ())),
             tuple(css.strip() for css in follow if css),
             tuple(output_digest(each) for each in self.outputs if each != STDOUT),
@@ -145,62 +136,13 @@ class Plan:
             self.passwords[origin_of(url)] = password
         return url
 
-    def _identify(
-        self, given: list[Request], settings: Settings, place: Callable[[Any], Any]
-    ) -> str:
-        """A digest of what is crawled.
-
-        It is the same on every machine that runs the same command.
-        """
-        file = self.file
-        is_own = file is not None and file.parent == Path(parse_page.__code__.co_filename).parent
-        code = "" if file is None else file.stem if is_own else place(file)
-        starts = [(r.url, r.args, r.data, r.json) for r in given]
-        parser = getattr(self.site.parser, "__qualname__", "")
-        parts = (
-            code,
-            parser,
-            self.site.args,
-            starts,
-            settings.seeds and place(settings.seeds),
-            settings.sitemap,
-        )
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-    def _job(self, starts: list[Request], settings: Settings) -> str:
-        """The folder of the job that begins at these requests."""
-        if self.site.parser is not parse_page and self.file:
-            name = self.file.stem
-        elif url := starts[0].url if starts else self.sitemap_url:
-            name = host_of(url)
-        else:
-            name = Path(settings.seeds or "").stem
-        target = self._identify(starts, settings, os.path.relpath)
-        return str(HOME / f"{job_name(name)}-{target[:8]}")
-
     def _own_start(self) -> list[Request]:
         """Where the site itself begins, whatever the command says."""
         starts = Settings.of(self.site.settings).start or self.site.start
-        return [self.request(start) for start in starts]
-
-    def _starts(self, requests: list[Request], settings: Settings) -> list[str]:
-        """A digest of each place at which the crawl begins."""
-        if settings.seeds:
-            return [start_digest(os.path.basename(settings.seeds))]
-        starts = []
-        for request in requests:
-            # The site's own args are a bare URL's --field and --follow.
-            args = None if request.args is self.site.args else request.args
-            starts.append(start_digest(request.url, request.data, request.json, args))
-        return starts or [start_digest(self.sitemap_url)]
-
-
-def start_digest(place: str, *details: object) -> str:
-    return _digest((place, [detail for detail in details if detail]))
-
-
-def output_digest(output: str) -> str:
-    return _digest(os.path.abspath(output) if is_file(output) else redact(output))
+        try:
+            return [self.request(start) for start in starts]
+        except UsageError:  # it has only a placeholder
+            return []
 
 
 def _for_replay(settings: Settings, job: str) -> Settings:
@@ -228,10 +170,6 @@ def _for_replay(settings: Settings, job: str) -> Settings:
 def _has_credentials(settings: Settings) -> bool:
     given = settings.login, settings.cookie, settings.cookie_file, settings.auth, settings.bearer
     return any(given) or any(map(SECRET_HEADER.search, settings.headers))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _file_of(parser: Parser) -> Path | None:

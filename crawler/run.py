@@ -176,7 +176,7 @@ def _join(store: Store, plan: Plan, ownership: dict[str, str]) -> None:
     is_from_0_1 = store.note("run") is not None
     store.set_note("keys", "by URL" if is_from_0_1 else "by request", only_if="")
     store.set_note("run", store.node, only_if="")  # tells it from any other run of its number
-    facts = {"site": plan.host, "target": plan.purpose.target}
+    facts = {"site": plan.owner.host, "target": plan.purpose.target}
     facts["job name"] = Path(plan.settings.job or "").name
     for name, value in (ownership | facts).items():
         store.set_note(name, value, only_if="")

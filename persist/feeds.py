@@ -169,7 +169,7 @@ def open_sink(output: str, store: Store, *, follows_a_good_run: bool) -> Sink:
     if output.startswith(KAFKA_SCHEME):
         from persist.kafka_sink import KafkaSink
 
-        return KafkaSink(output, redact(output), follows_a_good_run)
+        return KafkaSink(output, redact(output), store.note("kafka site") or "", follows_a_good_run)
     from persist.postgres_sink import PostgresSink
 
     job, site = store.note("source") or "", store.note("site")

@@ -10,8 +10,9 @@ from scheduler.kafka_client import KafkaDownError, Sender, split_url
 class KafkaSink(Sink):
     batch = 500
 
-    def __init__(self, url: str, name: str, follows_a_good_run: bool) -> None:
+    def __init__(self, url: str, name: str, site: str, follows_a_good_run: bool) -> None:
         self.name = name
+        self._site = site  # two sites may both have an item 7
         self._follows_a_good_run = follows_a_good_run
         config, self._topic = split_url(url, needs_topic=True)
         self._sender = Sender(config)
@@ -20,7 +21,8 @@ class KafkaSink(Sink):
         if self._follows_a_good_run and not is_good:
             return False  # for its readers, a message takes the place of the last with its key
         for page, number, item in items:
-            key = hashlib.sha256((item.identity or f"{page} {number}").encode()).hexdigest()
+            name = f"{item.identity}{self._site}" if item.identity else f"{page} {number}"
+            key = hashlib.sha256(name.encode()).hexdigest()
             self._sender.send(self._topic, bytes(item.json), key[:32], {"type": item.type})
         try:
             self._sender.flush()

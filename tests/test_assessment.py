@@ -251,6 +251,12 @@ def test_a_small_trial_does_not_end_a_large_one_that_is_paused(web, start):
     assert ("Resuming" in output, "30 items" in output) == (True, True)
 
 
+def test_a_start_makes_no_trial_of_a_site_that_has_none(web):
+    Shop(web, 5)
+    skitter.crawl(Site("", listing, rate=0, output="out.jsonl"), start=web.url)
+    assert len(read_jsonl()) == 5
+
+
 def test_a_sites_own_page_limit_makes_no_trial(web):
     Shop(web)
     skitter.crawl(Site(web.url, listing, rate=0, max_pages=6, output="out.jsonl"))

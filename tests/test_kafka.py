@@ -31,6 +31,13 @@ def test_a_crawls_items_go_to_kafka(web, kafka, topic):
     assert sorted(paths) == tree_paths(30)
 
 
+def test_two_sites_that_share_a_topic_do_not_share_its_keys(web, other, kafka, topic):
+    for site in (web, other, web):
+        crawl(site.tree(5), key="path", output=f"{kafka.partition('?')[0]}/{topic.name}")
+    keys = [message.key() for message in topic.unread(topic.spans())]
+    assert (len(keys), len(set(keys))) == (15, 10)
+
+
 def test_work_that_finished_behind_a_retry_is_not_run_again(kafka, name):
     calls = []
 
