@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from commands.console import plural, program, table
 from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
 from model.job import Counts
-from model.reasons import LOGGED_OUT
+from model.reasons import CHALLENGE, LOGGED_OUT
 from persist.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
@@ -34,6 +34,8 @@ def summarise(report: Report) -> Iterator[str]:
         for count, (first, *_) in groups[:REASONS_SHOWN]:
             yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
             yield f"      {'such as ' * (count > 1)}{first.url[:200]}"
+        if any(first.reason == CHALLENGE for _, (first, *_) in groups):
+            yield "  If those are real pages and no challenges, add --keep-challenges."
         if report.status != CANNOT_RUN:
             yield f"  To list them all: {program()} failures {shlex.quote(str(report.job))}"
     if lines := list(_drops(report)):

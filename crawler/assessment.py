@@ -65,8 +65,8 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
     result.is_whole = not (endings.may_hide_pages or endings.limits)
     if (earlier := history.baseline) and earlier.scope == history.purpose.scope:
         result.is_partial = earlier.is_partial
-    norms = {}
-    if baseline and (before := read_assessment(baseline)):
+    norms, before = {}, read_assessment(baseline) if baseline else None
+    if baseline and before:
         if plan.site.parser is parse_page:
             _forget_fields(before, result.health)
         norms = _compare(result, store, before, baseline)
@@ -74,6 +74,13 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
         result.alarms.append(_share(endings.gaps, counts.pages, "failed"))
     if not result.alarms and _are_many(len(endings.refused), counts.done):
         result.alarms.append(_share(endings.refused, counts.pages, "were refused"))
+    form = result.health.same_form
+    is_known = before is not None and before.health.same_form.count > FEW
+    if form.count > max(10, counts.done / 2) and not (result.alarms or is_known):
+        result.alarms.append(
+            f"{form.count:,} of {counts.done:,} pages are one and the same form, as a challenge "
+            f"or a login would be. See {form.example}"
+        )
     result.is_good = not result.alarms and counts.items > 0
     if settings.accept:
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}

@@ -12,7 +12,7 @@ from crawler import replies
 from crawler.assessment import read_assessment
 from model.identity import url_key
 from model.job import Job, Outcome, TroubleKind
-from model.reasons import FILTERS, REFUSED
+from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
 from model.settings import Settings
 from model.urls import lane_of, origin_of
 from model.visit import Trip, Visit, decode_visit
@@ -20,6 +20,8 @@ from scheduler.backlog import BLOCKED, MAX_LANES, Store
 
 PROBE_NOTE = "probe "
 ACCEPTED = "accepted"  # in a host's BLOCKED note: the user has said that its failures are final
+_PRIVATE = (*REFUSED, LOGGED_OUT)
+MAX_SECTIONS = 20_000
 NOTED_AFTER = 3  # pages. A broad crawl would fill the store with a note for every host.
 
 
@@ -29,13 +31,19 @@ class Blocks:
         self._store = store
         self._baseline = baseline
         self._served: dict[str, tuple[int, Trip]] = {}  # host -> its count, and the best probe
+        self._sections: dict[tuple[str, str], Trip] = {}  # the last page that each has served
         self._news: dict[str, str] = {}
         self._ended_before: dict[str, bool] | None = None  # URL -> whether it is known as private
         self._lock = threading.Lock()
 
-    def remember(self, host: str, trip: Trip) -> None:
+    def remember(self, outcome: Outcome) -> None:
         """The host has served this page."""
+        host, trip = outcome.job.lane, outcome.job.progress
+        outcome.is_served, outcome.section = True, _section(trip.visit)
         with self._lock:
+            if len(self._sections) > MAX_SECTIONS:
+                self._sections.clear()
+            self._sections[host, outcome.section] = trip
             count, best = self._served.pop(host, (0, trip))
             if _can_be_asked_again(trip) or not _can_be_asked_again(best):
                 best = trip
@@ -63,15 +71,18 @@ class Blocks:
         probe, trouble.url = self._find_probe(host, trip), url_key(trip.visit.url, trip.visit)
         is_private = self._failures_before().get(trip.visit.url)
         worked_before = is_private is None and self._was_fetched_before(trip.visit)
-        if is_private and outcome.reason in REFUSED:
+        if is_private and outcome.reason in _PRIVATE:
             outcome.is_gap, outcome.trouble = False, None
             return
         if trouble.kind.is_refusal:
             outcome.is_gap |= worked_before or trip.visit.method != "GET"  # it is no mere link
         elif is_private is not None:
             trouble.kind = TroubleKind.ERROR  # it failed in the last good run too
-        is_beside = probe is not None and _folder(probe.url) == _folder(trip.visit.url)
-        trouble.should_work = worked_before or is_beside or outcome.reason not in REFUSED
+        outcome.section = _section(trip.visit)
+        if sibling := self._sections.get((host, outcome.section)):
+            probe = self._probe_of(sibling)
+        is_challenge = outcome.reason.startswith(CHALLENGE)
+        trouble.should_work = worked_before or sibling is not None or is_challenge
         if probe is None and not (worked_before and trouble.kind.is_refusal):
             outcome.trouble = None  # a host that never answered fails quickly
         if not self._is_waited_for(host):
@@ -117,7 +128,7 @@ class Blocks:
             is_accepted = assessment is not None and assessment.is_accepted
             for each in baseline.setbacks() if baseline else ():
                 if each.state == "failed" or (each.reason and each.reason not in FILTERS):
-                    is_private = each.reason in REFUSED and (is_accepted or not each.is_gap)
+                    is_private = each.reason in _PRIVATE and (is_accepted or not each.is_gap)
                     ended[decode_visit(each.payload).url] = is_private
             self._ended_before = ended
         return self._ended_before
@@ -135,8 +146,10 @@ def _can_be_asked_again(trip: Trip) -> bool:
     return trip.visit.method == "GET" and trip.visit.kind == "page"
 
 
-def _folder(url: str) -> str:
-    return url.partition("?")[0].rstrip("/").rpartition("/")[0]
+def _section(visit: Visit) -> str:
+    """Pages of one parser, in one top folder, are likely to be served or refused alike."""
+    folder, slash, _ = visit.url.partition("?")[0].split("/", 3)[3].rstrip("/").partition("/")
+    return f"{visit.parser} {folder}" if slash and not folder.isdigit() else visit.parser
 
 
 def _encode(visit: Visit) -> str:

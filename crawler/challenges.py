@@ -4,6 +4,7 @@ A false alarm would cost a real page, so each rule asks for a page that holds li
 """
 
 import re
+import zlib
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
@@ -15,7 +16,7 @@ MAX_LINKS = 5
 MAX_TEXT = 1000  # characters that a challenge page shows
 _LINK = re.compile(rb"<[aA]\s")
 _HINT = re.compile(
-    rb"captcha|challenge|incapsula|ddos|_cf_chl|human|robot|bot\b|browser|moment|denied|traffic|blocked|interruption"
+    rb"captcha|challenge|person|incapsula|ddos|_cf_chl|human|robot|bot\b|browser|moment|denied|traffic|blocked|interruption"
 )
 _VENDORS = re.compile(
     r"_cf_chl_opt|captcha-delivery\.com|px-captcha|anubis_challenge|"
@@ -27,12 +28,14 @@ _TITLE = re.compile(
     r"(ro)?bot (check|verification)|human verification|pardon our interruption|ddos-guard"
 )
 _WORDING = re.compile(
-    r"(verify|verifying|confirm|prove|sure)( that)? you('re| are) (a |not a )?(human|(ro)?bot)|"
+    r"(verify|verifying|confirm|prove|sure)( that)? you('re| are) "
+    r"(a |not a )?(human|(real )?person|(ro)?bot)|"
     r"are you (a )?(human|(ro)?bot)\?|(solve|complete|enter)( the| this| a)? captcha|"
     r"checking (your browser|if the site connection)|unusual traffic from your|"
     r"you have been blocked"
 )
 _CHALLENGE_PATH = re.compile(r"captcha|/(challenge|blocked|sorry)([/.]|$)", re.IGNORECASE)
+_TOKEN = re.compile(rb"\b(?=[a-zA-Z]{0,20}\d)[a-zA-Z0-9]{12,}")  # such as the id of a visit
 _LOGOUT = re.compile(rb"(?i)(log|sign)[-_ ]?(out|off)\b")
 _ACCOUNT_PAGE = re.compile(
     r"(log|sign)[-_]?([io]n|up)|regist|account|password|settings|profile", re.IGNORECASE
@@ -49,7 +52,7 @@ def is_challenge(url: str, headers: Mapping[str, str], body: bytes) -> bool:
         return True
     if len(body) > MAX_CHALLENGE or "html" not in headers.get("content-type", "html"):
         return False
-    if _has_many_links(body) or not _HINT.search(body.lower()):
+    if _has_many_links(body) or b"<" not in body or not _HINT.search(body.lower()):
         return False
     page = Page(url, body, headers)
     if len(text := _words(page, _SHOWN)) > MAX_TEXT:
@@ -97,6 +100,14 @@ def is_login_form(asked: str, page: Page) -> bool:
         return True
     rest = _words(page, f"{_SHOWN}[not(ancestor::form)]")
     return len(rest) < 40 and (not rest or bool(_LOGIN_WORDS.search(rest)))
+
+
+def likeness(page: Page) -> int:
+    """Return a checksum that pages which stand in for others would share, or 0 for a full page."""
+    if not page.body or len(page.body) > MAX_CHALLENGE or _has_many_links(page.body):
+        return 0
+    path = page.url[page.url.index("/", 8) :].encode()
+    return zlib.crc32(_TOKEN.sub(b"", page.body.replace(path, b"") if len(path) > 1 else page.body))
 
 
 def offers_to_log_out(page: Page) -> bool:

@@ -11,11 +11,12 @@ from crawler.gate import write_file
 from crawler.plan import Plan
 from crawler.report import CANNOT_RUN, GAPS, Report
 from crawler.resuming import forget_stale_skips
+from fetcher.files import delete_other_versions
 from model.errors import SkitterError
 from model.job import Outcome, State
 from model.reasons import PAGE_LIMIT
 from persist.history import History
-from persist.items import read_items
+from persist.items import read_items, read_pages
 from persist.outputs import is_file
 from scheduler.backlog import POLL, Store
 
@@ -53,6 +54,9 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
         )
     write_files(plan, store, result, report)
     crawler.caching.cache.tidy(is_good=result.is_good)
+    if result.is_good and (folder.path / "files").exists():
+        saved = (page.file for _, page in read_pages(store) if page.file)
+        delete_other_versions(folder.path / "files", saved)
     if plan.settings.record:
         from fetcher.warc import close_recording
 

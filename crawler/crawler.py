@@ -115,8 +115,7 @@ class Crawler:
         job = outcome.job
         outcome.spacing = self.politeness.spacing(url)
         if job.progress.is_served and not job.is_cached:
-            outcome.is_served = True
-            self.blocks.remember(job.lane, job.progress)
+            self.blocks.remember(outcome)
         elif outcome.trouble:
             self.blocks.examine(outcome)
         return outcome

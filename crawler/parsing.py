@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from crawler.challenges import offers_to_log_out
+from crawler.challenges import likeness, offers_to_log_out
 from crawler.item_kinds import ItemKinds
 from crawler.links import Links
 from crawler.plan import Plan
 from crawler.replies import failure
 from crawler.turns import Turn, Turns
 from engine.event_loop import EventLoop
+from fetcher.call import PAGE_TYPES, media_type
 from model.identity import headers_digest, instance_of, mark_repeats, page_key
 from model.job import Job, Outcome, Record, State
 from model.request import ParseResult
@@ -73,7 +74,14 @@ class Parsing:
         variant = headers_digest(visit) + visit.repeat_key
         asked = visit.url if trip.url != visit.url else ""
         stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items)
-        stored.instance, stored.size = instance_of(visit), len(page.body)
+        stored.instance, stored.refused_calls = instance_of(visit), trip.refused_calls
+        stored.size = (
+            page.path.stat().st_size if page.path and page.path.exists() else len(page.body)
+        )
+        stored.file = str(page.path or "")
+        stored.is_data = not page.path and media_type(page.headers) not in PAGE_TYPES
+        if not stored.is_data and (checksum := likeness(page)):
+            stored.likeness, stored.has_form = checksum, b"<form" in page.body
         stored.is_logged_in = self._plan.has_credentials and offers_to_log_out(page)
         record = Record(
             f"{key} {variant}" if variant else key,

@@ -17,6 +17,7 @@ MAX_HOPS = 20
 MAX_PAUSE = 86400.0
 # The widest spacing that each status can bring about. A 503 is often one broken page.
 SLOW_TO = {429: 10.0, 503: 1.0}
+_KINDS = {429: TroubleKind.THROTTLED, 500: TroubleKind.ERROR}
 
 
 def hop(job: Job, location: str, status: int, login_url: str) -> Outcome | None:
@@ -66,7 +67,7 @@ def of_status(job: Job, reply: Reply, settings: Settings, has_credentials: bool)
     if is_transient(reply.status):
         outcome = retry_or_fail(job, settings.retries, reason)
         outcome.pause, outcome.slow_to = retry_after(reply.headers), SLOW_TO.get(reply.status, 0.0)
-        outcome.trouble = Trouble(TroubleKind.ERROR if reply.status == 500 else TroubleKind.OUTAGE)
+        outcome.trouble = Trouble(_KINDS.get(reply.status, TroubleKind.OUTAGE))
         return outcome
     # A dead link is the site's own state. Being turned away with credentials is missing data.
     outcome = Outcome(job, State.FAILED, reason, is_gap=reply.status >= 500, is_page=True)

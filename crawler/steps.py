@@ -71,15 +71,22 @@ class Steps:
         is_html = media_type(reply.headers) in PAGE_TYPES
         if trip.visit.render and is_html:
             reply = self.browser.render(trip.url, reply, self.plan.settings.timeout - trip.spent)
+            trip.refused_calls = reply.refused_calls
+        page = shown = Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
+        if reply.path and is_html and reply.path.stat().st_size <= challenges.MAX_CHALLENGE:
+            shown = Page(trip.url, reply.path.read_bytes(), reply.headers)
         may_be_refused = not self.plan.settings.keep_challenges
-        if may_be_refused and challenges.is_challenge(trip.url, reply.headers, reply.body):
+        if may_be_refused and challenges.is_challenge(trip.url, shown.headers, shown.body):
             raise NoPage(replies.refusal(job, CHALLENGE))
-        page = Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
         # A script or a meta refresh can redirect too.
         target = reply.location or (page.refresh_url() if is_html else None)
         if target and (reply.location or resolve(trip.url, target) not in (None, reply.url)):
             raise NoPage(self._redirect(job, target, 303))
-        if is_html and self._needs_session(trip) and challenges.is_login_form(trip.visit.url, page):
+        if (
+            is_html
+            and self._needs_session(trip)
+            and challenges.is_login_form(trip.visit.url, shown)
+        ):
             raise NoPage(replies.refusal(job, LOGGED_OUT))
         trip.is_served = True
         self.caching.keep(trip, page)

@@ -87,6 +87,7 @@ class Reply:
     location: str | None = None  # where a redirect points, not yet resolved
     path: Path | None = None
     seconds: float = 0.0
+    refused_calls: int = 0  # of a rendered page's requests to its own host
 
 
 def media_type(headers: Mapping[str, str]) -> str:

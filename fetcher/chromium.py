@@ -22,6 +22,7 @@ from fetcher.fetcher import Fetcher
 from fetcher.guard import bare_name
 from model.errors import SkitterError
 from model.headers import Headers
+from model.reasons import REFUSED
 from model.urls import WEB_SCHEMES, host_of, lane_of, origin_of, resolve, split_credentials
 
 PAGES_AT_ONCE = 4
@@ -54,6 +55,7 @@ class Tab:
     leaves_for: str | None = None
     error: Exception | None = None
     pending: int = 0
+    refused_calls: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     cookies: dict[tuple[str, str, str], str] = field(default_factory=dict)  # as last exchanged
 
@@ -111,7 +113,7 @@ class Chromium:
         if len(body) > (limit := self._fetcher.settings.max_size):
             raise FetchError(f"larger than the size limit of {limit:,} bytes once rendered")
         headers = Headers.of([*reply.headers.items(), ("content-type", "text/html; charset=utf-8")])
-        return Reply(reply.url, reply.status, headers, body)
+        return Reply(reply.url, reply.status, headers, body, refused_calls=tab.refused_calls)
 
     async def _route(self, route: Route, tab: Tab) -> None:
         request = route.request
@@ -139,6 +141,7 @@ class Chromium:
         headers = {k.title(): v for k, v in request.headers.items() if k not in _FETCHERS_OWN}
         await self._share_cookies(tab)
         exchange = request.url, request.method, request.post_data_buffer or b"", headers
+        is_own = lane_of(request.url) == lane_of(tab.document.url)
         try:
             reply = await asyncio.get_running_loop().run_in_executor(
                 self._threads, self._follow, *exchange
@@ -147,13 +150,13 @@ class Chromium:
                 raise TransientError(f"HTTP {reply.status}")
         except FetchError as error:
             # The page's own data is missing, so what it shows now would be a wrong result.
-            is_own = lane_of(request.url) == lane_of(tab.document.url)
             if is_own and isinstance(error, TransientError):
                 tab.error = TransientError(f"{request.url[:200]}, which the page loads: {error}")
             await route.abort()
         except SkitterError as error:
             tab.error = error
         else:
+            tab.refused_calls += is_own and f"HTTP {reply.status}" in REFUSED
             await self._share_cookies(tab)
             await _answer(route, reply)
 

@@ -62,7 +62,8 @@ class Record:
 
 class TroubleKind(StrEnum):
     ERROR = "error"  # a 500, which is as often the page's own fault
-    OUTAGE = "outage"  # no answer, a 429, or a gateway's error
+    OUTAGE = "outage"  # no answer, or a gateway's error
+    THROTTLED = "throttled"  # a 429
     REFUSAL = "refusal"  # a 401, a 403 or a challenge page
     LOGGED_OUT = "logged out"
 
@@ -78,7 +79,9 @@ class Trouble:
     kind: TroubleKind
     url: str = ""
     probe: Job | None = None  # a request that the host has served in this run
-    should_work: bool = False  # the page was served in the last good run, or one beside it now
+    should_work: bool = (
+        False  # the page was served in the last good run, or its section in this one
+    )
 
 
 @dataclass(slots=True)
@@ -101,6 +104,7 @@ class Outcome:
     pause: float = 0.0  # Retry-After
     slow_to: float = 0.0  # the host is overloaded: widen the spacing, up to this many seconds
     is_served: bool = False  # the host answered with a page
+    section: str = ""  # the part of the site that the page, served or not, belongs to
     trouble: Trouble | None = None
 
 

@@ -49,6 +49,7 @@ class Trip:
     robots_attempts: int = 0
     cached: Any = None  # the page that a 304 would stand for
     cache_key: str = ""
+    refused_calls: int = 0
     is_served: bool = False
     queued_until: float = -math.inf  # when it last waited for the memory to parse its page
 

@@ -25,7 +25,8 @@ def read_sitemap(body: bytes, max_bytes: int) -> Iterator[tuple[str, bool]]:
     The content decides the format, not the label.
     """
     pieces = _pieces(body, max_bytes)
-    first = next(pieces, b"")
+    if not (first := next(pieces, b"")):
+        raise SitemapError("the sitemap has no content at all")
     is_xml = text_of(first[:1000]).lstrip().startswith("<")
     entries = _from_xml(_mended(first, pieces)) if is_xml else _from_text(first + b"".join(pieces))
     for count, entry in enumerate(entries):

@@ -25,7 +25,8 @@ class Fate(StrEnum):
     LEFT_OUT = "left out"  # the later run's start URLs or limits did not take it in
 
 
-_COLUMNS = "place, url, asked, parent, is_plain, size, weight, is_login"
+_COLUMNS = "place, url, asked, parent, is_plain, "
+_COLUMNS += "size, least_size, weight, is_login, refused_calls, likeness"
 _TABLES = f"""
 CREATE TABLE old ({_COLUMNS}, fate);
 CREATE TABLE new ({_COLUMNS});
@@ -33,7 +34,6 @@ CREATE TABLE ended (place, url, fate);
 """
 _OWN_FATES = """
 CREATE INDEX ended_by_url ON ended (url);
-CREATE INDEX new_by_asked ON new (asked) WHERE is_plain;
 UPDATE old SET fate = 'seen' WHERE place IN (SELECT place FROM new);
 UPDATE old SET fate = ended.fate FROM ended WHERE old.fate IS NULL AND ended.place = old.place;
 -- A page that was simply asked for by its URL may have been given another parser, or have moved.
@@ -41,10 +41,26 @@ UPDATE old SET fate = 'seen' WHERE fate IS NULL AND is_plain
     AND (url IN (SELECT url FROM new) OR asked IN (SELECT asked FROM new));
 UPDATE old SET fate = (SELECT max(fate) FROM ended WHERE ended.url IN (old.asked, old.url))
     WHERE fate IS NULL;
--- An error can come with status 200. It gives less, and is a tenth of the size or a login form.
-UPDATE old SET fate = 'lost' WHERE fate = 'seen' AND is_plain AND EXISTS (
-    SELECT 1 FROM new WHERE new.is_plain AND new.asked = old.asked AND (new.is_login > old.is_login
-    OR (old.size > 1000 AND new.size < old.size / 10 AND new.weight < old.weight)));
+-- An error can come with status 200. It is a login form, or gives less and shows another sign.
+WITH pairs AS (
+    SELECT old.rowid AS was, new.rowid AS now FROM old JOIN new USING (place)
+    UNION SELECT old.rowid, new.rowid FROM old JOIN new USING (asked)
+    WHERE old.is_plain AND new.is_plain AND new.url != old.url)
+UPDATE old SET fate = 'lost' WHERE rowid IN (
+    SELECT was FROM pairs JOIN old ON old.rowid = was JOIN new ON new.rowid = now
+    WHERE new.is_login > old.is_login OR (new.weight < old.weight AND (
+        new.size = 0 OR new.size < old.least_size OR new.refused_calls > old.refused_calls)));
+-- So is one page that has come to stand in for several different ones.
+UPDATE old SET fate = 'lost' WHERE weight > 0 AND place IN (
+    SELECT place FROM new WHERE likeness IN (
+        SELECT new.likeness FROM old JOIN new USING (place)
+        WHERE new.likeness NOT IN (0, old.likeness) AND old.size > 0 GROUP BY new.likeness
+        HAVING count(DISTINCT iif(old.likeness, old.likeness, old.url)) > 3));
+-- A few pages may come to redirect to another. Many at once are sent to an error page.
+UPDATE old SET fate = (
+    SELECT iif(total(fate = 'merged' AND weight > 0) > max(3, count() / 20), 'lost', 'gone')
+    FROM old
+) WHERE fate = 'merged';
 UPDATE old SET fate = 'left out' WHERE fate IS NULL AND parent = '';
 """
 # Sitemaps and logins are not stored as pages, so what they led to has no parent among them.
@@ -70,7 +86,7 @@ def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript(_TABLES)
         for table, store in (("old", old), ("new", new)):
-            insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({', '.join('?' * 11)})"
             db.executemany(insert, (_row(page) for _, page in read_pages(store)))
         failed_before = {
             place_of(decode_visit(each.payload)) for each in old.setbacks() if _may_lose(each)
@@ -91,11 +107,13 @@ def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
 
 
 def _row(page: StoredPage) -> tuple[Any, ...]:
-    is_plain = not page.instance and page.key.count(" ") == 1  # "parser URL", so a page's GET
-    weight = sum([len(item.json) for item in page.items])
+    """A page's weight is how much it gave. Its least size is the smallest that is believable."""
+    is_plain = not page.instance and page.key.count(" ") <= 2  # its key names no method and body
+    weight = page.size if page.file else sum([len(item.json) for item in page.items])
+    least_size = 0 if page.is_data or page.size < 500 else page.size / 10
     is_login = bool(page.asked and LOGIN_PATH.search(page.url.partition("?")[0]))
-    asked = page.asked or page.url
-    return page.place, page.url, asked, page.parent, is_plain, page.size, weight, is_login
+    where = page.place, page.url, page.asked or page.url, page.parent, is_plain
+    return *where, page.size, least_size, weight, is_login, page.refused_calls, page.likeness
 
 
 def _may_lose(setback: Setback) -> bool:
@@ -103,8 +121,10 @@ def _may_lose(setback: Setback) -> bool:
     return setback.reason == FORBIDDEN or (setback.state == "failed" and setback.reason not in GONE)
 
 
-def _fate_of(setback: Setback) -> Fate:
+def _fate_of(setback: Setback) -> str:
     if _may_lose(setback):
         return Fate.LOST
-    has_moved = setback.reason == SAME_PAGE or setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
+    if setback.reason == SAME_PAGE:
+        return "merged"  # it becomes lost or gone, by how many there are
+    has_moved = setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
     return Fate.GONE if has_moved or setback.reason in GONE else Fate.LEFT_OUT

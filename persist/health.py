@@ -70,6 +70,7 @@ class Health:
     types: list[str] = field(default_factory=list)
     has_identities: bool = False
     position: int = 0
+    same_form: Tally = field(default_factory=Tally)  # about how many pages are just one form
     logged_in: int = 0  # pages that offer a way to log out
     dropped: Tally = field(default_factory=Tally)  # items whose key an earlier item had
     changed: dict[str, Tally] = field(
@@ -91,8 +92,13 @@ class Health:
 
     def add(self, pages: Iterable[StoredPage]) -> "Health":
         texts: defaultdict[str, _Texts] = defaultdict(_Texts)
+        forms: dict[int, tuple[int, str]] = {}  # by likeness: how many, and the last URL
         for page in pages:
             self._add_page(page, texts[page.parser])
+            if page.has_form and (page.likeness in forms or len(forms) < ITEMS_AT_ONCE):
+                count, url = forms.get(page.likeness, (0, ""))
+                forms[page.likeness] = count + (url != page.url), page.url
+        self.same_form = Tally(*max(forms.values(), default=(0, "")))
         for name, seen in texts.items():
             self.parsers[name].commonest |= seen.commonest()
         return self

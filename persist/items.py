@@ -50,6 +50,11 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     items: list[Item]
     instance: str = ""  # tells apart the times that one parser is given this page
     size: int = 0  # of its body
+    file: str = ""  # where it was saved, if it is a download
+    is_data: bool = False  # such as JSON, which has no layout around what it lists
+    refused_calls: int = 0  # of its own requests, if it was rendered
+    likeness: int = 0  # a checksum, if it has so few links that it could stand in for a page
+    has_form: bool = False  # known only with a likeness
     is_logged_in: bool = False  # it offers a way to log out
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
 

@@ -1,8 +1,9 @@
 """A circuit breaker for one host. It tells a broken page from a host that is down or blocks us.
 
-A page's failure is not stored until the host has shown that it works, by serving a later request.
-If no such request comes, the breaker asks again for a page that worked before. If that probe
-fails too, the breaker opens: the host gets one request now and then, and no page spends a retry.
+A page's failure is not stored until the host has served a later page of the same section, since a
+host may block its products and go on serving its lists. If no such page comes, the breaker asks
+again for one that worked before. If that probe fails too, the breaker opens: the host gets one
+request now and then, and no page spends a retry.
 """
 
 import itertools
@@ -13,24 +14,33 @@ from model.job import Job, Outcome, State, Trouble, TroubleKind
 from scheduler.retry import retry_or_fail
 
 FAILURES_BEFORE_PROBE = 5
-FAILURES_BEFORE_OPENING = 20  # in a row, where the probe is served all the same
+FAILURES_BEFORE_OPENING = 20  # in a row in one section, where the probe is served all the same
 MAX_OPENINGS_PER_PAGE = 5  # a page that is caught in more may be what brings the host down
 LONGEST_GAP = 20.0  # seconds between two requests while the breaker is open
 SETTLING = 0.2  # seconds that a host with nothing queued waits for links before it is probed
 
 
 @dataclass(slots=True)
+class Failure:
+    """A job's latest failure. Only a request that starts after it says anything about it."""
+
+    after: int  # how many requests the host had been sent by then
+    trouble: Trouble
+    held: Outcome | None = None  # None if the job has gone back to the backlog for a retry
+
+
+@dataclass(slots=True)
 class Breaker:
     patience: float  # seconds for which it stays open before the crawl may stop
-    held: list[Outcome] = field(default_factory=list)  # failures that wait for an explanation
     reason: str = ""  # why it is open; empty while it is closed
     is_exhausted: bool = False  # the patience has run out
     next_try: float = 0.0
     probe: Job | None = None
-    # For each job that has failed since the host last served a page: how many requests had
-    # been started by then. Only a request that starts later says anything about that failure.
-    _streak: dict[int, tuple[int, Trouble]] = field(default_factory=dict)
+    held: int = 0  # how many outcomes wait for an explanation
+    # For each section, by job: the failures since the host last served one of its pages.
+    _streaks: dict[str, dict[int, Failure]] = field(default_factory=dict)
     _given_back: Counter[int] = field(default_factory=Counter)
+    _unprobed: int = 0  # pages that have failed since the host last served anything
     _probe_at: int = FAILURES_BEFORE_PROBE
     _is_probe_telling: bool = True  # False if the host refuses the other pages but serves that one
     _opened_at: float = 0.0
@@ -48,7 +58,14 @@ class Breaker:
         if self.is_open:
             # They take turns, because either one may be broken while the host works.
             return self._is_probe_telling and self._tries % 2 == 0
-        return len(self._streak) >= self._probe_at
+        return self._unprobed >= self._probe_at
+
+    def is_in_doubt(self) -> bool:
+        """Say whether the held failures need a probe before they count as the pages' own."""
+        failures = itertools.chain.from_iterable(s.values() for s in self._streaks.values())
+        return self._unprobed > 0 or any(
+            each.held and each.trouble.should_work for each in failures
+        )
 
     def review(self, outcome: Outcome, started: int, served: int, now: float) -> list[Outcome]:
         """Take in an outcome, and return the outcomes that may now be stored.
@@ -56,71 +73,97 @@ class Breaker:
         `started` and `served` count the requests that the host has been sent, and has served.
         """
         job, trouble = outcome.job, outcome.trouble
-        if trouble is None:
-            is_alive = outcome.is_served or job.is_probe
-            freed = self._on_success(job) if is_alive else []
-            return freed if job.is_probe else [outcome, *freed]
+        if job.is_probe and trouble:
+            self._open(outcome.reason, started, now)
+            self._wait(trouble, now)
+            return []
         if job.is_probe:
-            self._open(outcome.reason, started, now)
-            self._wait(trouble, now)
-            return []
-        self.probe = trouble.probe or self.probe
-        self._streak[job.id] = started, trouble
-        if self.is_open:
-            self.held.append(outcome)
-            if job.started > self._opened_after:
-                self._wait(trouble, now)
-            return []
-        self.next_try = now + SETTLING
-        if self._is_blocked(served):
-            self._open(outcome.reason, started, now)
-            self._is_probe_telling = False
-            self._wait(trouble, now)
-        elif outcome.state is State.RETRY:
-            return [outcome]
-        self.held.append(outcome)
-        return []
+            return self._on_probe_served(job)
+        if trouble:
+            return self._on_failure(outcome, Failure(started, trouble), served, now)
+        freed = self._on_page_served(job, outcome.section) if outcome.is_served else []
+        return [outcome, *freed]
 
     def release(self) -> list[Outcome]:
-        """Give up the held failures as the pages' own. A long row gets a second chance."""
-        return self._release(list(self._streak))
+        """Give up all the held failures as the pages' own."""
+        self._unprobed, self._probe_at = 0, FAILURES_BEFORE_PROBE
+        streaks, self._streaks = self._streaks, {}
+        return [each for streak in streaks.values() for each in self._judge(list(streak.values()))]
 
     def give_back_one(self) -> Outcome:
         """The queue is empty while the breaker is open, so a held page must be tried again."""
-        return _untried(self.held.pop(0).job)
+        failures = itertools.chain.from_iterable(s.values() for s in self._streaks.values())
+        failure = min((each for each in failures if each.held), key=lambda each: each.after)
+        return _untried(self._take(failure).job)
 
-    def _on_success(self, job: Job) -> list[Outcome]:
+    def _on_failure(
+        self, outcome: Outcome, failure: Failure, served: int, now: float
+    ) -> list[Outcome]:
+        trouble, streak = failure.trouble, self._streaks.setdefault(outcome.section, {})
+        self.probe = trouble.probe or self.probe
+        is_retry = streak.pop(outcome.job.id, None) is not None
+        self._unprobed = max(self._unprobed, 1) if is_retry else self._unprobed + 1
+        streak[outcome.job.id] = failure
         if self.is_open:
-            return self._close() if job.started > self._opened_after else []
-        if job.is_probe and not job.is_last_resort:
-            # The held pages may be blocked by themselves, so they wait for one that is served.
-            self._probe_at = 2 * max(len(self._streak), FAILURES_BEFORE_PROBE)
-            return []
-        return self._release([n for n, (after, _) in self._streak.items() if job.started > after])
+            if outcome.job.started > self._opened_after:
+                self._wait(trouble, now)
+        elif self._is_blocked(streak, served):
+            self._open(outcome.reason, failure.after, now)
+            self._is_probe_telling = False
+            self._wait(trouble, now)
+        else:
+            self.next_try = now + SETTLING
+            if outcome.state is State.RETRY:
+                return [outcome]
+        failure.held = outcome
+        self.held += 1
+        return []
 
-    def _release(self, cleared: list[int]) -> list[Outcome]:
-        was_long = len(cleared) >= FAILURES_BEFORE_PROBE
-        for number in cleared:
-            del self._streak[number]
-        if cleared:
-            self._probe_at = len(self._streak) + FAILURES_BEFORE_PROBE
-        freed = [outcome for outcome in self.held if outcome.job.id not in self._streak]
-        self.held = [outcome for outcome in self.held if outcome.job.id in self._streak]
-        # A short block looks like a row of broken pages, until they are asked for again.
-        return [each if _is_error(each) or not was_long else self._again(each, 1) for each in freed]
+    def _on_probe_served(self, job: Job) -> list[Outcome]:
+        if self.is_open:
+            return self._close()
+        if job.is_last_resort:
+            return self.release()
+        # The held pages may be blocked by themselves, so they wait for one that is served.
+        self._probe_at = 2 * max(self._unprobed, FAILURES_BEFORE_PROBE)
+        return []
 
-    def _is_blocked(self, served: int) -> bool:
+    def _on_page_served(self, job: Job, section: str) -> list[Outcome]:
+        streak = self._streaks.get(section, {})
+        if self.is_open:
+            return self._close() if streak and job.started > self._opened_after else []
+        cleared = [number for number, failure in streak.items() if job.started > failure.after]
+        if len(cleared) == len(streak):
+            self._unprobed, self._probe_at = 0, FAILURES_BEFORE_PROBE
+            self._streaks.pop(section, None)
+        else:
+            self._unprobed = min(self._unprobed, len(streak) - len(cleared))
+        return self._judge([streak.pop(number) for number in cleared])
+
+    def _judge(self, failures: list[Failure]) -> list[Outcome]:
+        """A short block looks like a row of broken pages, so a long row is asked for again."""
+        outcomes = []
+        for failure in (each for each in failures if each.held):
+            outcome = self._take(failure)
+            is_suspect = failure.trouble.kind is not TroubleKind.ERROR
+            is_long = len(failures) >= FAILURES_BEFORE_PROBE
+            outcomes.append(self._again(outcome, 1) if is_suspect and is_long else outcome)
+        return outcomes
+
+    def _is_blocked(self, streak: dict[int, Failure], served: int) -> bool:
         """Say whether so many pages have failed in a row that a probe no longer matters."""
-        latest = itertools.islice(reversed(self._streak.items()), 2 * FAILURES_BEFORE_OPENING)
-        troubles = [
-            trouble
-            for number, (_, trouble) in latest
-            if trouble.kind is not TroubleKind.ERROR and not self._given_back[number]
-        ]
-        if len({trouble.url for trouble in troubles}) <= FAILURES_BEFORE_OPENING:
+        latest = itertools.islice(reversed(streak.items()), 2 * FAILURES_BEFORE_OPENING)
+        troubles = {
+            failure.trouble.url: failure.trouble
+            for number, failure in latest
+            if failure.trouble.kind is not TroubleKind.ERROR and not self._given_back[number]
+        }.values()
+        if sum(each.kind is TroubleKind.THROTTLED for each in troubles) >= FAILURES_BEFORE_PROBE:
+            return True
+        if len(troubles) <= FAILURES_BEFORE_OPENING:
             return False
         # A private section of a large site is refused too, but nothing in it has ever worked.
-        return len(self._streak) > served or any(trouble.should_work for trouble in troubles)
+        return len(streak) > served or any(each.should_work for each in troubles)
 
     def _open(self, reason: str, started: int, now: float) -> None:
         if not self.is_open:
@@ -138,9 +181,17 @@ class Breaker:
             self.next_try = min(self.next_try, deadline)
 
     def _close(self) -> list[Outcome]:
-        held, self.held, self._streak = self.held, [], {}
-        self.reason, self.is_exhausted, self._probe_at = "", False, FAILURES_BEFORE_PROBE
-        return [self._again(outcome, MAX_OPENINGS_PER_PAGE) for outcome in held]
+        streaks, self._streaks = self._streaks, {}
+        self.reason, self.is_exhausted = "", False
+        self._unprobed, self._probe_at = 0, FAILURES_BEFORE_PROBE
+        held = [each for streak in streaks.values() for each in streak.values() if each.held]
+        return [self._again(self._take(each), MAX_OPENINGS_PER_PAGE) for each in held]
+
+    def _take(self, failure: Failure) -> Outcome:
+        outcome, failure.held = failure.held, None
+        assert outcome is not None
+        self.held -= 1
+        return outcome
 
     def _again(self, outcome: Outcome, most: int) -> Outcome:
         self._given_back[outcome.job.id] += 1
@@ -149,10 +200,6 @@ class Breaker:
         if outcome.state is State.RETRY:
             return retry_or_fail(outcome.job, 0, outcome.reason)
         return outcome
-
-
-def _is_error(outcome: Outcome) -> bool:
-    return outcome.trouble is None or outcome.trouble.kind is TroubleKind.ERROR
 
 
 def _untried(job: Job) -> Outcome:

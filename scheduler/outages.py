@@ -58,7 +58,7 @@ class Outages:
         elif is_idle and breaker.is_open:
             _send_probe(lane, breaker, is_last_resort=True)
         elif is_idle and breaker.held:
-            if breaker.probe and self._rules.retries:
+            if breaker.probe and self._rules.retries and breaker.is_in_doubt():
                 _send_probe(lane, breaker, is_last_resort=True)
             else:
                 outbox += breaker.release()
@@ -76,7 +76,7 @@ class Outages:
             has_work = breaker.held or lane.jobs or lane.name in queued
             if (has_work and not breaker.is_exhausted) or lane.busy:
                 return False
-            theirs += len(breaker.held) + sum(not job.is_probe for job in lane.jobs)
+            theirs += breaker.held + sum(not job.is_probe for job in lane.jobs)
         if held > theirs or self._other_nodes_are_working(now):
             return False
         return not self._backlog.has_work_outside(list(self.paused))

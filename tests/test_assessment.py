@@ -80,6 +80,13 @@ BAD = {
         shop.web.__setitem__("/login", html(body=FOOTER)),
         spoil(redirect("/login"), [5])(shop),
     ),
+    "five are one page, but for a token": lambda shop: shop.odd.update(
+        {n: f"{CHALLENGE}<b>9</b>{FOOTER}<!-- {n:016x} -->" for n in range(5)}
+    ),
+    "some are sent to one page": lambda shop: (
+        shop.web.__setitem__("/soon", html(body=FOOTER)),
+        spoil(redirect("/soon"), range(10))(shop),
+    ),
     "robots.txt forbids one": lambda shop: shop.web.__setitem__(
         "/robots.txt", "User-agent: *\nDisallow: /p/5$"
     ),
@@ -91,6 +98,7 @@ ORDINARY = {
         spoil(Answer(status=403), [200, 201, 202])(shop),
     ),
     "sold out": spoil(html(body=f"<h1>Lamp</h1><i>Sold out</i>{FOOTER}"), [1]),
+    "a few are sent to the list": spoil(redirect("/"), [1, 2]),
     "new prices": lambda shop: setattr(shop, "price", "10"),
     "new products with no price": lambda shop: (
         shop.products.extend(range(200, 260)),
@@ -450,6 +458,57 @@ def test_the_pages_of_a_post_api_are_told_apart(web):
     web["/api"] = lambda hit: Answer(status=403) if b"37" in hit.body else hit.body
     assert crawl(first).alarms[0].startswith("3 of the last good run's items are missing")
     assert crawl(first, job="first run").status == 3
+
+
+def test_a_first_run_that_meets_one_form_everywhere_is_not_good(web):
+    spoil("<h1>Einen Augenblick</h1><form><button>Weiter</button></form>", range(1, 100))(Shop(web))
+    assert "one and the same form" in run(web).alarms[0]
+    assert [run(web, accept=True).status, run(web).status] == [0, 0]
+
+
+def documents(page):
+    return ParseResult(page.download("a"))
+
+
+@pytest.mark.parametrize("stand_in", ["<title>Just a moment...</title>", "Back soon", ""])
+def test_downloads_pass_the_gate(web, stand_in):
+    def saved():
+        return [Path(item["path"]).read_bytes() for item in read_jsonl()]
+
+    web["/"] = html("/a.pdf")
+    for content, status, kept in (("1", 0, b"1"), (None, 3, b"1"), ("2", 0, b"2"), ("2", 0, b"2")):
+        pdf = content and Answer(content * 5000, headers={"Content-Type": "application/pdf"})
+        web["/a.pdf"] = pdf or stand_in
+        assert crawl(web.url, documents, output="out.jsonl", job="job").status == status
+        assert saved() == [kept * 5000]
+    assert len(list(Path("job/files").glob("*.*"))) == 1
+
+
+def test_a_rendered_page_whose_data_is_now_refused_is_lost(chromium, web):
+    load = "fetch('/me'); fetch('/api').then(r => r.text()).then(t => b.textContent = t)"
+    web["/"] = f"<h1>Lamp</h1><b id=b></b><script>{load}</script>"
+    web["/me"], web["/api"] = Answer(status=401), "100.00"
+    assert [crawl(web.url, product, render=True).status for _ in range(2)] == [0, 0]
+    web["/api"] = Answer("0", 403)
+    assert crawl(web.url, product, render=True).alarms[0].startswith("1 of the last good run")
+
+
+def test_a_sitemap_that_comes_back_blank_is_a_loss(web):
+    Shop(web)
+    web["/robots.txt"] = "Sitemap: /a\nSitemap: /b"
+    web["/a"] = "\n".join(f"{web.origin}/p/{n}" for n in range(30))
+    for content, status in ((f"{web.origin}/p/30", 0), ("", 3)):
+        web["/b"] = content
+        assert crawl(web.url, product, sitemap=True, output="out.jsonl").status == status
+    assert len(read_jsonl()) == 31
+
+
+def test_a_page_of_json_may_run_empty(web):
+    rows = [{"text": f"{n} {'word ' * 100}"} for n in range(30)]
+    web["/1"] = Answer(json.dumps(rows), headers={"Content-Type": "application/json"})
+    for last in (rows[:3], []):
+        web["/2"] = Answer(json.dumps(last), headers={"Content-Type": "application/json"})
+        assert crawl([f"{web.origin}/1", f"{web.origin}/2"], numbered).status == 0
 
 
 def test_the_label_of_a_job_is_private(web):

@@ -7,7 +7,17 @@ import pytest
 
 from crawler import challenges
 from skitter import Page, ParseResult, Request
-from tests.helpers import cli, crawl, exported, paths, reasons, tree_paths, wait_until, write_site
+from tests.helpers import (
+    cli,
+    crawl,
+    exported,
+    parse,
+    paths,
+    reasons,
+    tree_paths,
+    wait_until,
+    write_site,
+)
 from tests.web import Answer, Raw, free_port, html, redirect
 
 CAPTCHA = (
@@ -106,6 +116,27 @@ def test_a_first_run_that_is_refused_all_but_a_few_pages_does_not_ask_for_them_a
     assert (report.status, report.counts.failed, len(web.paths) < 50) == (3, 0, True)
     web.pages.clear()
     assert paths(crawl(url)) == tree_paths(100)
+
+
+def catalogue(page):
+    return ParseResult(
+        page.follow("a", catalogue), [] if "/list/" in page.url else parse(page).items
+    )
+
+
+@pytest.mark.parametrize("status", [403, 429, 503])
+@pytest.mark.parametrize("served", [0, 12])
+def test_lists_that_still_work_do_not_hide_a_block_on_the_products(web, status, served):
+    for n in range(10):
+        web[f"/list/{n}"] = html(*(f"/p/{n}{k}" for k in range(10)), f"/list/{min(n + 1, 9)}")
+    web.otherwise = lambda hit: (
+        html() if sum("/p/" in path for path in web.paths) <= served else Answer(status=status)
+    )
+    settings = {"ignore_robots": True, "outage_timeout": 1, "per_host": 16}
+    report = crawl(f"{web.origin}/list/0", catalogue, **settings)
+    assert (report.status, report.counts.failed, list(report.blocked)) == (3, 0, [web.host])
+    web.otherwise = html()
+    assert len(paths(crawl(f"{web.origin}/list/0", catalogue, **settings))) == 100
 
 
 def test_a_host_that_never_answered_is_not_waited_for(web):
