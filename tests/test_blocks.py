@@ -124,8 +124,9 @@ def catalogue(page):
     )
 
 
-@pytest.mark.parametrize("status", [403, 429, 503])
-@pytest.mark.parametrize("served", [0, 12])
+@pytest.mark.parametrize(
+    ("status", "served"), [(403, 0), (403, 12), (429, 0), (429, 12), (502, 0), (503, 12)]
+)
 def test_lists_that_still_work_do_not_hide_a_block_on_the_products(web, status, served):
     for n in range(10):
         web[f"/list/{n}"] = html(*(f"/p/{n}{k}" for k in range(10)), f"/list/{min(n + 1, 9)}")
