@@ -187,7 +187,9 @@ def test_a_body_that_was_cut_off_is_retried_and_never_parsed(web, transport):
     web["/br"] = Answer(brotli.compress(PAGE)[:40], headers={"Content-Encoding": "br"})
     web["/chunk"] = Raw([OK + b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n"])
     web["/garbage"] = Raw([b"\x00\x01 this is not HTTP\r\n\r\n"])
-    report = crawl([web.origin + path for path in web.pages], retries=1, **transport)
+    # Five failures in a row would look like a short outage, and earn the pages another round.
+    starts = [web.origin + path for path in web.pages]
+    report = crawl(starts, retries=1, outage_timeout=0, **transport)
     assert titles(report) == {"/once": "whole"}
     assert sorted(reasons(report)) == ["/br", "/chunk", "/garbage", "/gzip", "/short"]
     assert len(web.hits("/short")) == len(web.hits("/gzip")) == 2
