@@ -110,7 +110,7 @@ def features(bench):
         row("Product pages", [shop], env, items)
         row("The same again, all 304", [shop], env, items)
         row("With `--record`", [shop, "--record"], env, items)
-        row("With `--replay`", [shop, "--replay"], env, items)
+        row("With `--replay`", [shop, "--replay", "-o", "items.jsonl"], env, items)
         bare = ["--rate", 0, "--per-host", 16, "-o", "items.jsonl"]
         for manual in ("python", "postgresql"):
             row(
