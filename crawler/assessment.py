@@ -110,8 +110,7 @@ def _compare(
         for page, fate in page_fates(baseline, store):
             fates[fate] += 1
             if fate is Fate.LOST and page.items:
-                lost.count += len(page.items)
-                lost.example = lost.example or page.asked or page.url
+                lost.add(page.asked or page.url, len(page.items))
             if fate is not Fate.LEFT_OUT and not is_alike:
                 yield page
 
@@ -184,9 +183,8 @@ def _share(urls: dict[str, None], pages: int, what: str) -> str:
 
 def _remarks(result: Assessment, settings: Settings, *, has_gaps: bool) -> list[str]:
     health, remarks = result.health, []
-    has_items = any(parser.items for parser in health.parsers.values())
-    if not has_items and not has_gaps:
+    if not health.has_items and not has_gaps:
         remarks.append("No parser gave an item. `try` shows what one finds on a page.")
-    elif settings.key and has_items and not health.has_identities:
+    elif settings.key and health.has_items and not health.has_identities:
         remarks.append(f"No item has the key {', '.join(settings.key)}, so it had no effect.")
     return remarks

@@ -6,10 +6,9 @@ page that is refused now fared in the last good run.
 
 import threading
 
-import msgspec
-
 from crawler import replies
 from crawler.assessment import read_assessment
+from crawler.links import Links
 from model.identity import url_key
 from model.job import Job, Outcome, TroubleKind
 from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
@@ -49,7 +48,7 @@ class Blocks:
                 best = trip
             self._served[host] = count + 1, best
             if count + 1 == NOTED_AFTER:
-                self._news[PROBE_NOTE + host] = _encode(self._probe_of(best))
+                self._news[PROBE_NOTE + host] = Links.payload(self._probe_of(best))
             if len(self._served) > 4 * MAX_LANES:
                 del self._served[next(iter(self._served))]
 
@@ -90,10 +89,10 @@ class Blocks:
         elif probe:
             if host in self._served:
                 with self._lock:
-                    self._news[PROBE_NOTE + host] = _encode(probe)
+                    self._news[PROBE_NOTE + host] = Links.payload(probe)
             if trip.robots_url:  # nothing else may be fetched until that has been read
                 probe = Visit(f"{origin_of(trip.url)}/robots.txt", kind="ping")
-            trouble.probe = Job(host, _encode(probe), home=host, is_probe=True)
+            trouble.probe = Job(host, Links.payload(probe), home=host, is_probe=True)
 
     def _is_waited_for(self, host: str) -> bool:
         if not self._settings.outage_timeout:
@@ -150,7 +149,3 @@ def _section(visit: Visit) -> str:
     """Pages of one parser, in one top folder, are likely to be served or refused alike."""
     folder, slash, _ = visit.url.partition("?")[0].split("/", 3)[3].rstrip("/").partition("/")
     return f"{visit.parser} {folder}" if slash and not folder.isdigit() else visit.parser
-
-
-def _encode(visit: Visit) -> str:
-    return msgspec.json.encode(visit).decode()

@@ -34,9 +34,7 @@ class Sitemaps:
             resolve(url, "sitemap.xml") for url in self.start_urls if origin_of(url) == origin
         }
         urls = sorted(url for url in guesses if url and url != visit.url)
-        sitemaps = [self._entry(visit, url, is_sitemap=True) for url in urls]
-        jobs = self.links.admit(sitemaps, visit.url, 0)
-        return Outcome(job, State.DONE, jobs=jobs) if urls else None
+        return self.found(job, urls) if urls else None
 
     def read(self, job: Job, body: bytes) -> Outcome:
         from parser.sitemap import SitemapError, read_sitemap

@@ -8,12 +8,11 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, and move it onto `path` if the block succeeds."""
     path = path.resolve()  # through a link, so that the link survives
-    folder = scratch or path.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    temporary = folder / f".{path.name[:100]}.{os.urandom(4).hex()}.partial"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.parent / f".{path.name[:100]}.{os.urandom(4).hex()}.partial"
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -43,10 +43,9 @@ def raised(norms: dict[str, Norm], health: Health) -> dict[str, Norm]:
 def find_falls(norms: dict[str, Norm], health: Health) -> list[str]:
     """Compare a run with norms that were made from the pages that it should have seen."""
     alarms = []
-    has_items = any(parser.items for parser in health.parsers.values())
     for name, norm in norms.items():
         parser = health.parsers.get(_successor(name, norms, health), ParserHealth())
-        if norm.items and (not has_items or _has_lost_items(norm, parser)):
+        if norm.items and (not health.has_items or _has_lost_items(norm, parser)):
             example = parser.page_without_items or norm.page_with_items
             alarms.append(
                 f"{name} gave {parser.items:,} items, down from {norm.items:,}. See {example}"

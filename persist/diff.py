@@ -12,7 +12,7 @@ import msgspec
 from model.errors import SkitterError
 from persist.comparison import Fate, page_fates
 from persist.folder import JobFolder
-from persist.items import StoredPage, read_pages
+from persist.items import StoredPage, key_in, read_pages
 from scheduler.backlog import Store
 
 _COMPARE = """
@@ -74,7 +74,7 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
             db.executemany(insert, _rows(page, is_new=True, is_unseen=False))
         db.executescript(_COMPARE)
         for group, identity in db.execute(_CHANGES):
-            key = identity.split(" ", 2)[2] if identity.startswith("item ") else ""
+            key = key_in(identity) if identity.startswith("item ") else ""
             yield from _changes(sorted(msgspec.json.decode(group), key=lambda row: row[0]), key)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from persist.items import DICT_TYPE, Item, StoredPage, read_pages
+from persist.items import DICT_TYPE, Item, StoredPage, key_in, read_pages
 from scheduler.backlog import Store
 
 MAX_FIELDS = 1000  # a parser that invents field names has only its first ones watched
@@ -40,6 +40,10 @@ class ParserHealth:
 class Tally:
     count: int = 0
     example: str = ""
+
+    def add(self, example: str, count: int = 1) -> None:
+        self.count += count
+        self.example = self.example or example
 
 
 class _Texts:
@@ -81,6 +85,10 @@ class Health:
     def pages(self) -> int:
         return sum(parser.pages for parser in self.parsers.values())
 
+    @property
+    def has_items(self) -> bool:
+        return any(parser.items for parser in self.parsers.values())
+
     def update(self, store: Store) -> "Health":
         """Count the pages stored since the last call."""
 
@@ -116,13 +124,13 @@ class Health:
         elif not page.items:
             parser.page_without_items = parser.page_without_items or page.url
         for item in page.dropped:
-            _count(self.dropped, f"{item.identity.split(' ', 2)[2]} on {page.url}")
+            self.dropped.add(f"{key_in(item.identity)} on {page.url}")
         for item in page.items:
             self.has_identities = self.has_identities or bool(item.identity)
             if item.type not in self.types:
                 self.types.append(item.type)
             for change, name in item.changes.items():
-                _count(self.changed.setdefault(change, Tally()), f"{name!r} on {page.url}")
+                self.changed.setdefault(change, Tally()).add(f"{name!r} on {page.url}")
             _add_fields(parser, item, page.url, texts.hashes)
             texts.make_room()
 
@@ -144,11 +152,6 @@ def _add_fields(parser: ParserHealth, item: Item, url: str, hashes: dict[str, li
             filled[name] += 1
         else:
             parser.page_without.setdefault(name, url)
-
-
-def _count(tally: Tally, example: str) -> None:
-    tally.count += 1
-    tally.example = tally.example or example
 
 
 def is_filled(value: Any) -> bool:

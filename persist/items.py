@@ -107,6 +107,11 @@ def identity_of(fields: dict[Any, Any], type_name: str, key: Sequence[str]) -> s
     return f"item {type_name} {_encode([fields[part] for part in key]).decode()}"
 
 
+def key_in(identity: str) -> str:
+    """Return the values of the key that an identity was made from, as JSON."""
+    return identity.split(" ", 2)[2]
+
+
 def _inspect(value: Any, field: str, depth: int, changes: dict[str, str]) -> None:
     """Refuse a value that nests too deeply, and note any that JSON cannot hold as it is."""
     if depth > MAX_NESTING:

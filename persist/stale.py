@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from persist.comparison import Fate, page_fates
-from persist.items import Item, identity_of
+from persist.items import Item, identity_of, key_in
 from scheduler.backlog import Store
 
 MAX_KINDS = 20  # of dict, among which an item may have moved
@@ -33,7 +33,7 @@ class Stale:
         """An item that has merely left the site keeps its row."""
         if self.store.seen([item.identity]):
             return False
-        values = item.identity.split(" ", 2)[2]
+        values = key_in(item.identity)
         if identity_of(item.fields(), item.type, self.key) != f"item {item.type} {values}":
             return True  # the site's key has changed
         kinds = [item.type, *(f"{item.type}#{n}" for n in range(1, MAX_KINDS))]
