@@ -322,7 +322,8 @@ def test_a_new_batch_of_seeds_keeps_the_rows_of_the_last(web, postgres):
     for batch in (range(10), range(10, 20), range(10, 20), range(15, 25)):
         cli("--seeds", shop.seeds(batch), "--rate", 0, "-o", postgres.url)
     assert postgres.query("SELECT count(*), count(DISTINCT url) FROM items") == [(25, 25)]
-    assert json.loads(cli("export", "--last-good").stdout.splitlines()[0])["url"].endswith("/15")
+    last_good = map(json.loads, cli("export", "--last-good").stdout.splitlines())
+    assert sorted(int(item["url"].rpartition("/")[2]) for item in last_good) == list(range(15, 25))
 
 
 def test_a_job_with_limits_still_deletes_the_rows_of_pages_that_are_gone(web, postgres):
