@@ -13,9 +13,14 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-PACKAGES = "commands crawler dashboard demo engine fetcher model parser persist scheduler tasks"
+NOT_SHIPPED = ("bench", "examples", "tests")
+PACKAGES = [
+    file.parent.name
+    for file in Path(__file__).parent.glob("*/__init__.py")
+    if file.parent.name not in NOT_SHIPPED
+]
 RENAMED = {"skitter.py": "__init__.py", "main.py": "__main__.py"}
-IMPORT = re.compile(rf"^( *from )(?=({PACKAGES.replace(' ', '|')})[\w.]* import )", re.MULTILINE)
+IMPORT = re.compile(rf"^( *from )(?=({'|'.join(PACKAGES)})(\.\w+)* import )", re.MULTILINE)
 
 
 class Requirements(MetadataHookInterface):
@@ -27,10 +32,9 @@ class Requirements(MetadataHookInterface):
 class OnePackage(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.staging = Path(tempfile.mkdtemp())
-        for name in PACKAGES.split():
-            if Path(self.root, name).is_dir():
-                junk = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(Path(self.root, name), self.staging / name, ignore=junk)
+        for name in PACKAGES:
+            junk = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(Path(self.root, name), self.staging / name, ignore=junk)
         for name, installed in RENAMED.items():
             shutil.copy(Path(self.root, name), self.staging / installed)
         for module in self.staging.rglob("*.py"):

@@ -11,7 +11,7 @@ from commands import authoring, crawling, jobs, queues, watching
 from commands.console import say
 from model.errors import SkitterError, UsageError
 from model.settings import VERSION
-from model.text import printable, redact
+from support.text import printable, redact
 
 SITES = Path(__file__).with_name("parser")
 EXAMPLES = """\

@@ -5,7 +5,7 @@ from crawler.report import Failure, Report
 from model.errors import SkitterError
 from model.request import ParseResult, Request
 from model.site import Site
-from parser.page import Page
+from page.page import Page
 from tasks.queue import TaskQueue
 from tasks.task import Task, task
 

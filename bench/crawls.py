@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 from bench.measure import HERE, SKITTER, compare, measure, peers_python
 from bench.sites import MANUALS, free_port, running
-from model.repeat import every
+from support.periodic import every
 
 PEERS = {"Scrapy": "scrapy", "Crawlee": "crawlee", "Scrapling": "scrapling"}
 

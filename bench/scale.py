@@ -150,7 +150,7 @@ def features(bench):
 
 def outputs(bench):
     """Exports, diff and search"""
-    from persist.search import SearchIndex
+    from persist.analysis.search import SearchIndex
     from tests.servers import Postgres
 
     for size in (10_000, 1_000_000):

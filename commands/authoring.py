@@ -11,7 +11,7 @@ import click
 from commands.console import plural, program, say
 from commands.options import fetch_options, given
 from model.errors import SkitterError, UsageError
-from model.text import printable
+from support.text import printable
 
 TEMPLATE = '''\
 """One function for each type of page.
@@ -47,7 +47,7 @@ site = Site({url}, parse_list)
 @click.argument("url")
 def new(name: str, url: str) -> None:
     """Write NAME.py, a site module for URL that runs as it is."""
-    from model.urls import typed_url
+    from support.urls import typed_url
 
     path = Path(name if name.endswith(".py") else f"{name}.py")
     if not re.fullmatch(r"[\w-]+", path.stem):
@@ -84,12 +84,12 @@ def try_(
     **options: Any,
 ) -> None:
     """Run one parser on one page, or on a saved file, and show its items and links."""
-    from crawler.trial import Trial
-    from parser import samples
-    from parser.loader import load_module, load_site
+    from crawler.preview import Preview
+    from page import samples
+    from support.loader import load_module, load_site
 
     module = load_module(site)
-    trial = Trial(load_site(site), given(options))
+    trial = Preview(load_site(site), given(options))
     keywords = dict(map(_read_arg, args))
     name = trial.choose_parser(parser, keywords)
     page = trial.page(url, base)
@@ -119,11 +119,11 @@ def shell(url: str, **options: Any) -> None:
     import contextlib
 
     import skitter
-    from crawler.trial import Trial
-    from parser.generic import parse_page
+    from crawler.preview import Preview
+    from page.generic import parse_page
 
     start = "http://localhost/" if Path(url).is_file() else url
-    trial = Trial(skitter.Site(start, parse_page), given(options))
+    trial = Preview(skitter.Site(start, parse_page), given(options))
     names = {name: getattr(skitter, name) for name in skitter.__all__}
     names |= {
         "page": trial.page(url),
@@ -145,11 +145,11 @@ def shell(url: str, **options: Any) -> None:
 @click.option("--update", is_flag=True, help="Accept the new results.")
 def check(site: str, update: bool) -> None:
     """Rerun a site's saved samples offline, and show what changed."""
-    from crawler.trial import Trial
-    from parser import samples
-    from parser.loader import load_module, load_site
+    from crawler.preview import Preview
+    from page import samples
+    from support.loader import load_module, load_site
 
-    trial, folder = Trial(load_site(site), {}), samples.folder_of(load_module(site))
+    trial, folder = Preview(load_site(site), {}), samples.folder_of(load_module(site))
     paths = sorted(folder.glob("*.json"))
     if not paths:
         raise SkitterError(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from model.text import printable, redact
+from support.text import printable, redact
 
 
 def say(text: str = "", *, err: bool = False) -> None:

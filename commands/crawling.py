@@ -17,7 +17,7 @@ from commands.queues import find_queue
 from commands.watching import beside_crawl
 from model.errors import UsageError
 from model.settings import SECRETS
-from model.text import redact
+from support.text import redact
 
 if TYPE_CHECKING:
     from crawler.plan import Plan
@@ -78,18 +78,18 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
 @queue_option
 def retry(job: str | None, queue: str | None) -> None:
     """Try a job's failed pages, or a queue's dead tasks, again."""
-    from crawler.blocks import blocked_hosts
-    from crawler.upkeep import revive
-    from persist.finding import find_job
+    from crawler.lifecycle.retrying import revive
+    from crawler.request.blocks import blocked_hosts
+    from persist.finding import find_crawl
     from persist.folder import read_label
 
     if tasks := find_queue(job, queue):
         say(f"Queued {plural(tasks.retry(), 'dead task')} again.")
         return
-    folder = find_job(job, queue)
+    folder = find_crawl(job, queue)
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
-        if not store.counts().failed and not (blocked_hosts(store) and not store.drained()):
+        if not store.counts().failed and not (blocked_hosts(store) and not store.is_empty()):
             say("Nothing has failed.")
             return
 
@@ -123,8 +123,9 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     """Each process of a crawl runs this, from the folder in which the command was typed."""
     from crawler.plan import Plan
     from model.site import Site
-    from parser import generic, loader
-    from persist.feeds import StdoutSink
+    from page import generic
+    from persist.outputs.feeds import StdoutSink
+    from support import loader
 
     os.chdir(folder)
     if "-" in settings.get("output", ()):

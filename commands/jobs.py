@@ -14,12 +14,12 @@ from commands.console import plural, say
 from commands.options import queue_option
 from commands.queues import find_queue, list_dead, show_queue
 from model.errors import SkitterError, UsageError
-from model.text import redact
+from support.text import redact
 
 if TYPE_CHECKING:
-    from persist.folder import JobFolder
+    from persist.folder import CrawlFolder
     from persist.history import History
-    from scheduler.backlog import Store
+    from persist.stores.store import Store
 
 
 def job_command(function: Callable[..., None]) -> click.Command:
@@ -29,9 +29,9 @@ def job_command(function: Callable[..., None]) -> click.Command:
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
-    from persist.finding import find_job, jobs_among, local_jobs
-    from persist.folder import JobFolder
-    from scheduler.backlog import REDIS_SCHEMES, stores_on
+    from persist.finding import crawls_among, find_crawl, local_crawls
+    from persist.folder import CrawlFolder
+    from persist.stores.registry import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
     from tasks.places import local_queues, queues_among
     from tasks.queue import TaskQueue
@@ -40,34 +40,34 @@ def status(job: str | None, queue: str | None) -> None:
         if tasks := find_queue(job, queue):
             show_queue(tasks)
         else:
-            _show_job(find_job(job, queue))
+            _show_job(find_crawl(job, queue))
         return
-    folders = [] if queue else local_jobs()
+    folders = [] if queue else local_crawls()
     url = queue or default_backend()
     places = dict.fromkeys([queue or "sqlite", url])
     queues = [TaskQueue(name, backend=place) for place in places for name in local_queues(place)]
     stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
     queues += [TaskQueue(name, backend=url) for name in queues_among(stores)]
-    shared = jobs_among(stores) if queue else []
+    shared = crawls_among(stores) if queue else []
     if not (folders or queues or shared):
         raise UsageError(
             f"there are no jobs {f'on {redact(queue)}' if queue else 'under crawls/ or queues/'}"
         )
     for path in folders:
         try:
-            _show_job(find_job(str(path)))
+            _show_job(find_crawl(str(path)))
         except SkitterError as error:
             say(f"{path}: {error}")
     for name in shared:
-        _show_job(JobFolder(name, url))
+        _show_job(CrawlFolder(name, url))
     for tasks in queues:
         show_queue(tasks)
 
 
-def _show_job(folder: "JobFolder") -> None:
+def _show_job(folder: "CrawlFolder") -> None:
     from commands.summary import describe, describe_block, parser_table
     from crawler.assessment import read_assessment
-    from crawler.blocks import blocked_hosts
+    from crawler.request.blocks import blocked_hosts
 
     history = folder.history()
     with contextlib.closing(folder.open(history.current)) as store:
@@ -94,12 +94,12 @@ def _show_job(folder: "JobFolder") -> None:
 def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool) -> None:
     """List what failed or was skipped, why, and what linked to it."""
     from crawler.report import read_failures
-    from persist.finding import find_job
+    from persist.finding import find_crawl
 
     if tasks := find_queue(job, queue):
         list_dead(tasks, as_json=as_json, with_traceback=traceback)
         return
-    folder, count = find_job(job, queue), 0
+    folder, count = find_crawl(job, queue), 0
     with contextlib.closing(folder.open(folder.history().current)) as store:
         for each in read_failures(store):
             count += 1
@@ -132,11 +132,11 @@ def export(
 ) -> None:
     """Write a job's items to a file, a database or the terminal."""
     from crawler.assessment import read_assessment
-    from persist.finding import find_job
+    from persist.finding import find_crawl
     from persist.items import read_items
-    from persist.outputs import check_output
+    from persist.outputs.registry import check_output
 
-    folder = find_job(job, queue)
+    folder = find_crawl(job, queue)
     history = folder.history()
     run = _run_to_export(folder, history, run, last_good=last_good)
     for place in output:
@@ -145,11 +145,11 @@ def export(
         if wanted and not any(read_items(store, wanted)):
             types = ", ".join(dict.fromkeys(item.type for item in read_items(store)))
             raise UsageError(f"no item has the type {wanted}. There are: {types or 'none'}")
-        assessment = read_assessment(store) if store.drained() else None
+        assessment = read_assessment(store) if store.is_empty() else None
         is_good = any(each.number == run for each in history.good)
         is_good = is_good or (assessment is not None and assessment.is_good)
         is_trusted = is_good or assessment is None or not assessment.alarms
-        if not store.drained():
+        if not store.is_empty():
             say("This run is unfinished, so these are only the items so far.", err=True)
         elif not is_trusted:
             say("This run raised an alarm. --last-good gives the last that was good.", err=True)
@@ -166,7 +166,7 @@ def export(
 
 
 def _run_to_export(
-    folder: "JobFolder", history: "History", run: int | None, *, last_good: bool
+    folder: "CrawlFolder", history: "History", run: int | None, *, last_good: bool
 ) -> int:
     if run is not None:
         if run not in history.runs:
@@ -185,12 +185,12 @@ def _run_to_export(
 
 
 def _export_to(
-    place: str, folder: "JobFolder", store: "Store", wanted: str | None, *, is_good: bool
+    place: str, folder: "CrawlFolder", store: "Store", wanted: str | None, *, is_good: bool
 ) -> tuple[str, str]:
     """Return where the items went, which is "" if some were held back, and any remark."""
-    from crawler.gate import write_file
-    from persist.feeds import Feed, open_sink
-    from persist.outputs import is_file
+    from crawler.lifecycle.gate import write_file
+    from persist.outputs.feeds import Feed, open_sink
+    from persist.outputs.registry import is_file
 
     if is_file(place):
         path, remark = write_file(folder, store, Path(place), wanted, is_good=is_good)
@@ -207,11 +207,11 @@ def _export_to(
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 def diff(job: str | None, queue: str | None, as_json: bool) -> None:
     """List the items added, changed and removed since the last good run."""
-    from persist.diff import changes_of
-    from persist.finding import find_job
+    from persist.analysis.diff import changes_of
+    from persist.finding import find_crawl
 
     totals: Counter[str] = Counter()
-    for change in changes_of(find_job(job, queue)):
+    for change in changes_of(find_crawl(job, queue)):
         totals[change.kind] += 1
         if change.kind == "unknown":
             continue

@@ -12,9 +12,9 @@ import msgspec
 
 from commands.console import plural, say
 from crawler.plan import Plan
-from model.repeat import every
-from model.text import printable
-from scheduler.backlog import Store
+from persist.stores.store import Store
+from support.periodic import every
+from support.text import printable
 
 
 @contextlib.contextmanager
@@ -57,7 +57,7 @@ def show_progress(plan: Plan, store: Store, resumed: bool) -> Iterator[None]:
 
 
 def _why_idle(store: Store) -> str:
-    if store.note("paused"):
+    if store.get_metadata("paused"):
         return " | paused"
     lanes = msgspec.json.decode(store.nodes().get(store.node) or "{}").get("lanes")
     return printable(f" | {lanes[0]['name']}: {lanes[0]['why']}") if lanes else ""

@@ -13,7 +13,7 @@ import click
 from commands.console import plural, say
 from commands.options import given, queue_option
 from model.errors import UsageError
-from model.text import redact
+from support.text import redact
 
 if TYPE_CHECKING:
     from tasks.queue import TaskQueue
@@ -79,7 +79,7 @@ def _backend(tasks: "TaskQueue") -> str:
 
 
 def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
-    from parser.loader import load_module
+    from support.loader import load_module
     from tasks.task import Task
 
     if backend:
@@ -93,14 +93,14 @@ def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
 
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """The task queue that a command names, or None if it must mean a crawl."""
-    from persist.finding import local_jobs
-    from scheduler.backlog import REDIS_SCHEMES, stores_on
+    from persist.finding import local_crawls
+    from persist.stores.registry import REDIS_SCHEMES, stores_on
     from tasks.options import default_backend
     from tasks.places import exists, local_queues, queues_among
     from tasks.queue import TaskQueue
 
     place = backend or default_backend()
-    if name is None and (names := local_queues(place)) and not local_jobs():
+    if name is None and (names := local_queues(place)) and not local_crawls():
         name = _only(names)
     if (
         name
@@ -113,7 +113,7 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         return None
     if exists(place, name):
         return TaskQueue(name, backend=place)
-    if not (backend or local_jobs() or Path(name).exists()):  # so it is no crawl either
+    if not (backend or local_crawls() or Path(name).exists()):  # so it is no crawl either
         is_redis = place.startswith(REDIS_SCHEMES)
         known = queues_among(stores_on(place)) if is_redis else local_queues(place)
         for close in difflib.get_close_matches(name, known, 1):

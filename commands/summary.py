@@ -7,7 +7,7 @@ from commands.console import plural, program, table
 from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
 from model.job import Counts
 from model.reasons import CHALLENGE, LOGGED_OUT
-from persist.health import ParserHealth, percent
+from persist.analysis.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
 FIELDS_SHOWN = 15

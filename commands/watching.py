@@ -35,7 +35,7 @@ def dashboard(
     _require_dashboard()
     from dashboard.security import is_loopback
     from dashboard.server import listen, serve
-    from scheduler.backlog import REDIS_SCHEMES, stores_on
+    from persist.stores.registry import REDIS_SCHEMES, stores_on
 
     if not is_loopback(host) and not token:
         raise UsageError(
@@ -53,7 +53,7 @@ def dashboard(
 def beside_crawl(folder: Any) -> contextlib.AbstractContextManager[None]:
     _require_dashboard()
     from dashboard.server import listen, serve_quietly
-    from model.sidecar import sidecar
+    from support.sidecar import sidecar
 
     if folder.queue == "memory":
         raise UsageError("the dashboard cannot see a queue in memory")
@@ -77,10 +77,10 @@ def _require_dashboard() -> None:
 @queue_option
 def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str | None) -> None:
     """Search a job's items, as in: search JOB 'city:Paris age:<30'"""
-    from persist.finding import find_job
-    from persist.search import COUNT_LIMIT, SearchIndex
+    from persist.analysis.search import COUNT_LIMIT, SearchIndex
+    from persist.finding import find_crawl
 
-    folder, text = find_job(job, queue), " ".join(query)
+    folder, text = find_crawl(job, queue), " ".join(query)
     run = folder.history().current
     with (
         contextlib.closing(folder.open(run)) as store,

@@ -7,9 +7,9 @@ from typing import Any
 from crawler.plan import Plan
 from crawler.report import INTERRUPTED, Report
 from crawler.run import Crawl
-from engine.event_loop import EventLoop
+from engine.runtime.event_loop import EventLoop
 from model.site import Site
-from parser.generic import parse_page
+from page.generic import parse_page
 
 OnItem = Callable[[dict[str, Any]], Any]
 

@@ -12,20 +12,27 @@ import msgspec
 from crawler.plan import Plan
 from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, TOO_DEEP
 from model.settings import Settings
-from model.visit import decode_visit
-from parser.generic import parse_page
-from persist.alarms import FEW, Norm, find_falls, find_lost_session, find_sure_signs, raised
-from persist.comparison import Fate, page_fates
-from persist.health import Health, Tally
+from model.stored_request import decode_request
+from page.generic import parse_page
+from persist.analysis.alarms import (
+    FEW,
+    Norm,
+    find_falls,
+    find_lost_session,
+    find_sure_signs,
+    raised,
+)
+from persist.analysis.comparison import Fate, page_fates
+from persist.analysis.health import Health, Tally
 from persist.history import History
 from persist.items import StoredPage
-from scheduler.backlog import Store
+from persist.stores.store import Store
 
 NOTE = "verdict"
 
 
 @dataclass
-class Assessment:
+class RunAssessment:
     """It is stored with the run, for later runs and for `status`."""
 
     health: Health = field(default_factory=Health)
@@ -51,15 +58,15 @@ class _Endings:
     may_hide_pages: bool = False
 
 
-def read_assessment(store: Store) -> Assessment | None:
-    note = store.note(NOTE)
-    return msgspec.json.decode(note, type=Assessment) if note else None
+def read_assessment(store: Store) -> RunAssessment | None:
+    note = store.get_metadata(NOTE)
+    return msgspec.json.decode(note, type=RunAssessment) if note else None
 
 
-def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -> Assessment:
+def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -> RunAssessment:
     """Judge the run in `store` beside the last good one, and store the answer with it."""
     settings, counts, endings = plan.settings, store.counts(), _read_endings(store, baseline)
-    result = Assessment(Health().update(store), is_accepted=settings.accept)
+    result = RunAssessment(Health().update(store), is_accepted=settings.accept)
     result.coverage = _coverage(store, history, endings)
     result.is_limited = bool(endings.limits)
     result.is_whole = not (endings.may_hide_pages or endings.limits)
@@ -86,20 +93,20 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}
     result.norms = raised(norms, result.health)
     result.remarks = _remarks(result, settings, has_gaps=counts.gaps > 0)
-    store.set_note(NOTE, msgspec.json.encode(result).decode())
+    store.set_metadata(NOTE, msgspec.json.encode(result).decode())
     return result
 
 
 def _coverage(store: Store, history: History, endings: _Endings) -> str:
-    seeds = store.note("seeds") or ""
+    seeds = store.get_metadata("seeds") or ""
     # Which pages come before the page limit is a matter of chance.
-    if store.note("limits changed") or seeds == "mixed" or PAGE_LIMIT in endings.limits:
+    if store.get_metadata("limits changed") or seeds == "mixed" or PAGE_LIMIT in endings.limits:
         return ""
     return f"{history.purpose.scope} {seeds}"
 
 
 def _compare(
-    result: Assessment, store: Store, before: Assessment, baseline: Store
+    result: RunAssessment, store: Store, before: RunAssessment, baseline: Store
 ) -> dict[str, Norm]:
     """Add the alarms that the last good run gives cause for. Return the norms that carry on."""
     is_alike = result.coverage != "" and result.coverage == before.coverage
@@ -138,13 +145,13 @@ def _compare(
 
 def _has_other_limits(store: Store, baseline: Store) -> bool:
     """Say whether the two runs are of one site, and differ in how much of it they take in."""
-    if baseline.note("target") is None:  # release 0.1.0 noted only these limits
-        return baseline.note("limits") != store.note("limits")
-    is_same_site = baseline.note("target") == store.note("target")
-    return is_same_site and baseline.note("scope") != store.note("scope")
+    if baseline.get_metadata("target") is None:  # release 0.1.0 noted only these limits
+        return baseline.get_metadata("limits") != store.get_metadata("limits")
+    is_same_site = baseline.get_metadata("target") == store.get_metadata("target")
+    return is_same_site and baseline.get_metadata("scope") != store.get_metadata("scope")
 
 
-def _forget_fields(before: Assessment, health: Health) -> None:
+def _forget_fields(before: RunAssessment, health: Health) -> None:
     """A bare URL's items have every --field, so one that they lack has been left out on purpose."""
     for name, parser in health.parsers.items():
         for earlier in (before.norms.get(name), before.health.parsers.get(name)):
@@ -154,19 +161,19 @@ def _forget_fields(before: Assessment, health: Health) -> None:
 
 def _read_endings(store: Store, baseline: Store | None) -> _Endings:
     endings = _Endings()
-    for each in store.setbacks():
+    for each in store.failures():
         if each.reason in (PAGE_LIMIT, TOO_DEEP) or each.reason.startswith(EXCLUDED):
             endings.limits.add(each.reason.partition(":")[0])
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
             endings.may_hide_pages = True
-            url = decode_visit(each.payload).url
+            url = decode_request(each.payload).url
             if each.is_gap:
                 endings.gaps[url] = None
             if each.reason in REFUSED:
                 endings.refused[url] = None
-    for each in baseline.setbacks() if baseline and endings.may_hide_pages else ():
+    for each in baseline.failures() if baseline and endings.may_hide_pages else ():
         if each.is_gap or each.reason in REFUSED:
-            url = decode_visit(each.payload).url
+            url = decode_request(each.payload).url
             endings.gaps.pop(url, None)
             endings.refused.pop(url, None)
     return endings
@@ -181,7 +188,7 @@ def _share(urls: dict[str, None], pages: int, what: str) -> str:
     return f"{len(urls):,} of {max(pages, len(urls)):,} pages {what}. See {next(iter(urls))}"
 
 
-def _remarks(result: Assessment, settings: Settings, *, has_gaps: bool) -> list[str]:
+def _remarks(result: RunAssessment, settings: Settings, *, has_gaps: bool) -> list[str]:
     health, remarks = result.health, []
     if not health.has_items and not has_gaps:
         remarks.append("No parser gave an item. `try` shows what one finds on a page.")

@@ -7,37 +7,37 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from crawler import replies
-from crawler.blocks import Blocks
-from crawler.caching import Caching
-from crawler.item_kinds import ItemKinds
-from crawler.links import Links
-from crawler.memory import ParseBudget
-from crawler.parsing import Parsing
+from crawler.parsing.item_kinds import ItemKinds
+from crawler.parsing.memory import ParseBudget
+from crawler.parsing.results import Parsing
 from crawler.plan import Plan
-from crawler.politeness import Politeness
-from crawler.probe import send_probe
-from crawler.scope import Scope
-from crawler.sitemaps import Sitemaps
-from crawler.steps import NoPage, Steps
-from crawler.stranded import Stranded
-from engine.abandoning import is_dismissal
-from engine.event_loop import EventLoop
-from fetcher.browser import Browser
+from crawler.request import responses
+from crawler.request.blocks import Blocks
+from crawler.request.cache import Caching
+from crawler.request.downloader import NoPage, Steps
+from crawler.request.links import Links
+from crawler.request.missing_parsers import Stranded
+from crawler.request.parser_names import ParserNames
+from crawler.request.probe import send_probe
+from crawler.request.robots import Politeness
+from crawler.request.scope import Scope
+from crawler.request.sitemaps import Sitemaps
+from engine.runtime.event_loop import EventLoop
+from engine.runtime.interrupting import is_dismissal
+from fetcher.browser.renderer import Browser
 from fetcher.call import FetchError
-from fetcher.credentials import Credentials
 from fetcher.fetcher import Fetcher
+from fetcher.policy.credentials import Credentials
 from model.errors import SkitterError
-from model.identity import digest
 from model.job import Job, Outcome, State
-from model.text import blame
-from model.visit import Trip, decode_visit
-from parser.generic import may_be_a_file, parse_page
-from parser.names import ParserNames
-from parser.page import Page
+from model.stored_request import FetchState, decode_request
+from page.generic import may_be_a_file, parse_page
+from page.page import Page
 from persist.page_cache import PageCache
-from scheduler.backlog import Store
+from persist.stores.store import Store
 from scheduler.retry import retry_or_fail
+from support.identity import digest
+from support.text import blame
 
 
 class Crawler:
@@ -49,7 +49,7 @@ class Crawler:
         self.store = store
         self.baseline = baseline
         self.scope = Scope(settings, plan.start_urls, store)
-        names, is_from_0_1 = ParserNames(plan.site.parser), store.note("keys") == "by URL"
+        names, is_from_0_1 = ParserNames(plan.site.parser), store.get_metadata("keys") == "by URL"
         self.links = Links(settings, self.scope, names, plan.site.args, is_from_0_1=is_from_0_1)
         credentials = Credentials.of(settings, self.scope.may_see_credentials, plan.passwords)
         self.fetcher = Fetcher(settings, credentials, self.scope.must_be_public)
@@ -75,7 +75,7 @@ class Crawler:
     def run(self, job: Job, parse: Callable[[Job, Page], Outcome] | None = None) -> Outcome:
         if job.is_probe:
             return send_probe(job, self.plan, self.fetcher, self.politeness)
-        trip: Trip = job.progress  # `screen` made it when the job was claimed
+        trip: FetchState = job.progress  # `screen` made it when the job was claimed
         url, parse = trip.url, parse or self.parsing.parse
         try:
             cached = self.caching.downloaded(trip) if job.is_cached else None
@@ -88,7 +88,7 @@ class Crawler:
 
     async def run_async(self, job: Job) -> Outcome:
         """The same as `run`, with its waits awaited."""
-        trip: Trip = job.progress
+        trip: FetchState = job.progress
         if (
             job.is_probe
             or trip.visit.render
@@ -128,15 +128,15 @@ class Crawler:
             return self.steps.recover(job, error)
         if isinstance(error, SkitterError) or is_dismissal(error):
             raise error  # a full disk, say: every page would fail alike
-        return replies.failure(job, *blame(error))
+        return responses.failure(job, *blame(error))
 
     def screen(self, jobs: list[Job]) -> list[Outcome]:
         if jobs and self.store.shared:
             self.catch_up()  # the page that led to these jobs may have set a cookie elsewhere
         outcomes, unknown = [], []
         for job in jobs:
-            visit = decode_visit(job.payload)
-            trip = job.progress = Trip(visit, visit.url, visit.method)
+            visit = decode_request(job.payload)
+            trip = job.progress = FetchState(visit, visit.url, visit.method)
             parser = self.links.names.find(visit.parser) if visit.parser else parse_page
             if visit.kind == "page" and visit.parser and parser is parse_page:
                 trip.pages_only, trip.peek = True, may_be_a_file(visit.url)
@@ -150,7 +150,7 @@ class Crawler:
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
         # A fetch ends by its own deadline. This catches a parser that never returns.
-        trip: Trip | None = job.progress
+        trip: FetchState | None = job.progress
         if trip is None:
             return None  # a probe only fetches
         is_file = trip.visit.kind == "file"
@@ -165,7 +165,7 @@ class Crawler:
         return cookies | self.scope.take_changes() | self.blocks.take_changes()
 
     def catch_up(self) -> None:
-        self._notes_version, notes = self.store.notes(self._notes_version)
+        self._notes_version, notes = self.store.metadata_since(self._notes_version)
         self.fetcher.cookies.restore(notes)
         self.scope.restore(notes)
         self._has_new_limits |= "limits changed" in notes

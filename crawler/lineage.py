@@ -13,14 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.job_identity import output_digest, start_digest
+from crawler.crawl_identity import output_digest, start_digest
 from crawler.plan import Plan
-from model.urls import WEB_SCHEMES, typed_url
-from persist.finding import label_of, local_jobs
-from persist.folder import LABEL, JobFolder, Label
+from persist.finding import label_of, local_crawls
+from persist.folder import LABEL, CrawlFolder, Label
 from persist.history import History
-from persist.outputs import is_file, is_replaced_whole
-from scheduler.backlog import Store
+from persist.outputs.registry import is_file, is_replaced_whole
+from persist.stores.store import Store
+from support.urls import WEB_SCHEMES, typed_url
 
 
 def choose_folder(plan: Plan) -> None:
@@ -70,7 +70,7 @@ def ownership(plan: Plan) -> dict[str, str]:
     for folder in itertools.chain([plan.folder], others):
         for run in sorted(folder.history().runs, reverse=True):
             with contextlib.closing(folder.open(run)) as store:
-                source, reach, site = map(store.note, ("source", "reach", "kafka site"))
+                source, reach, site = map(store.get_metadata, ("source", "reach", "kafka site"))
             if not source:
                 continue
             if reach is None:
@@ -82,7 +82,7 @@ def ownership(plan: Plan) -> dict[str, str]:
 
 
 class Forerunner(NamedTuple):
-    folder: JobFolder
+    folder: CrawlFolder
     owns_rows: bool  # this job takes over its rows in a database
     is_baseline: bool  # this job is about to replace what it wrote
 
@@ -96,7 +96,7 @@ def _forerunners(plan: Plan) -> Iterator[Forerunner]:
         return
     new = plan.label(None)
     files = {output_digest(each) for each in plan.outputs if is_replaced_whole(each)}
-    labels = {job: _with_command_read(label_of(job)) for job in local_jobs()}
+    labels = {job: _with_command_read(label_of(job)) for job in local_crawls()}
     akin = [job for job, old in labels.items() if _overlap(new.starts, old.starts)]
     for job in sorted(akin, key=lambda job: (job / LABEL).stat().st_mtime, reverse=True):
         old = labels[job]
@@ -105,7 +105,7 @@ def _forerunners(plan: Plan) -> Iterator[Forerunner]:
         is_edit = _is_edit(new, old)
         shared = set(new.outputs) & set(old.outputs) if is_edit else files & set(old.outputs)
         is_baseline = bool(shared) and (bool(plan.purpose.trial) or not old.is_trial)
-        yield Forerunner(JobFolder(old.name, plan.folder.queue, job), is_edit, is_baseline)
+        yield Forerunner(CrawlFolder(old.name, plan.folder.queue, job), is_edit, is_baseline)
 
 
 def _is_edit(new: Label, old: Label) -> bool:

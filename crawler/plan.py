@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crawler.job_identity import JobIdentity, output_digest, short_digest
-from engine.assembly import prepare
+from crawler.crawl_identity import CrawlIdentity, output_digest, short_digest
+from engine.factory import prepare
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
-from model.headers import SECRET_HEADER
+from model.http import SECRET_HEADER
 from model.request import Parser, Request
 from model.settings import Settings
 from model.site import Site
-from model.text import redact
-from model.urls import lane_of, origin_of, split_credentials, typed_url
-from parser.generic import parse_page
-from parser.loader import shadowed
-from persist.folder import JobFolder, Label, from_here
+from page.generic import parse_page
+from persist.folder import CrawlFolder, Label, from_here
 from persist.history import Purpose
-from persist.outputs import STDOUT, check_output
+from persist.outputs.registry import STDOUT, check_output
+from support.loader import shadowed
+from support.text import redact
+from support.urls import host_key, origin_of, split_credentials, typed_url
 
 
 class Plan:
@@ -51,7 +51,7 @@ class Plan:
         self.limits = repr(
             (settings.include, settings.exclude, settings.allow_host, settings.depth)
         )
-        self.job = JobIdentity(site, self.file, given, settings, self.sitemap_url)
+        self.job = CrawlIdentity(site, self.file, given, settings, self.sitemap_url)
 
         # --start makes a trial only of a site that has a start of its own.
         own = self._own_start() if overrides.get("start") else []
@@ -64,19 +64,19 @@ class Plan:
         self.purpose = Purpose(self.job.target, scope, trial)
 
         # A trial on the site's own hosts writes the full crawl's rows, and not copies of them.
-        hosts = {lane_of(request.url) for request in own}
-        is_part = starts_elsewhere and all(lane_of(request.url) in hosts for request in given)
+        hosts = {host_key(request.url) for request in own}
+        is_part = starts_elsewhere and all(host_key(request.url) in hosts for request in given)
         self.owner = replace(self.job, requests=own) if is_part else self.job
-        self.full_crawl: JobFolder | None = None
+        self.full_crawl: CrawlFolder | None = None
         if is_trial and (settings.queue == "sqlite" or not settings.replay):
-            self.full_crawl = JobFolder(self.owner.name, settings.queue)
+            self.full_crawl = CrawlFolder(self.owner.name, settings.queue)
 
         name = self.job.name
         if settings.replay:
             settings, name = _for_replay(settings, name), f"{name}/replay"
         self.spared_outputs = is_trial and bool(settings.output) and "output" not in overrides
         self.settings = replace(settings, output=()) if self.spared_outputs else settings
-        self.folder = JobFolder(name, settings.queue)
+        self.folder = CrawlFolder(name, settings.queue)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ class Plan:
         for output in settings.output:
             check_output(output)
         if settings.seeds:
-            from parser.seeds import read_seeds
+            from crawler.seeds.reader import read_seeds
 
             read_seeds(settings.seeds)
         check_settings(settings)

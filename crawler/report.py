@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from model.job import Counts
-from model.visit import decode_visit
-from persist.health import ParserHealth, Tally
+from model.stored_request import decode_request
+from persist.analysis.health import ParserHealth, Tally
 from persist.items import read_items
-from scheduler.backlog import MERGED, Backlog, Store
+from persist.stores.store import MERGED, Store, TaskStore
 
 FINISHED, CANNOT_RUN, GAPS, INTERRUPTED = 0, 1, 3, 130
 _DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)
@@ -29,11 +29,11 @@ class Failure:
     is_gap: bool
 
 
-def read_failures(backlog: Backlog) -> Iterator[Failure]:
-    for each in backlog.setbacks():
+def read_failures(job_queue: TaskStore) -> Iterator[Failure]:
+    for each in job_queue.failures():
         if each.state == MERGED:
             continue
-        visit = decode_visit(each.payload)
+        visit = decode_request(each.payload)
         yield Failure(visit.url, each.state, each.reason, visit.parent, each.detail, each.is_gap)
 
 
@@ -73,9 +73,9 @@ class Report:
     def merged(self) -> Tally:
         """The requests that were dropped as repeats, although their arguments were new."""
         with self._open() as store:
-            for each in store.setbacks() if self.counts.merged else ():
+            for each in store.failures() if self.counts.merged else ():
                 if each.state == MERGED:
-                    visit = decode_visit(each.payload)
+                    visit = decode_request(each.payload)
                     return Tally(self.counts.merged, f"{visit.url} for {visit.parser}")
         return Tally()
 

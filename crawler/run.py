@@ -10,26 +10,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from crawler.blocks import blocked_hosts
-from crawler.conclusion import conclude, new_report, skip_the_rest
 from crawler.crawler import Crawler
-from crawler.feeding import Feeding
+from crawler.lifecycle.conclusion import conclude, new_report, skip_the_rest
+from crawler.lifecycle.feeding import Feeding
+from crawler.lifecycle.login import log_in
+from crawler.lifecycle.resuming import note_changes
+from crawler.lifecycle.seeding import seed
 from crawler.lineage import choose_folder, ownership
-from crawler.login import log_in
-from crawler.node import build_engine, child_node, open_crawler
 from crawler.plan import Plan
 from crawler.report import GAPS, INTERRUPTED, Report
-from crawler.resuming import note_changes
-from crawler.seeding import seed
-from engine.assembly import Engine
-from engine.event_loop import EventLoop
-from engine.signals import on_interrupt
+from crawler.request.blocks import blocked_hosts
+from crawler.wiring import build_engine, child_node, open_crawler
+from engine.factory import Engine
+from engine.runtime.event_loop import EventLoop
+from engine.runtime.signals import on_interrupt
 from model.errors import RolledBackError
-from model.repeat import every
+from persist.analysis.pace import pacing
 from persist.history import History
-from persist.pace import pacing
-from scheduler.backlog import Store
-from scheduler.sqlite_store import SqliteStore
+from persist.stores.sqlite.store import SqliteStore
+from persist.stores.store import Store
+from support.periodic import every
 
 GRACE = 2.0  # seconds that an interrupted crawl waits for the pages in flight
 MAX_ROLLBACKS = 5
@@ -123,10 +123,10 @@ class Crawl:
         store = crawler.store
         while True:  # another node may add requests just as this one runs out of them
             self._work(crawler, history, feeding)
-            if self._stopped and not store.drained():
+            if self._stopped and not store.is_empty():
                 return {}
             skip_the_rest(store, self.plan.settings.max_pages)
-            if store.drained():
+            if store.is_empty():
                 return None
             if blocked := blocked_hosts(store):
                 return blocked
@@ -135,10 +135,10 @@ class Crawl:
         crawler.on_stored = feeding.pump_here
         alive: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if (count := self.plan.settings.processes) > 1:
-            from engine.processes import Supervisor
+            from engine.pools.processes import Supervisor
 
-            crawler.store.settle([], crawler.notes())
-            beat = functools.partial(crawler.store.beat, "")  # this process feeds the outputs
+            crawler.store.commit([], crawler.notes())
+            beat = functools.partial(crawler.store.heartbeat, "")  # this process feeds the outputs
             alive = every(1.0, beat, "heartbeat", on_failure=self._abort)
             node = functools.partial(child_node, self._make_plan, self.plan.folder, history)
             self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
@@ -173,13 +173,13 @@ def _join(store: Store, plan: Plan, ownership: dict[str, str]) -> None:
     if isinstance(store, SqliteStore):
         store.take_over()
     # Release 0.1.0 wrote the note "run" but not "keys", and knew a request by its URL alone.
-    is_from_0_1 = store.note("run") is not None
-    store.set_note("keys", "by URL" if is_from_0_1 else "by request", only_if="")
-    store.set_note("run", store.node, only_if="")  # tells it from any other run of its number
+    is_from_0_1 = store.get_metadata("run") is not None
+    store.set_metadata("keys", "by URL" if is_from_0_1 else "by request", only_if="")
+    store.set_metadata("run", store.node, only_if="")  # tells it from any other run of its number
     facts = {"site": plan.owner.host, "target": plan.purpose.target}
     facts["job name"] = Path(plan.settings.job or "").name
     for name, value in (ownership | facts).items():
-        store.set_note(name, value, only_if="")
-    store.set_note("scope", plan.purpose.scope)
-    if store.note("paused") and not store.nodes():
-        store.set_note("paused", "")  # whoever starts it again wants it to go
+        store.set_metadata(name, value, only_if="")
+    store.set_metadata("scope", plan.purpose.scope)
+    if store.get_metadata("paused") and not store.nodes():
+        store.set_metadata("paused", "")  # whoever starts it again wants it to go

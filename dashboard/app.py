@@ -18,20 +18,20 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from crawler.assessment import read_assessment
+from crawler.lifecycle.retrying import revive
 from crawler.report import Failure, group_by_reason, read_failures
-from crawler.upkeep import revive
 from dashboard import display
 from dashboard.background import Background
 from dashboard.catalog import Catalog, Entry, Snapshot
 from dashboard.security import protect
 from model.errors import SkitterError, UsageError
-from model.text import redact
-from persist.csv_export import csv_rows
-from persist.diff import Change, changes_of
-from persist.folder import JobFolder
-from persist.health import Health, percent
-from persist.outputs import json_line
-from persist.search import COUNT_LIMIT, SearchIndex
+from persist.analysis.diff import Change, changes_of
+from persist.analysis.health import Health, percent
+from persist.analysis.search import COUNT_LIMIT, SearchIndex
+from persist.folder import CrawlFolder
+from persist.outputs.csv_file import csv_rows
+from persist.outputs.registry import json_line
+from support.text import redact
 from tasks.queue import DeadTask, read_call
 
 PER_PAGE = 50
@@ -74,7 +74,7 @@ def find(id: str) -> Entry:
     )
 
 
-def find_crawl(id: str) -> tuple[Entry, JobFolder]:
+def find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
     entry = find(id)
     return entry, entry.folder or abort(404, "A task queue has no items.")
 
@@ -137,7 +137,7 @@ def _groups(entry: Entry, now: Snapshot) -> Any:
         with entry.open() as store:
             if entry.folder:
                 return group_by_reason(read_failures(store), EXAMPLES)
-            dead = (DeadTask(*read_call(s.payload), s.reason, s.detail) for s in store.setbacks())
+            dead = (DeadTask(*read_call(s.payload), s.reason, s.detail) for s in store.failures())
             calls = (
                 Failure(f"({d.arguments})", "failed", d.reason, "", d.traceback, True) for d in dead
             )
@@ -155,7 +155,7 @@ def changes(id: str) -> str:
     )
 
 
-def _changes(entry: Entry, folder: JobFolder, now: Snapshot) -> Any:
+def _changes(entry: Entry, folder: CrawlFolder, now: Snapshot) -> Any:
     def compute(before: object) -> tuple[Counter[str], list[Change]]:
         totals: Counter[str] = Counter()
         firsts = []
@@ -242,7 +242,7 @@ def act(id: str, action: str) -> Response:
     entry = find(id)
     with entry.open() as store:
         if action != "retry":
-            store.set_note("paused", "yes" if action == "pause" else "")
+            store.set_metadata("paused", "yes" if action == "pause" else "")
             return redirect(url_for("pages.job", id=id), 303)
-        count = revive(entry.folder) if entry.folder else store.revive()
+        count = revive(entry.folder) if entry.folder else store.requeue_failed()
     return redirect(url_for("pages.job", id=id, queued=count), 303)

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from model.errors import SkitterError
 from model.job import Counts
-from model.text import redact
-from persist.finding import jobs_among, local_jobs
-from persist.folder import HOME, JobFolder, read_label
+from persist.analysis.pace import Pace, read_pace
+from persist.finding import crawls_among, local_crawls
+from persist.folder import HOME, CrawlFolder, read_label
 from persist.history import History
-from persist.pace import Pace, read_pace
-from scheduler.backlog import REDIS_SCHEMES, Store, open_store, stores_on
+from persist.stores.registry import REDIS_SCHEMES, open_store, stores_on
+from persist.stores.store import Store
+from support.text import redact
 from tasks.places import local_queues, queues_among, sqlite_file
 
 
@@ -32,7 +33,7 @@ class Snapshot:
 class Entry:
     name: str
     backend: str
-    folder: JobFolder | None = None  # None for a task queue
+    folder: CrawlFolder | None = None  # None for a task queue
 
     @property
     def id(self) -> str:
@@ -59,7 +60,7 @@ class Entry:
         with self.open() as store:
             counts, nodes, pace = store.counts(), store.nodes(), read_pace(store)
             nodes = self.folder.live_nodes(store) if self.folder else nodes
-            is_paused = bool(store.note("paused"))
+            is_paused = bool(store.get_metadata("paused"))
         if nodes:
             state = (
                 "paused" if is_paused else "running" if counts.waiting + counts.running else "idle"
@@ -73,7 +74,7 @@ class Entry:
 
 
 class Catalog:
-    def __init__(self, queue: str | None, also: JobFolder | None = None) -> None:
+    def __init__(self, queue: str | None, also: CrawlFolder | None = None) -> None:
         self._queue = queue or "sqlite"
         self._also = also  # the job of `crawl --dashboard`, wherever its folder is
         self.problem = ""
@@ -82,10 +83,12 @@ class Catalog:
 
     def entries(self) -> list[Entry]:
         found = []
-        for path in local_jobs():
+        for path in local_crawls():
             with contextlib.suppress(SkitterError):
                 if (label := read_label(path)).queue == "sqlite":
-                    found.append(Entry(str(path), "sqlite", JobFolder(label.name, "sqlite", path)))
+                    found.append(
+                        Entry(str(path), "sqlite", CrawlFolder(label.name, "sqlite", path))
+                    )
         for place in ("sqlite", self._queue):
             found += [Entry(name, place) for name in local_queues(place)]
         found += self._on_redis()
@@ -101,10 +104,10 @@ class Catalog:
         try:
             stores = stores_on(url)
             entries += [Entry(name, url) for name in queues_among(stores)]
-            for name in jobs_among(stores):
+            for name in crawls_among(stores):
                 # Its name came from Redis, so it is not trusted as a path for the search index.
                 cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
-                entries.append(Entry(name, url, JobFolder(name, url, cache)))
+                entries.append(Entry(name, url, CrawlFolder(name, url, cache)))
         except SkitterError as error:
             self.problem = str(error)
         self._remote = entries

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dashboard.catalog import Snapshot
-from persist.pace import Pace
-from persist.tables import as_text
+from persist.analysis.pace import Pace
+from persist.outputs.tables import as_text
 
 WIDTH, HEIGHT = 600, 160
 MAX_CELL = 300

@@ -10,7 +10,7 @@ from typing import Any
 
 from demo.pages import page
 from demo.practice import Answer, answer
-from model.sidecar import sidecar
+from support.sidecar import sidecar
 
 
 class Server(ThreadingHTTPServer):

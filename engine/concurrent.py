@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-from engine.foreman import foreman
-from engine.heartbeat import heartbeat
-from engine.signals import receive
-from engine.work import Work, Workers
-from engine.workers import ThreadWorkers
+from engine.pools.threads import ThreadWorkers
+from engine.runtime.heartbeat import heartbeat
+from engine.runtime.signals import receive
+from engine.runtime.watchdog import foreman
+from engine.worker import Work, Workers
 from scheduler.queued import QueuedScheduler
 
 
@@ -29,8 +29,8 @@ class ConcurrentEngine:
         self.scheduler.stop(grace)
 
     def run(self, *, until_empty: bool = True) -> None:
-        scheduler, work, backlog = self.scheduler, self.work, self.scheduler.requests.backlog
-        backlog.listen(scheduler.submit)
+        scheduler, work, job_queue = self.scheduler, self.work, self.scheduler.requests.job_queue
+        job_queue.listen(scheduler.submit)
         with (
             heartbeat(scheduler.requests, scheduler.out.put),
             closing(self.make_workers(scheduler, work)) as workers,
@@ -43,7 +43,7 @@ class ConcurrentEngine:
                 while (batch := receive(scheduler.out)) is not None:
                     if isinstance(batch, BaseException):
                         raise batch
-                    kept = backlog.settle(batch, work.notes())
+                    kept = job_queue.commit(batch, work.notes())
                     # Only now may the scheduler count these as over: their links are queued.
                     scheduler.submit(len(batch))
                     work.stored(kept)

@@ -5,8 +5,8 @@ Read it first. Use it under a debugger, and as the oracle for the other engines.
 
 import time
 
-from engine.heartbeat import heartbeat
-from engine.work import SimpleWork
+from engine.runtime.heartbeat import heartbeat
+from engine.worker import SimpleWork
 from model.errors import SkitterError
 from scheduler.frontier import Frontier
 
@@ -34,7 +34,7 @@ class SimpleEngine:
                 requests.tend(time.monotonic(), is_full=False)
                 if outcomes := requests.outbox:
                     requests.outbox = []
-                    self.work.stored(requests.backlog.settle(outcomes, self.work.notes()))
+                    self.work.stored(requests.job_queue.commit(outcomes, self.work.notes()))
                     requests.stored(len(outcomes), time.monotonic())
                 elif not job:
                     time.sleep(requests.wait(time.monotonic()))

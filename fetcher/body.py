@@ -7,7 +7,7 @@ from typing import Any
 from requests import Response
 from urllib3 import HTTPResponse
 
-from fetcher.call import Call
+from fetcher.call import HttpRequest
 from fetcher.decoding import PIECE, decode
 
 
@@ -19,7 +19,7 @@ class LimitedResponse(Response):
 
     def iter_content(self, chunk_size: Any = 1, decode_unicode: Any = False) -> Any:
         """`content`, `text` and `json` all call this. The body is kept for the parser."""
-        assert isinstance(self.request, Call)
+        assert isinstance(self.request, HttpRequest)
         if self._content is False:
             try:
                 self._content = b"".join(read_body(self.request, self))
@@ -30,7 +30,7 @@ class LimitedResponse(Response):
         return super().iter_content(chunk_size, decode_unicode)
 
 
-def read_body(call: Call, response: Response) -> Iterator[bytes]:
+def read_body(call: HttpRequest, response: Response) -> Iterator[bytes]:
     if isinstance(response, LimitedResponse) and response.failure:
         raise response.failure
     size = 0

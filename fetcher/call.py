@@ -11,7 +11,7 @@ from typing import Any
 
 from requests import PreparedRequest, Timeout
 
-from model.text import redact
+from support.text import redact
 
 PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
 
@@ -31,7 +31,7 @@ class RefusedError(FetchError):
     """The crawler's own rules forbid it, so the URL is skipped."""
 
 
-class Call(PreparedRequest):
+class HttpRequest(PreparedRequest):
     """A prepared request that carries its limits to whichever adapter sends it."""
 
     url: str
@@ -47,7 +47,7 @@ class Call(PreparedRequest):
     proxy = ""
     save_under: Path | None = None
 
-    def copy(self) -> "Call":
+    def copy(self) -> "HttpRequest":
         # Auth objects copy a request to send it again, and the limits must come along.
         twin = copy.copy(self)
         twin.headers = self.headers.copy()
@@ -79,7 +79,7 @@ class Call(PreparedRequest):
 
 
 @dataclass(slots=True)
-class Reply:
+class HttpResponse:
     url: str
     status: int
     headers: Mapping[str, str]
@@ -94,7 +94,7 @@ def media_type(headers: Mapping[str, str]) -> str:
     return headers.get("content-type", "").partition(";")[0].partition(",")[0].strip().lower()
 
 
-def explain(call: Call, error: BaseException) -> FetchError:
+def explain(call: HttpRequest, error: BaseException) -> FetchError:
     """A library's error as a short reason, without the layers that wrapped it."""
     while not isinstance(error, ssl.SSLError) and (cause := _cause(error)):
         error = cause

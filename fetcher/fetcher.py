@@ -19,21 +19,21 @@ from requests.adapters import BaseAdapter
 from requests.hooks import dispatch_hook
 from requests.structures import CaseInsensitiveDict
 
-from fetcher import guard
 from fetcher.body import read_body
-from fetcher.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
-from fetcher.call import Call, FetchError, Reply, TransientError, explain
-from fetcher.cookie_file import check_expiry, live_cookies
-from fetcher.cookies import Cookies, merge_cookies
-from fetcher.credentials import Credentials
-from fetcher.proxies import Proxies
-from fetcher.spool import Spool
+from fetcher.call import FetchError, HttpRequest, HttpResponse, TransientError, explain
+from fetcher.policy import addresses
+from fetcher.policy.cookie_file import check_expiry, live_cookies
+from fetcher.policy.cookies import Cookies, merge_cookies
+from fetcher.policy.credentials import Credentials
+from fetcher.policy.proxies import Proxies
+from fetcher.transports.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
+from fetcher.transports.spool import Spool
 from model.errors import SkitterError, UsageError
 from model.settings import Settings
-from model.urls import host_of, origin_of
+from support.urls import host_of, origin_of
 
 if TYPE_CHECKING:
-    from fetcher.aiohttp_transport import AiohttpTransport
+    from fetcher.transports.aiohttp import AiohttpTransport
 
 REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -49,7 +49,7 @@ class Fetcher:
         self.ca_file = _ca_file(settings)
         self.budget = make_budget(settings, CURL_COST if _uses_curl(settings) else PYTHON_COST)
         self.adapter = settings.adapter or _adapter(settings, self.ca_file, self.budget.idle)
-        self.on_reply: Callable[[Call, Reply], None] | None = None
+        self.on_reply: Callable[[HttpRequest, HttpResponse], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
         for cookie in live_cookies(settings.cookie_file) if settings.cookie_file else ():
@@ -61,8 +61,8 @@ class Fetcher:
         method: str = "GET",
         body: bytes = b"",
         headers: Mapping[str, str] | None = None,
-    ) -> Call:
-        call, credentials = Call(), self.credentials
+    ) -> HttpRequest:
+        call, credentials = HttpRequest(), self.credentials
         # Not prepare_url(): it would rewrite the URL's escapes.
         call.url, call.method, call.body = url.partition("#")[0], method, body or None
         call.timeout, call.max_size = self.settings.timeout, self.settings.max_size
@@ -79,11 +79,11 @@ class Fetcher:
             call.headers["Cookie"] = merge_cookies(str(call.headers.get("Cookie", "")), cookies)
         call.proxy = self.proxies.pick(url)
         if self._must_be_public(url):
-            guard.check_name(host_of(url))
+            addresses.check_name(host_of(url))
             call.public_only = not call.proxy  # the user chose the proxy, wherever it is
         return call
 
-    def fetch(self, call: Call) -> Reply:
+    def fetch(self, call: HttpRequest) -> HttpResponse:
         call.start()
         try:
             with self._send(call) as response:
@@ -91,9 +91,9 @@ class Fetcher:
         except (FetchError, OSError, urllib3.exceptions.HTTPError) as error:
             raise _reported(call, error) from None
 
-    async def fetch_async(self, call: Call) -> Reply:
+    async def fetch_async(self, call: HttpRequest) -> HttpResponse:
         if self._aiohttp is None:
-            from fetcher.aiohttp_transport import AiohttpTransport
+            from fetcher.transports.aiohttp import AiohttpTransport
 
             self._aiohttp = AiohttpTransport(self.ca_file, self.budget.idle)
         call.start()
@@ -116,7 +116,7 @@ class Fetcher:
             or self.proxies.has_socks
         )
 
-    def _send(self, call: Call) -> requests.Response:
+    def _send(self, call: HttpRequest) -> requests.Response:
         if self.credentials.auth or not hasattr(self.adapter, "takes_plain_headers"):
             call.headers = CaseInsensitiveDict(call.headers)
         if self.credentials.auth and self.credentials.is_for(call.url):
@@ -124,7 +124,7 @@ class Fetcher:
             call.prepare_auth(self.credentials.auth)
         if self.settings.adapter and call.public_only:
             try:  # there is no seeing where another's adapter connects, so ask beforehand
-                guard.public_addresses(guard.bare_name(host_of(call.url)), None)
+                addresses.public_addresses(addresses.bare_name(host_of(call.url)), None)
             except (OSError, UnicodeError) as error:
                 raise explain(call, error) from None
         options: dict[str, Any] = {
@@ -138,9 +138,9 @@ class Fetcher:
             return dispatch_hook("response", call.hooks, response, **options)
         return response
 
-    def read(self, call: Call, response: requests.Response) -> Reply:
+    def read(self, call: HttpRequest, response: requests.Response) -> HttpResponse:
         status, headers = response.status_code, response.headers
-        reply = Reply(call.url, status, headers, b"")
+        reply = HttpResponse(call.url, status, headers, b"")
         if status == 407:
             raise TransientError("the proxy refused its credentials (HTTP 407)")
         if "set-cookie" in headers:
@@ -184,7 +184,7 @@ def check_settings(settings: Settings) -> None:
         check_expiry(settings.cookie_file)
 
 
-def _reported(call: Call, error: Exception) -> Exception:
+def _reported(call: HttpRequest, error: Exception) -> Exception:
     """The error as the crawler is to see it."""
     if shortage := shortage_behind(error):
         return shortage
@@ -224,9 +224,9 @@ def _uses_curl(settings: Settings) -> bool:
 
 def _adapter(settings: Settings, ca_file: str, max_idle: int) -> BaseAdapter:
     if _uses_curl(settings):
-        from fetcher.curl import CurlAdapter
+        from fetcher.transports.curl import CurlAdapter
 
         return CurlAdapter(ca_file, max_idle)
-    from fetcher.stock import StockAdapter
+    from fetcher.transports.stock import StockAdapter
 
     return StockAdapter(ca_file, max_idle)

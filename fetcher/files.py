@@ -11,13 +11,15 @@ from email.message import Message
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from fetcher.call import Call, media_type
+from fetcher.call import HttpRequest, media_type
 
 PARTIAL = "partial"  # the subfolder where files are written before they get their names
 _REQUEST = re.compile(r"(-[0-9a-f]{16})(?=(-[0-9a-f]{8})?(\.|$))")  # its digest, in a name
 
 
-def save(call: Call, headers: Mapping[str, str], chunks: Iterable[bytes], folder: Path) -> Path:
+def save(
+    call: HttpRequest, headers: Mapping[str, str], chunks: Iterable[bytes], folder: Path
+) -> Path:
     """Return the file's path. A file that has changed is saved beside its last version."""
     first = folder / file_name(
         call.url, headers, call.body if isinstance(call.body, bytes) else b""

@@ -1,17 +1,18 @@
 """What the scheduler hands out, and what comes back. Crawls and tasks share these."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 MAX_PRIORITY = 1_000_000_000
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct):
     """One request or task in its stored form."""
 
-    lane: str  # a host, or a task queue
+    host: str  # a host, or a task queue
     payload: str  # JSON that only the crawler or the task reads
     key: str = ""  # a job whose key was seen before is dropped; "" is never dropped
     priority: int = 0  # higher goes first; equals go in order of arrival
@@ -84,8 +85,7 @@ class Trouble:
     )
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     """The result of one turn. Errors travel as values, so a worker never dies of one."""
 
     job: Job
@@ -95,11 +95,11 @@ class Outcome:
     is_gap: bool = False  # data is missing because of this; a dead link is no gap
     is_page: bool = False  # counts towards the page limit
     delay: float = 0.0  # before a RETRY or RETURNED job is due again
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[Job] = []
     record: Record | None = None
 
     # What the turn revealed about its lane.
-    next_lane: str = ""  # AGAIN continues there
+    next_host: str = ""  # AGAIN continues there
     spacing: float | None = None  # the host's Crawl-delay, once its robots.txt is known
     pause: float = 0.0  # Retry-After
     slow_to: float = 0.0  # the host is overloaded: widen the spacing, up to this many seconds
@@ -109,7 +109,7 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Setback:
+class FailureRecord:
     """A stored job that failed, was skipped, or was done only in part."""
 
     state: str

@@ -1,1 +1,1 @@
-"""`Page`, and one module for each site, with one function for each type of page."""
+"""One module for each site, with one function for each type of page. Add your own here."""

@@ -5,28 +5,28 @@ import re
 from pathlib import Path
 
 from model.errors import SkitterError, UsageError
-from model.text import redact
-from persist.folder import HOME, LABEL, JobFolder, Label, from_here, job_name, read_label
-from scheduler.backlog import REDIS_SCHEMES
+from persist.folder import HOME, LABEL, CrawlFolder, Label, crawl_name, from_here, read_label
+from persist.stores.registry import REDIS_SCHEMES
+from support.text import redact
 
 _INSIDE_A_JOB = re.compile(r"replay|trial(-\d+)?")
 
 
-def find_job(given: str | None, queue: str | None = None) -> JobFolder:
+def find_crawl(given: str | None, queue: str | None = None) -> CrawlFolder:
     folder = _locate(given, queue)
     if not folder.history().current:
         raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
     return folder
 
 
-def local_jobs() -> list[Path]:
+def local_crawls() -> list[Path]:
     """The jobs under crawls/, and any others one or two folders below here."""
     labels = [*Path().glob(f"*/*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
     folders = [label.parent for label in labels if (label.parent / "lock").exists()]
     return sorted(folder for folder in folders if not _is_inside_a_job(folder))
 
 
-def jobs_among(stores: list[str]) -> list[str]:
+def crawls_among(stores: list[str]) -> list[str]:
     """The names of the jobs that have these stores. Each has a run 0, for its history."""
     return [found[1] for name in stores if (found := re.fullmatch("crawl:(.*):0", name))]
 
@@ -38,9 +38,9 @@ def label_of(job: Path) -> Label:
     return Label("", "")
 
 
-def _locate(given: str | None, queue: str | None) -> JobFolder:
+def _locate(given: str | None, queue: str | None) -> CrawlFolder:
     if given is None:
-        candidates = local_jobs()
+        candidates = local_crawls()
     else:
         exact = [path for path in (Path(given), HOME / given) if (path / LABEL).is_file()]
         candidates = exact[:1] or _jobs_of(given)
@@ -48,7 +48,7 @@ def _locate(given: str | None, queue: str | None) -> JobFolder:
     if len(candidates) > 1:
         raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
     if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
-        return JobFolder(given, queue)
+        return CrawlFolder(given, queue)
     if not candidates:
         place = f"at {given}, nor " if given else ""
         raise UsageError(
@@ -60,19 +60,19 @@ def _locate(given: str | None, queue: str | None) -> JobFolder:
         raise UsageError(f"this job is on {label.queue}. Give that URL in full with --queue.")
     if (queue or label.queue) == "memory":
         raise UsageError(f"{candidates[0]} ran with --queue memory, so it kept no state")
-    return JobFolder(label.name, queue or label.queue, candidates[0])
+    return CrawlFolder(label.name, queue or label.queue, candidates[0])
 
 
 def _jobs_of(site: str) -> list[Path]:
     file = Path(site)
-    labels = HOME.glob(f"{job_name(file.stem)}-{'?' * 8}/{LABEL}")
+    labels = HOME.glob(f"{crawl_name(file.stem)}-{'?' * 8}/{LABEL}")
     named = sorted(label.parent for label in labels)
     if not ((file.suffix == ".py" and file.is_file()) or len(file.parts) > 1):
         return named
     # Files of one name may stand in several folders.
     wanted = from_here(file)
     own = [job for job in named if label_of(job).site in (wanted, "")]
-    return own or [job for job in local_jobs() if label_of(job).site == wanted]
+    return own or [job for job in local_crawls() if label_of(job).site == wanted]
 
 
 def _is_inside_a_job(folder: Path) -> bool:

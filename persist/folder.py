@@ -12,10 +12,11 @@ from typing import Any
 
 import msgspec
 
-from model.atomic import replacing
 from model.errors import SkitterError, UsageError
 from persist.history import GoodRun, History, Purpose
-from scheduler.backlog import REDIS_SCHEMES, Store, open_store
+from persist.stores.registry import REDIS_SCHEMES, open_store
+from persist.stores.store import Store
+from support.atomic import replacing
 
 HOME = Path("crawls")
 LABEL = "job.json"
@@ -37,7 +38,7 @@ class Label:
     outputs: tuple[str, ...] = ()
 
 
-class JobFolder:
+class CrawlFolder:
     def __init__(self, name: str, queue: str = "sqlite", path: Path | None = None) -> None:
         self.name = os.path.normpath(name).replace(os.sep, "/")
         self._path, self._began_in = path or Path(name), os.getcwd()
@@ -55,9 +56,9 @@ class JobFolder:
                 return path
         return self._began_in / path
 
-    def inside(self, name: str) -> "JobFolder":
+    def inside(self, name: str) -> "CrawlFolder":
         """Return a job of its own, in a folder within this one's."""
-        return JobFolder(f"{self.name}/{name}", self.queue, self.path / name)
+        return CrawlFolder(f"{self.name}/{name}", self.queue, self.path / name)
 
     def open(self, run: int, *, shared: bool = False, node: str = "") -> Store:
         """A run's store. Run 0 holds only the history."""
@@ -116,7 +117,7 @@ class JobFolder:
 
     def _read_history(self) -> tuple[History, str]:
         with contextlib.closing(self.open(0)) as book:
-            stored = book.note("history") or ""
+            stored = book.get_metadata("history") or ""
         fields = msgspec.json.decode(stored or "{}")
         history = msgspec.convert(fields, History)
         return self._upgrade(history, fields) if "baseline" in fields else history, stored
@@ -127,14 +128,16 @@ class JobFolder:
         good = [GoodRun(whole)] if whole else []
         if (last := history.last_finished) not in (0, whole):
             with contextlib.closing(self.open(last)) as store:
-                if msgspec.json.decode(store.note("verdict") or "{}").get("is_sound"):
+                if msgspec.json.decode(store.get_metadata("verdict") or "{}").get("is_sound"):
                     good.append(GoodRun(last, "limited", is_partial=bool(whole), is_limited=True))
         purpose = Purpose(fields["target"])
         return replace(history, purpose=purpose, good=tuple(good), has_full_run=True)
 
     def _write_history(self, history: History, only_if: str) -> bool:
         with contextlib.closing(self.open(0)) as book:
-            return book.set_note("history", msgspec.json.encode(history).decode(), only_if=only_if)
+            return book.set_metadata(
+                "history", msgspec.json.encode(history).decode(), only_if=only_if
+            )
 
     def write_label(self, label: Label) -> None:
         if self.queue == "memory" and (self.path / LABEL).exists():
@@ -195,7 +198,7 @@ class JobFolder:
             file.unlink()
 
 
-def job_name(text: str) -> str:
+def crawl_name(text: str) -> str:
     return re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] or "crawl"
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from model.arguments import MAX_NESTING
-from scheduler.backlog import Store
+from persist.stores.store import Store
+from support.arguments import MAX_NESTING
 
 DICT_TYPE = "items"  # the type of an item that is a plain dict
 _EXACT = frozenset([str, int, bool, type(None)])

@@ -16,8 +16,8 @@ import msgspec
 import zstandard
 
 from model.errors import SkitterError
-from model.repeat import every
-from scheduler.database import Database, as_json
+from persist.stores.sqlite.database import Database, as_json
+from support.periodic import every
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS pages (

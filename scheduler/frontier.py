@@ -6,8 +6,8 @@ One thread owns a Frontier. Time is an argument, and nothing here waits.
 from collections.abc import Callable
 
 from model.job import Job, Outcome, State
-from scheduler.backlog import POLL, Backlog
-from scheduler.lane import Lane, Rules
+from scheduler.host_queue import HostLimits, HostQueue
+from scheduler.job_queue import POLL, SchedulerStore
 from scheduler.outages import Outages
 from scheduler.timetable import Timetable
 
@@ -18,8 +18,8 @@ Screen = Callable[[list[Job]], list[Outcome]]
 
 
 class Frontier:
-    def __init__(self, backlog: Backlog, rules: Rules, screen: Screen) -> None:
-        self.backlog = backlog
+    def __init__(self, job_queue: SchedulerStore, rules: HostLimits, screen: Screen) -> None:
+        self.job_queue = job_queue
         self.rules = rules
         self.lanes = Timetable()
         self.outbox: list[Outcome] = []  # ready to be stored
@@ -27,7 +27,7 @@ class Frontier:
         self.ran_dry = False  # the last claim found nothing
         self.paused = self.stopping = False
         self._screen = screen
-        self._outages = Outages(backlog, rules)
+        self._outages = Outages(job_queue, rules)
         self._look_at = self._looked_at = self._swept_at = 0.0
 
     def pop(self, now: float) -> Job | None:
@@ -53,19 +53,19 @@ class Frontier:
 
     def finish(self, outcome: Outcome, now: float) -> None:
         """A worker has ended its turn with a job."""
-        job, lane = outcome.job, self.lanes[outcome.job.lane]
+        job, lane = outcome.job, self.lanes[outcome.job.host]
         lane.busy -= 1
         lane.finished += 1
         lane.learn(outcome, self.rules, now)
         self.lanes.schedule(lane, now)
         if outcome.pause:
-            self.backlog.tick(lane.name, 0.0, outcome.pause)  # tell other nodes, and later runs
+            self.job_queue.tick(lane.name, 0.0, outcome.pause)  # tell other nodes, and later runs
         if outcome.state is State.AGAIN:
-            job.home = job.home or job.lane
-            job.lane = outcome.next_lane or job.lane  # a redirect may lead to another host
+            job.home = job.home or job.host
+            job.host = outcome.next_host or job.host  # a redirect may lead to another host
             self._push_front(job, now)
             return
-        job.lane = job.home or job.lane
+        job.host = job.home or job.host
         if lane.breaker or (outcome.trouble and self.rules.outage_timeout):
             self.outbox += self._outages.review(lane, outcome, now)
         else:
@@ -93,31 +93,31 @@ class Frontier:
         if self.held:
             return False
         limit = self.rules.max_pages
-        return self.backlog.drained() or bool(limit and self.backlog.counts().pages >= limit)
+        return self.job_queue.is_empty() or bool(limit and self.job_queue.counts().pages >= limit)
 
     def _look(self, now: float) -> None:
         self._looked_at, self._look_at = now, now + POLL
-        for name in self.backlog.lanes():
+        for name in self.job_queue.due_hosts():
             self.lanes[name].dry = False
             self.lanes.schedule(self.lanes[name], now)
 
-    def _passes_breaker(self, lane: Lane, now: float) -> bool:
+    def _passes_breaker(self, lane: HostQueue, now: float) -> bool:
         delay = self._outages.delay(lane, lane.breaker, self.outbox, now) if lane.breaker else 0.0
         if delay:
             self.lanes.schedule(lane, now + delay)
         return not delay
 
-    def _has_seat(self, lane: Lane, now: float) -> bool:
+    def _has_seat(self, lane: HostQueue, now: float) -> bool:
         """The in-flight limit. A full lane is scheduled again when one of its jobs finishes."""
         limit = self.rules.in_flight
         return not lane.is_reading_robots(self.rules) and (limit is None or lane.busy < limit)
 
-    def _fill(self, lane: Lane, now: float) -> bool:
+    def _fill(self, lane: HostQueue, now: float) -> bool:
         """Claim jobs if the lane has none in hand, and say whether it has one now."""
         if lane.jobs or lane.dry:
             return bool(lane.jobs)
         # A lane with no rate takes no ticks, so it must ask whether a Retry-After still holds.
-        _, pause = (True, 0.0) if lane.interval(self.rules) else self.backlog.tick(lane.name, 0.0)
+        _, pause = (True, 0.0) if lane.interval(self.rules) else self.job_queue.tick(lane.name, 0.0)
         if pause:
             lane.due = lane.paused_until = now + pause
         else:
@@ -126,8 +126,8 @@ class Frontier:
             self.lanes.schedule(lane, now)
         return bool(lane.jobs)
 
-    def _claim(self, lane: Lane, now: float) -> list[Job]:
-        jobs = self.backlog.claim(lane.name, lane.next_batch(now), self.rules.max_pages)
+    def _claim(self, lane: HostQueue, now: float) -> list[Job]:
+        jobs = self.job_queue.claim(lane.name, lane.next_batch(now), self.rules.max_pages)
         self.held += len(jobs)
         self.ran_dry = lane.dry = not jobs
         self.outbox += (refused := self._screen(jobs))
@@ -135,14 +135,14 @@ class Frontier:
         ended = {outcome.job.id for outcome in refused}
         return [job for job in jobs if job.id not in ended]
 
-    def _take_tick(self, lane: Lane, now: float) -> bool:
+    def _take_tick(self, lane: HostQueue, now: float) -> bool:
         if not (interval := lane.interval(self.rules)) or lane.jobs[0].is_cached:
             return True
-        granted, wait = self.backlog.tick(lane.name, interval)
+        granted, wait = self.job_queue.tick(lane.name, interval)
         lane.due = now + wait
         self.lanes.schedule(lane, now)
         return granted
 
     def _push_front(self, job: Job, now: float) -> None:
-        self.lanes[job.lane].jobs.appendleft(job)
-        self.lanes.schedule(self.lanes[job.lane], now)
+        self.lanes[job.host].jobs.appendleft(job)
+        self.lanes.schedule(self.lanes[job.host], now)

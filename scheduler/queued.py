@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from queue import Empty, Queue, SimpleQueue
 
 from model.job import Channel, Job, Outcome
-from scheduler.backlog import POLL
 from scheduler.frontier import Frontier
+from scheduler.job_queue import POLL
 
 BATCH = 512  # outcomes in one transaction, at most...
 BATCH_SECONDS = 0.05  # ...and how long the first of them may wait for it

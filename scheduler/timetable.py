@@ -4,26 +4,26 @@ import heapq
 import itertools
 import math
 
-from scheduler.lane import Lane
+from scheduler.host_queue import HostQueue
 
 FORGET = 60.0
 MANY = 20_000
 
 
-class Timetable(dict[str, Lane]):
+class Timetable(dict[str, HostQueue]):
     def __init__(self) -> None:
-        self._heap: list[tuple[float, int, Lane]] = []
+        self._heap: list[tuple[float, int, HostQueue]] = []
         self._turn = itertools.count()
 
-    def __missing__(self, name: str) -> Lane:
-        return self.setdefault(name, Lane(name))
+    def __missing__(self, name: str) -> HostQueue:
+        return self.setdefault(name, HostQueue(name))
 
-    def schedule(self, lane: Lane, earliest: float) -> None:
+    def schedule(self, lane: HostQueue, earliest: float) -> None:
         if not lane.scheduled:
             lane.scheduled = True
             heapq.heappush(self._heap, (max(lane.due, earliest), next(self._turn), lane))
 
-    def take_due(self, now: float) -> Lane | None:
+    def take_due(self, now: float) -> HostQueue | None:
         """The lane leaves the order until it is scheduled again."""
         while self._heap and self._heap[0][0] <= now:
             lane = heapq.heappop(self._heap)[2]

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from model.errors import SkitterError
-from parser.loader import load_module
+from support.loader import load_module
 
 ADVICE = "with processes, a task or its function must have a name at the top of a module"
 

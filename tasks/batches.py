@@ -7,7 +7,7 @@ begun is stored soon even if the caller's source blocks.
 import threading
 from collections.abc import Callable, Iterable
 
-from engine.signals import NAP, join
+from engine.runtime.signals import NAP, join
 from model.job import Job
 
 BATCH = 1000

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from model.arguments import check_json
 from model.job import Job
+from support.arguments import check_json
 
 MAX_PAYLOAD = 16 * 1024 * 1024
 _UNKNOWN = object()  # a default that JSON cannot hold

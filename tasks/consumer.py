@@ -8,28 +8,28 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from engine.abandoning import Abandoned
-from engine.assembly import Engine, assemble, prepare
-from engine.event_loop import EventLoop
-from model import open_files
+from engine.factory import Engine, assemble, prepare
+from engine.runtime.event_loop import EventLoop
+from engine.runtime.interrupting import Abandoned
 from model.job import Job, Outcome, State
-from model.text import blame, printable
-from persist.pace import pacing
-from scheduler.backlog import Backlog
-from scheduler.lane import Rules
+from persist.analysis.pace import pacing
+from persist.stores.store import TaskStore
+from scheduler.host_queue import HostLimits
 from scheduler.retry import retry_or_fail
-from scheduler.sharing import SharedFrontier
+from scheduler.shared_frontier import SharedFrontier
+from support import open_files
+from support.text import blame, printable
 from tasks.address import Address
 from tasks.calls import Terms, decode_call, with_defaults
 from tasks.options import Options
-from tasks.places import open_backlog, staying_home
+from tasks.places import open_job_queue, staying_home
 from tasks.screening import Screening
 
 _engines: dict[Engine, str] = {}  # those running in this process, with their queues
 log = logging.getLogger("skitter")
 
 
-class TaskWork:
+class TaskRunner:
     """The task queue's side of the engine's Work protocol."""
 
     def __init__(self, function: Callable[..., Any], options: Options, loop: EventLoop) -> None:
@@ -91,9 +91,9 @@ class Consumer:
         function: Callable[..., Any] | Address,
         terms: Terms,
         options: Options,
-        backlog: Backlog,
+        job_queue: TaskStore,
     ) -> None:
-        self.backlog = backlog  # the publisher's: each node opens its own
+        self.job_queue = job_queue  # the publisher's: each node opens its own
         self.is_over = False
         self._function = function
         self._terms = terms
@@ -107,7 +107,7 @@ class Consumer:
             self._engine.stop(math.inf)
 
     def run(self, *, until_empty: bool) -> None:
-        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self.backlog)
+        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self.job_queue)
         with charted, self._open() as self._engine:
             if not self.is_over:
                 self._engine.run(until_empty=until_empty)
@@ -117,10 +117,10 @@ class Consumer:
         function, options = self._function, self._options
         if not isinstance(function, Address):
             return _node(function, self._terms, options, "")
-        from engine.processes import Supervisor
+        from engine.pools.processes import Supervisor
 
         node = functools.partial(_child_node, function, options)
-        supervisor = Supervisor(node, options.processes, self.backlog, lambda: None)
+        supervisor = Supervisor(node, options.processes, self.job_queue, lambda: None)
         return contextlib.nullcontext(supervisor)
 
 
@@ -138,13 +138,13 @@ def stop_engines(queue: str) -> None:
 def _node(
     function: Callable[..., Any], terms: Terms, options: Options, node: str
 ) -> Iterator[Engine]:
-    backlog = open_backlog(options, node)
+    job_queue = open_job_queue(options, node)
     try:
         with staying_home(), contextlib.closing(EventLoop()) as loop:
-            work = TaskWork(function, options, loop)
-            rules = Rules(options.qps or 0.0, retries=options.retries)
-            screening = Screening(options.name, terms, backlog)
-            requests = SharedFrontier(backlog, rules, screening.screen)
+            work = TaskRunner(function, options, loop)
+            rules = HostLimits(options.qps or 0.0, retries=options.retries)
+            screening = Screening(options.name, terms, job_queue)
+            requests = SharedFrontier(job_queue, rules, screening.screen)
             open_files.raise_limit(4 * options.workers + 1024)  # tasks may open anything
             engine = assemble(requests, work, loop, options.mode, options.workers)
             _engines[engine] = options.name
@@ -154,10 +154,10 @@ def _node(
                 del _engines[engine]
     finally:
         if options.backend == "memory":
-            backlog.listen(lambda: None)
-            backlog.release()
+            job_queue.listen(lambda: None)
+            job_queue.release()
         else:
-            backlog.close()
+            job_queue.close()
 
 
 def _child_node(

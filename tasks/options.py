@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from model.errors import UsageError
 from model.settings import check_number
-from model.text import redact
-from scheduler.backlog import KAFKA_SCHEME, REDIS_SCHEMES
+from persist.stores.registry import KAFKA_SCHEME, REDIS_SCHEMES
+from support.text import redact
 
 SQLITE_SCHEME = "sqlite:///"
 MODES = ("threads", "gevent", "asyncio")

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from model.errors import require
-from scheduler.backlog import KAFKA_SCHEME, REDIS_SCHEMES, Backlog, open_store, stores_on
-from scheduler.sqlite_store import SqliteStore
+from persist.stores.registry import KAFKA_SCHEME, REDIS_SCHEMES, open_store, stores_on
+from persist.stores.sqlite.store import SqliteStore
+from persist.stores.store import TaskStore
 from tasks.options import SQLITE_SCHEME, Options
 
 HOME = Path("queues")
@@ -26,13 +27,13 @@ def staying_home() -> Iterator[None]:
         _started_in.pop()
 
 
-def open_backlog(options: Options, node: str = "") -> Backlog:
+def open_job_queue(options: Options, node: str = "") -> TaskStore:
     name, backend = options.name, options.backend
     if options.is_kafka:
         require("confluent_kafka", "kafka", "Kafka")
-        from scheduler.kafka_backlog import KafkaBacklog
+        from persist.stores.kafka.job_queue import KafkaQueue
 
-        return KafkaBacklog(backend, name)
+        return KafkaQueue(backend, name)
     if backend == "memory":
         with _in_memory_lock:  # one for the whole process, and never closed
             store = _in_memory.get(name) or SqliteStore(None, False, options.dedupe_for)

@@ -15,12 +15,12 @@ import msgspec
 from model.errors import UsageError
 from model.job import Counts, Job, check_priority
 from model.settings import check_number
-from scheduler.backlog import Backlog, Store
+from persist.stores.store import Store, TaskStore
 from tasks import versions
 from tasks.batches import Batches
 from tasks.calls import Args, Calls, Shape, Terms, decode_call, shape_of
 from tasks.options import Options, default_backend
-from tasks.places import open_backlog
+from tasks.places import open_job_queue
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class TaskQueue:
         self._other_versions: list[Calls] = []  # for a call that does not fit `_calls`
         self._early_shapes: set[Shape] = set()  # those that the queue has been told of
         self._learn_at = 0.0
-        self._backlogs: dict[int, Backlog] = {}  # by process: a connection does not survive a fork
+        self._job_queues: dict[
+            int, TaskStore
+        ] = {}  # by process: a connection does not survive a fork
         self._lock = threading.Lock()
 
     def pub(self, /, *args: Any, **kwargs: Any) -> bool:
@@ -91,38 +93,38 @@ class TaskQueue:
 
     def counts(self) -> Counts:
         """`.waiting`, `.running`, `.done`, and `.failed` for the dead list."""
-        return self.backlog.counts()
+        return self.job_queue.counts()
 
     def failures(self) -> Iterator[DeadTask]:
-        for each in self.backlog.setbacks():
+        for each in self.job_queue.failures():
             yield DeadTask(*read_call(each.payload), each.reason, each.detail)
 
     def retry(self) -> int:
         """Queue the dead tasks again, and return how many those were."""
-        return self.backlog.revive()
+        return self.job_queue.requeue_failed()
 
     def clear(self) -> None:
         """Delete every task, waiting or dead, and forget which have succeeded."""
         names = versions.TERMS_NOTE, versions.HISTORY_NOTE
-        notes = {name: self.backlog.note(name) for name in names}
-        self.backlog.drop()
+        notes = {name: self.job_queue.get_metadata(name) for name in names}
+        self.job_queue.drop()
         for name, note in notes.items():
             if note:
-                self.backlog.set_note(name, note)
+                self.job_queue.set_metadata(name, note)
 
     @property
-    def backlog(self) -> Backlog:
-        if (pid := os.getpid()) not in self._backlogs:
+    def job_queue(self) -> TaskStore:
+        if (pid := os.getpid()) not in self._job_queues:
             with self._lock:
-                if pid not in self._backlogs:
-                    self._backlogs[pid] = self._open()
-        return self._backlogs[pid]
+                if pid not in self._job_queues:
+                    self._job_queues[pid] = self._open()
+        return self._job_queues[pid]
 
-    def _open(self) -> Backlog:
-        backlog = open_backlog(self.options)
+    def _open(self) -> TaskStore:
+        job_queue = open_job_queue(self.options)
         if self.options.backend != "memory":
-            weakref.finalize(self, _close, backlog, os.getpid())
-        return backlog
+            weakref.finalize(self, _close, job_queue, os.getpid())
+        return job_queue
 
     def publish(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
@@ -149,7 +151,7 @@ class TaskQueue:
         """The function will need it to recognise this call when it is written in another way."""
         shape = len(args), tuple(kwargs)
         if shape not in self._early_shapes and len(self._early_shapes) < 1000:
-            versions.record_early_shape(self.backlog, shape_of(args, kwargs))
+            versions.record_early_shape(self.job_queue, shape_of(args, kwargs))
             self._early_shapes.add(shape)
 
     def _add_streamed(self, first: Calls, jobs: list[Job]) -> int:
@@ -164,10 +166,10 @@ class TaskQueue:
     def _add(self, jobs: list[Job]) -> int:
         if self._calls.has_early_keys:
             jobs = self._without_early_duplicates(jobs)
-        return self.backlog.add(jobs)
+        return self.job_queue.add(jobs)
 
     def _without_early_duplicates(self, jobs: list[Job]) -> list[Job]:
-        store = cast(Store, self.backlog)  # only a store has keys
+        store = cast(Store, self.job_queue)  # only a store has keys
         early_keys = [key for job in jobs for key in job.progress or ()]
         if not early_keys or not store.seen(early_keys):
             return jobs
@@ -178,7 +180,7 @@ class TaskQueue:
     def _current_calls(self) -> Calls:
         if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
             self._learn_at = time.monotonic() + 1.0
-            if stored := versions.read(self.backlog):
+            if stored := versions.read(self.job_queue):
                 self._learn(*stored)
         return self._calls
 
@@ -221,6 +223,6 @@ def read_call(payload: str) -> tuple[list[Any], dict[str, Any]]:
         return [payload], {}
 
 
-def _close(backlog: Backlog, owner: int) -> None:
+def _close(job_queue: TaskStore, owner: int) -> None:
     if os.getpid() == owner:
-        backlog.close()
+        job_queue.close()

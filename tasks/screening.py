@@ -8,15 +8,15 @@ import contextlib
 from typing import cast
 
 from model.job import Job, Outcome, State
-from scheduler.backlog import Backlog, Store
+from persist.stores.store import Store, TaskStore
 from tasks import versions
 from tasks.calls import Calls, Terms, decode_call, key_as_written
 
 
 class Screening:
-    def __init__(self, queue: str, own: Terms, backlog: Backlog) -> None:
+    def __init__(self, queue: str, own: Terms, job_queue: TaskStore) -> None:
         self._queue = queue
-        self._store = cast(Store, backlog)  # only a store has keys
+        self._store = cast(Store, job_queue)  # only a store has keys
         self._own = own
         self._defaults = {name: text for name, _, has, text in self._own.parameters or () if has}
         self._note: str | None = None
@@ -37,7 +37,7 @@ class Screening:
         return self._duplicates(keyed) if self._has_early_duplicates else []
 
     def _catch_up(self) -> None:
-        note = self._store.note(versions.HISTORY_NOTE) or ""
+        note = self._store.get_metadata(versions.HISTORY_NOTE) or ""
         if note == self._note or not (stored := versions.read(self._store)):
             return
         self._note, (terms, history) = note, stored

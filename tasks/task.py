@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from engine.assembly import prepare
+from engine.factory import prepare
 from model.errors import UsageError
 from model.job import Counts
-from scheduler.backlog import Backlog
+from persist.stores.store import TaskStore
 from tasks.address import address_of
 from tasks.calls import Calls, Terms
 from tasks.consumer import Consumer, is_consumed_here, stop_engines
@@ -84,21 +84,21 @@ class Task(TaskQueue, Generic[P, R]):
         options = replace(self.options, **overrides)
         prepare(options.mode)
         function = address_of(self, file) if options.processes > 1 else self.function
-        self._register(self.backlog, is_consumer=True)
-        return Consumer(function, self._calls.terms, options, self.backlog)
+        self._register(self.job_queue, is_consumer=True)
+        return Consumer(function, self._calls.terms, options, self.job_queue)
 
-    def _open(self) -> Backlog:
-        backlog = super()._open()
-        self._register(backlog, is_consumer=False)
-        return backlog
+    def _open(self) -> TaskStore:
+        job_queue = super()._open()
+        self._register(job_queue, is_consumer=False)
+        return job_queue
 
-    def _register(self, backlog: Backlog, *, is_consumer: bool) -> None:
+    def _register(self, job_queue: TaskStore, *, is_consumer: bool) -> None:
         terms = self._calls.terms
         if terms.parameters is not None and not self.options.is_kafka:
-            self._calls = register(self.options.name, terms, backlog, is_consumer=is_consumer)
+            self._calls = register(self.options.name, terms, job_queue, is_consumer=is_consumer)
 
     def _current_calls(self) -> Calls:
-        _ = self.backlog  # opening it settles the terms
+        _ = self.job_queue  # opening it settles the terms
         return self._calls
 
 

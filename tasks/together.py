@@ -3,9 +3,9 @@
 import contextlib
 import threading
 
-from engine.signals import join, on_interrupt
-from model.repeat import every
-from scheduler.backlog import POLL
+from engine.runtime.signals import join, on_interrupt
+from scheduler.job_queue import POLL
+from support.periodic import every
 from tasks.consumer import Consumer
 
 
@@ -47,8 +47,8 @@ def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:
 
 def _stop_if_drained(consumers: list[Consumer]) -> None:
     """A task may publish to a queue that has just been found empty. The counts would show that."""
-    backlogs = [consumer.backlog for consumer in consumers if not consumer.is_over]
-    before = [backlog.counts() for backlog in backlogs]
-    if all(b.drained() for b in backlogs) and before == [b.counts() for b in backlogs]:
+    job_queues = [consumer.job_queue for consumer in consumers if not consumer.is_over]
+    before = [job_queue.counts() for job_queue in job_queues]
+    if all(b.is_empty() for b in job_queues) and before == [b.counts() for b in job_queues]:
         for consumer in consumers:
             consumer.stop()

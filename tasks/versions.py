@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from scheduler.backlog import Backlog
+from persist.stores.store import TaskStore
 from tasks.calls import Calls, Shape, Terms
 
 # Releases that know only the first note overwrite it, so the history has a note of its own.
@@ -38,62 +38,62 @@ class History(msgspec.Struct):
         return [self.consumed, *reversed(newer)]
 
 
-def read(backlog: Backlog) -> tuple[Terms, History] | None:
+def read(job_queue: TaskStore) -> tuple[Terms, History] | None:
     """The stored terms and their history, or None if the queue has not met its function."""
-    if not backlog.note(TERMS_NOTE):
+    if not job_queue.get_metadata(TERMS_NOTE):
         return None
     # `register` writes them in the other order, so the terms cover every version in the history.
-    history = _decode_history(backlog.note(HISTORY_NOTE))
-    if not (note := backlog.note(TERMS_NOTE)):
+    history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
+    if not (note := job_queue.get_metadata(TERMS_NOTE)):
         return None  # the queue is being cleared
     terms = msgspec.json.decode(note, type=Terms)
     history.add(terms)
     return terms, history
 
 
-def register(queue: str, own: Terms, backlog: Backlog, *, is_consumer: bool) -> Calls:
+def register(queue: str, own: Terms, job_queue: TaskStore, *, is_consumer: bool) -> Calls:
     """Tell the queue about this version of its function, and return how that makes calls there."""
     while True:
-        history = _decode_history(backlog.note(HISTORY_NOTE))
-        if old_note := backlog.note(TERMS_NOTE) or "":
+        history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
+        if old_note := job_queue.get_metadata(TERMS_NOTE) or "":
             old = msgspec.json.decode(old_note, type=Terms)
         else:
-            old = Terms(own.dedupe, own.parameters, met_late=backlog.counts().discovered > 0)
+            old = Terms(own.dedupe, own.parameters, met_late=job_queue.counts().discovered > 0)
         history.add(old)
         history.add(own, is_consumer=is_consumer)
         terms = history.in_use()[0].after(own.after(old))
-        if _replace_note(backlog, TERMS_NOTE, old_note, terms):
+        if _replace_note(job_queue, TERMS_NOTE, old_note, terms):
             break
 
     def add_versions(history: History) -> None:
         history.add(old)
         history.add(own, is_consumer=is_consumer)
 
-    history = _update_history(backlog, add_versions)
+    history = _update_history(job_queue, add_versions)
     return Calls(queue, own.after(terms), history.early_shapes)
 
 
-def record_early_shape(backlog: Backlog, shape: Shape) -> None:
+def record_early_shape(job_queue: TaskStore, shape: Shape) -> None:
     def add_shape(history: History) -> None:
         if shape not in history.early_shapes and len(history.early_shapes) < MAX_SHAPES:
             history.early_shapes.append(shape)
 
-    _update_history(backlog, add_shape)
+    _update_history(job_queue, add_shape)
 
 
-def _update_history(backlog: Backlog, change: Callable[[History], None]) -> History:
+def _update_history(job_queue: TaskStore, change: Callable[[History], None]) -> History:
     while True:
-        note = backlog.note(HISTORY_NOTE) or ""
+        note = job_queue.get_metadata(HISTORY_NOTE) or ""
         history = _decode_history(note)
         change(history)
-        if _replace_note(backlog, HISTORY_NOTE, note, history):
+        if _replace_note(job_queue, HISTORY_NOTE, note, history):
             return history
 
 
-def _replace_note(backlog: Backlog, name: str, old: str, value: msgspec.Struct) -> bool:
+def _replace_note(job_queue: TaskStore, name: str, old: str, value: msgspec.Struct) -> bool:
     """Return False if another process has changed the note meanwhile."""
     new = msgspec.json.encode(value).decode()
-    return new == old or backlog.set_note(name, new, only_if=old)
+    return new == old or job_queue.set_metadata(name, new, only_if=old)
 
 
 def _decode_history(note: str | None) -> History:

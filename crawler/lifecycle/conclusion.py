@@ -1,0 +1,118 @@
+"""The end of a run: assess it, pass its outputs through the gate, and close its history."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from crawler.assessment import RunAssessment, assess
+from crawler.crawler import Crawler
+from crawler.lifecycle.feeding import Feeding
+from crawler.lifecycle.gate import write_file
+from crawler.lifecycle.resuming import forget_stale_skips
+from crawler.plan import Plan
+from crawler.report import CANNOT_RUN, GAPS, Report
+from fetcher.files import delete_other_versions
+from model.errors import SkitterError
+from model.job import Outcome, State
+from model.reasons import PAGE_LIMIT
+from persist.history import History
+from persist.items import read_items, read_pages
+from persist.outputs.registry import is_file
+from persist.stores.store import Store
+from scheduler.job_queue import POLL
+
+
+def new_report(plan: Plan, history: History, store: Store) -> Report:
+    folder = plan.folder
+
+    def reopen() -> contextlib.AbstractContextManager[Store]:
+        if folder.queue == "memory":
+            return contextlib.nullcontext(store)
+        if history.current not in folder.history().runs:
+            raise SkitterError("this run's store is gone, as later runs have taken its place")
+        return contextlib.closing(folder.open(history.current))
+
+    return Report(folder.path, store.counts(), reopen)
+
+
+def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
+    """Finish a run in which every request has ended."""
+    plan, store, folder = crawler.plan, crawler.store, crawler.plan.folder
+    forget_stale_skips(store)
+    report = new_report(plan, history, store)
+    if fetched_nothing(store):
+        folder.set_state(history.current, "failed")
+        report.status = CANNOT_RUN
+        return report
+    result = assess(plan, history, store, crawler.baseline)
+    report.parsers, report.alarms = result.health.parsers, result.alarms
+    report.dropped, report.changed = result.health.dropped, result.health.changed
+    report.remarks += result.remarks
+    if result.is_good and result.is_partial and not plan.purpose.trial:
+        report.remarks.append(
+            "This run saw a part of the site, so its output files hold only that part. "
+            "`export --last-good -o FILE` writes the whole again."
+        )
+    write_files(plan, store, result, report)
+    crawler.caching.cache.tidy(is_good=result.is_good)
+    if result.is_good and (folder.path / "files").exists():
+        saved = (page.file for _, page in read_pages(store) if page.file)
+        delete_other_versions(folder.path / "files", saved)
+    if plan.settings.record:
+        from fetcher.transports.warc import close_recording
+
+        report.remarks += close_recording(folder.path / "warc", history.current, result.is_good)
+    # The run ends last of all, so that a crash or an outage before this point is resumed.
+    if delivered := feeding.finish(result, crawler.baseline, report):
+        state = "good" if result.is_good else "finished"
+        folder.set_state(
+            history.current, state, is_partial=result.is_partial, is_limited=result.is_limited
+        )
+    if result.alarms:
+        advice = "`retry` asks for the failed pages again. " if report.counts.failed else ""
+        report.remarks.append(
+            f"This run is not taken as good. {advice}If the site has really changed, run again "
+            "with --accept."
+        )
+    if report.counts.gaps or result.alarms or not delivered:
+        report.status = GAPS
+    return report
+
+
+def skip_the_rest(store: Store, max_pages: int | None) -> None:
+    """If the page limit is reached, what is still waiting must end too, with its reason."""
+    while max_pages and store.counts().pages >= max_pages and not store.is_empty():
+        store.end_delays()
+        lanes = store.due_hosts()
+        for lane in lanes:
+            jobs = store.claim(lane, 5000)
+            store.commit([Outcome(job, State.SKIPPED, PAGE_LIMIT) for job in jobs], {})
+        if not lanes:  # another node is skipping some, or has died doing so
+            store.heartbeat("")
+            time.sleep(POLL)
+
+
+def fetched_nothing(store: Store) -> bool:
+    """No page reached a parser. One that raised has left a traceback."""
+    return not any(store.records()) and not any(setback.detail for setback in store.failures())
+
+
+def write_files(plan: Plan, store: Store, result: RunAssessment, report: Report) -> None:
+    wanted, types = plan.settings.type, result.health.types
+    if plan.spared_outputs:
+        report.remarks.append("A trial leaves the site's own outputs alone. To write one, add -o.")
+    if wanted and types and not any(read_items(store, wanted)):
+        report.remarks.append(f"No item has the type {wanted}. There are: {', '.join(types)}.")
+        report.status = GAPS
+        return
+    for path in (plan.folder.anchored(Path(output)) for output in plan.outputs if is_file(output)):
+        written, remark = write_file(plan.folder, store, path, wanted, is_good=result.is_good)
+        if written != path:
+            why = "this run looks broken" if result.alarms else "this run has no items"
+            report.remarks.append(f"{path} was left as it was, as {why}.")
+            report.status = report.status if result.is_partial else GAPS
+        if remark:
+            report.remarks.append(remark)
+        if len(types) > 1 and not wanted and path.suffix.lower() in (".csv", ".parquet"):
+            report.remarks.append(f"{written} mixes {', '.join(types)}. --type picks one.")
+        report.outputs.append(str(written))

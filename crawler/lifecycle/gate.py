@@ -1,0 +1,33 @@
+"""The gate that output files pass: a run that is not good never replaces what a good run wrote."""
+
+import contextlib
+from pathlib import Path
+
+from persist.folder import CrawlFolder
+from persist.outputs.registry import SQLITE_SUFFIXES, export_file
+from persist.stores.store import Store
+
+
+def write_file(
+    folder: CrawlFolder, store: Store, path: Path, wanted: str | None, *, is_good: bool
+) -> tuple[Path, str]:
+    """Write a run's items. Return where they went, which may be beside `path`, and any remark."""
+    aside = path.with_stem(f"{path.stem}.suspect")
+    if is_good:
+        remark = export_file(store, path, wanted)
+        if path.suffix.lower() not in SQLITE_SUFFIXES:  # those may hold other jobs' tables
+            aside.unlink(missing_ok=True)
+        return path, remark
+    # A file that only such a run has written holds nothing that needs protecting.
+    note = f"draft {path.resolve()}"
+    with contextlib.closing(folder.open(0)) as book:
+        if path.exists() and path.stat().st_size and book.get_metadata(note) != _version(path):
+            return aside, export_file(store, aside, wanted)
+        remark = export_file(store, path, wanted)
+        book.set_metadata(note, _version(path))
+    return path, remark
+
+
+def _version(path: Path) -> str:
+    stat = path.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns}"

@@ -1,0 +1,1 @@
+"""The kinds of worker: threads, coroutines and greenlets, and whole processes of them."""

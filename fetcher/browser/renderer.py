@@ -1,0 +1,42 @@
+"""Rendering, as the crawler sees it. Playwright is loaded only when a page asks for it."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from fetcher.call import HttpRequest, HttpResponse
+from fetcher.fetcher import Fetcher
+from model.errors import require
+
+if TYPE_CHECKING:
+    from fetcher.browser.chromium import Chromium
+
+
+class Loop(Protocol):
+    def run(self, awaitable: Awaitable[Any]) -> Any: ...
+
+
+class Browser:
+    def __init__(
+        self, fetcher: Fetcher, loop: Loop, fetch: Callable[[HttpRequest], HttpResponse]
+    ) -> None:
+        self._fetcher = fetcher
+        self._loop = loop
+        self._fetch = fetch
+        self._chromium: Chromium | None = None
+        self._lock = threading.Lock()
+
+    def render(self, url: str, reply: HttpResponse, seconds: float) -> HttpResponse:
+        """The page as it stands once its scripts have run, or a redirect if they leave it."""
+        with self._lock:
+            if self._chromium is None:
+                require("playwright", "render", "Rendering")
+                from fetcher.browser.chromium import Chromium
+
+                self._chromium = Chromium(self._fetcher, self._fetch)
+        rendered: HttpResponse = self._loop.run(self._chromium.render(url, reply, seconds))
+        return rendered
+
+    def close(self) -> None:
+        if self._chromium:
+            self._loop.run(self._chromium.close())

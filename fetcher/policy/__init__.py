@@ -1,0 +1,1 @@
+"""What a request may carry and where it may go: cookies, credentials, proxies and addresses."""

@@ -1,0 +1,210 @@
+"""--record writes each response to a WARC file, and --replay answers requests from such files."""
+
+import contextlib
+import gzip
+import hashlib
+import io
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from http.client import responses
+from pathlib import Path
+from typing import IO, Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import BaseAdapter
+from warcio.archiveiterator import ArchiveIterator
+from warcio.exceptions import ArchiveLoadFailed
+from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParserException
+from warcio.warcwriter import WARCWriter
+
+from fetcher.call import FetchError, HttpRequest, HttpResponse
+from fetcher.fetcher import Fetcher
+from fetcher.transports.spool import IN_MEMORY, Spool
+from model.errors import SkitterError, UsageError
+from model.http import SECRET_HEADER
+from support.urls import dedupe_key
+
+# Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
+REQUEST_FIELD = "Skitter-Request"
+OPENING = 32  # bytes, which take in the status
+_UNDONE = ("content-encoding", "transfer-encoding", "content-length", "location")
+_DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
+
+
+@contextlib.contextmanager
+def attach(fetcher: Fetcher, folder: Path, run: int) -> Iterator[None]:
+    if fetcher.settings.replay:
+        fetcher.adapter = Replay(Path(str(fetcher.settings.replay)))
+        yield
+        return
+    with contextlib.closing(Recorder(folder, run)) as recorder:
+        fetcher.on_reply = recorder.write
+        yield
+
+
+def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
+    """Move a good run's files up beside the earlier ones. Return any remarks for the user."""
+    own = folder / f"run-{run:04}"
+    if not is_good:
+        hides_nothing = not any(folder.glob("*.warc*"))
+        return (
+            []
+            if hides_nothing
+            else [f"To replay this run and not the last good one: --replay {own}"]
+        )
+    with contextlib.suppress(OSError):  # another node has moved them, or is doing so
+        for file in own.iterdir():
+            file.replace(folder / file.name)
+        own.rmdir()
+    return []
+
+
+class Recorder:
+    def __init__(self, folder: Path, run: int) -> None:
+        # Each process has a file of its own, so a kill can damage only the end of one.
+        name = f"run-{run:04}-{time.time_ns()}-{os.getpid()}.warc.gz"
+        # It lies in a folder of the run's until that is good, so that it hides no good recording.
+        self._path = folder / f"run-{run:04}" / name
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def write(self, call: HttpRequest, reply: HttpResponse) -> None:
+        if call.is_private:
+            return
+        headers = [
+            (name, value)
+            for name, value in reply.headers.items()
+            if name.isascii() and name.lower() not in _UNDONE and not SECRET_HEADER.search(name)
+        ]
+        size = reply.path.stat().st_size if reply.path else len(reply.body)
+        headers += [("Content-Length", str(size))] + [("Location", reply.location or "")] * bool(
+            reply.location
+        )
+        phrase = responses.get(reply.status, "Unknown")
+        try:
+            with (
+                reply.path.open("rb") if reply.path else io.BytesIO(reply.body) as body,
+                tempfile.SpooledTemporaryFile(IN_MEMORY) as member,
+            ):
+                # Compressed here: warcio would use the slowest level, and do it under our lock.
+                with gzip.GzipFile("", "wb", 3, member) as packed:
+                    writer = WARCWriter(packed, gzip=False)
+                    head = StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1")
+                    marks = {REQUEST_FIELD: f"{_request_mark(call)} {call.variant}".strip()}
+                    writer.write_record(
+                        writer.create_warc_record(
+                            reply.url,
+                            "response",
+                            body,
+                            size,
+                            warc_headers_dict=marks,
+                            http_headers=head,
+                        )
+                    )
+                self._append(member)
+        except OSError as error:
+            raise SkitterError(f"cannot write {self._path}: {error.strerror}") from None
+
+    def _append(self, member: IO[bytes]) -> None:
+        member.seek(0)
+        with self._lock:
+            if self._file is None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._path.open("xb")
+            shutil.copyfileobj(member, self._file)
+            self._file.flush()  # before the page can be stored as done
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # `write` has reported it
+                self._file.close()
+
+
+class Replay(BaseAdapter):
+    """An adapter that has no network.
+
+    Where a URL was recorded twice, the latest run counts. Within a run a page goes before an
+    error, whichever process wrote it, and otherwise the later response counts.
+    """
+
+    def __init__(self, place: Path) -> None:
+        self._files = [place]
+        if place.is_dir():
+            self._files = sorted(place.glob("*.warc*")) or sorted(place.glob("run-*/*.warc*"))
+        if not self._files or not place.exists():
+            raise UsageError(f"there is no recording at {place}. Crawl with --record first.")
+        self._lock = threading.Lock()
+        self._index = sqlite3.connect("", check_same_thread=False)  # on disk once it is large
+        self._index.execute("CREATE TABLE places (key PRIMARY KEY, file, offset, run, is_page)")
+        keep = """INSERT INTO places VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+            SET file = ?2, offset = ?3, run = ?4, is_page = ?5 WHERE run != ?4 OR is_page <= ?5"""
+        for number, path in enumerate(self._files):
+            run = path.name.split("-")[1] if path.name.startswith("run-") else path.name
+            rows = ((key, number, offset, run, is_page) for key, offset, is_page in _index(path))
+            self._index.executemany(keep, rows)
+        if not self._index.execute("SELECT 1 FROM places LIMIT 1").fetchone():
+            raise UsageError(f"{place} holds no WARC responses")
+
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        assert isinstance(request, HttpRequest)
+        url = dedupe_key(request.url)
+        marks = [f"{_request_mark(request)} {request.variant}", _request_mark(request)]
+        if request.method == "HEAD":
+            marks.append("GET")
+        with self._lock:
+            query = "SELECT file, offset FROM places WHERE key = ?"
+            found = [row for mark in marks for row in self._index.execute(query, [f"{mark} {url}"])]
+        if not found:
+            raise FetchError("not in the recording")
+        with self._files[found[0][0]].open("rb") as file:
+            file.seek(found[0][1])
+            record = next(ArchiveIterator(file))
+            head = record.http_headers
+            # content_stream() undoes the encodings that another crawler's recording may have.
+            pairs = [
+                (name.lower(), value)
+                for name, value in head.headers
+                if name.lower() not in _UNDONE[:3]
+            ]
+            spool, body = Spool(request, int(head.get_statuscode()), pairs), record.content_stream()
+            while chunk := body.read(1024 * 1024):
+                spool.write(chunk)
+        return spool.rewound()
+
+    def close(self) -> None:
+        self._index.close()
+
+
+def _index(path: Path) -> Iterator[tuple[str, int, bool]]:
+    """A record that a kill cut short is left out: its page was never stored as done."""
+    with path.open("rb") as file, contextlib.suppress(*_DAMAGE):
+        records = ArchiveIterator(file, no_record_parse=True)
+        for record in records:
+            fields, opening = record.rec_headers, record.raw_stream.read(OPENING)
+            size = len(opening)
+            while chunk := record.raw_stream.read(1024 * 1024):
+                size += len(chunk)
+            if record.rec_type == "response" and size and size == record.length:
+                url = dedupe_key(fields.get_header("WARC-Target-URI", ""))
+                yield (
+                    f"{fields.get_header(REQUEST_FIELD, 'GET')} {url}",
+                    records.get_record_offset(),
+                    _is_page(opening),
+                )
+
+
+def _is_page(opening: bytes) -> bool:
+    """Judge a response by its first bytes. A redirect counts, as it leads to a page."""
+    return re.match(rb"\S+ +[23]", opening) is not None
+
+
+def _request_mark(call: HttpRequest) -> str:
+    body = call.body if isinstance(call.body, bytes) else b""
+    return f"{call.method} {hashlib.sha256(body).hexdigest()}" if body else call.method

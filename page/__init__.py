@@ -1,0 +1,1 @@
+"""What a parser function is given: `Page`, with its selectors and forms."""

@@ -1,0 +1,153 @@
+"""What a parser function is given. Nothing is decoded or parsed until it is asked for."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import frostwork
+
+from model.http import Headers
+from model.request import Parser, ParseResult, Request
+from page import selecting
+from support.charset import encoding_of, text_of
+from support.urls import Resolved, resolve
+
+if TYPE_CHECKING:
+    from parsel import Selector, SelectorList
+
+MAX_LINKS = 250_000
+MAX_REFRESH_DELAY = 5
+_UTF8_JSON = "application/json; charset=utf-8"
+
+
+class Page:
+    def __init__(
+        self,
+        url: str,
+        body: bytes | str,
+        headers: Mapping[str, str] | None = None,
+        status: int = 200,
+        path: Path | None = None,
+    ) -> None:
+        self.url = url
+        self.status = status
+        self.headers: Mapping[str, str] = (
+            headers if type(headers) is Headers else Headers.of((headers or {}).items())
+        )
+        self.body = body.encode() if isinstance(body, str) else body
+        self.path = path  # where a download was saved
+        self.warning = ""  # set if the tree had to be cut short
+        # Not cached_property: before Python 3.12 it holds one lock for all pages.
+        self._text = body if isinstance(body, str) else None
+        self._encoding = "utf-8" if isinstance(body, str) else ""
+        self._selector: Selector | None = None
+
+    def __repr__(self) -> str:
+        return f"<Page {self.status} {self.url}>"
+
+    @property
+    def encoding(self) -> str:
+        if not self._encoding:
+            self._encoding = encoding_of(self.body, self.headers.get("content-type"), self.url)
+        return self._encoding
+
+    @property
+    def text(self) -> str:
+        if self._text is None:
+            self._text = text_of(self.body, self.headers.get("content-type"), self.url)
+        return self._text
+
+    def json(self) -> Any:
+        # JSON is UTF-8 unless it is said not to be, whatever markup its strings hold.
+        said = self.headers.get("content-type", "")
+        return json.loads(text_of(self.body, said if "charset" in said else _UTF8_JSON))
+
+    def refresh_url(self) -> str | None:
+        """Where a prompt meta refresh leads.
+
+        One that waits is not a redirect: it shows the page.
+        """
+        refresh = frostwork.navigation(self.text, self.url, base_url=False).meta_refresh
+        return refresh.url if refresh and refresh.delay <= MAX_REFRESH_DELAY else None
+
+    @property
+    def base_url(self) -> str:
+        """What the page's links are relative to."""
+        return frostwork.navigation(self.text, self.url, meta_refresh=False).base_url or self.url
+
+    @property
+    def selector(self) -> "Selector":
+        if self._selector is None:
+            self._selector, self.warning = selecting.build_tree(self.text, self._is_xml())
+        return self._selector
+
+    def css(self, query: str) -> "SelectorList[Selector]":
+        selector = self.selector
+        try:
+            return selector.css(query)
+        except (SyntaxError, RuntimeError) as error:  # cssselect's, which do not quote the query
+            hint = 'A value is asked for as in "h1::text" or "a::attr(href)".'
+            raise type(error)(f"{query!r} is not a CSS selector: {error}. {hint}") from None
+
+    def xpath(self, query: str, **variables: Any) -> "SelectorList[Selector]":
+        return self.selector.xpath(query, **variables)
+
+    def extract(self, /, **fields: str | list[str]) -> dict[str, Any]:
+        """For each field, the first match of a string or all the matches of a list.
+
+        The values are those of `.css()`, found in one pass and without a tree where possible.
+        """
+        wanted = tuple(
+            (name, css, False) if isinstance(css, str) else (name, ", ".join(css), True)
+            for name, css in fields.items()
+        )
+        found = {} if self._is_xml() else selecting.scan(self.text, wanted)
+        if len(found) == len(wanted):
+            return found
+        for name, css, every in wanted:
+            if name not in found:
+                found[name] = self.css(css).getall() if every else self.css(css).get()
+        return {name: found[name] for name in fields}
+
+    def links(self, css: str = "a") -> list[str]:
+        """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""
+        hrefs = self.extract(hrefs=[selecting.link_query(css)])["hrefs"]
+        # A page's table of contents links to one URL under many fragments: resolve it once.
+        distinct = dict.fromkeys([href[: href.find("#") + 1 or None] for href in hrefs])
+        if len(distinct) > MAX_LINKS:
+            raise ValueError(f"the page has more than {MAX_LINKS:,} links")
+        base, encoding = self.base_url, self.encoding
+        return list(
+            dict.fromkeys([url for href in distinct if (url := resolve(base, href, encoding))])
+        )
+
+    def urljoin(self, href: str) -> str | None:
+        """One link, resolved as `links` does. None if it is not an http(s) URL."""
+        return resolve(self.base_url, href, self.encoding)
+
+    def follow(self, css: str, parser: Parser, **args: Any) -> list[Request]:
+        """The same links, as requests. `args` reach the parser as keywords."""
+        return [Request(Resolved(url), parser, dict(args)) for url in self.links(css)]
+
+    def download(self, css: str, parser: Parser | None = None, **args: Any) -> list[Request]:
+        """Requests that save the linked files. With no parser, each file becomes an item."""
+        return [
+            Request(url, parser or file_item, dict(args), download=True) for url in self.links(css)
+        ]
+
+    def form(self, css: str, parser: Parser, **fields: Any) -> Request:
+        """The request that a browser would send on submitting the form with these values."""
+        from page.forms import submit
+
+        return submit(self, css, parser, fields)
+
+    def _is_xml(self) -> bool:
+        # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.
+        kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        return kind.endswith(("/xml", "+xml")) and kind != "application/xhtml+xml"
+
+
+def file_item(page: Page, /, **fields: Any) -> ParseResult:
+    size = page.path.stat().st_size if page.path else len(page.body)
+    return ParseResult(items=[{"url": page.url, "path": str(page.path), "size": size, **fields}])

@@ -1,0 +1,80 @@
+"""Samples: a saved page and what its parser gave, in samples/<site>/ beside the site's module."""
+
+import difflib
+import hashlib
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from model.errors import SkitterError
+from model.http import SECRET_HEADER
+from page.page import Page
+from support.atomic import replacing
+
+
+@dataclass
+class Sample:
+    url: str
+    status: int
+    headers: dict[str, str]
+    parser: str
+    args: dict[str, Any]
+    result: dict[str, list[Any]]
+
+
+def folder_of(module: ModuleType) -> Path:
+    file = Path(os.path.relpath(module.__file__ or ""))
+    return file.parent / "samples" / file.stem
+
+
+def save(
+    folder: Path,
+    source: str,
+    page: Page,
+    parser: str,
+    args: dict[str, Any],
+    result: dict[str, list[Any]],
+) -> Path:
+    slug = re.sub(r"[^a-zA-Z0-9]+", "-", page.url.split("/", 3)[3]).strip("-")[:40] or "start"
+    digest = hashlib.sha256(json.dumps([page.url, args, source]).encode()).hexdigest()[:6]
+    path = folder / f"{parser.rpartition(':')[2]}-{slug}-{digest}.json"
+    headers = {
+        name: value for name, value in page.headers.items() if not SECRET_HEADER.search(name)
+    }
+    with replacing(path.with_suffix(".page")) as temporary:
+        temporary.write_bytes(page.body)
+    update(path, Sample(page.url, page.status, headers, parser, args, result), result)
+    return path
+
+
+def update(path: Path, sample: Sample, result: dict[str, list[Any]]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(
+            _pretty(asdict(replace(sample, result=result))) + "\n", encoding="utf-8"
+        )
+
+
+def load(path: Path) -> tuple[Sample, Page]:
+    try:
+        sample = msgspec.convert(json.loads(path.read_bytes()), Sample)
+        body = path.with_suffix(".page").read_bytes()
+    except (OSError, ValueError) as error:
+        raise SkitterError(f"cannot read {path}: {error}") from None
+    return sample, Page(sample.url, body, sample.headers, sample.status)
+
+
+def difference(saved: dict[str, list[Any]], now: dict[str, list[Any]]) -> list[str]:
+    if _pretty(saved, sort_keys=True) == _pretty(now, sort_keys=True):
+        return []
+    old, new = _pretty(saved).split("\n"), _pretty(now).split("\n")
+    return list(difflib.unified_diff(old, new, "saved", "now", lineterm="", n=2))
+
+
+def _pretty(value: Any, *, sort_keys: bool = False) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, sort_keys=sort_keys)

@@ -1,0 +1,98 @@
+"""What changed between two runs. The work is done in a temporary database, in flat memory."""
+
+import contextlib
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from model.errors import SkitterError
+from persist.analysis.comparison import Fate, page_fates
+from persist.folder import CrawlFolder
+from persist.items import StoredPage, key_in, read_pages
+from persist.stores.store import Store
+
+_COMPARE = """
+-- An item that is the same in both runs is no change, even if it has moved to another page.
+CREATE TABLE rest AS WITH numbered AS (
+    SELECT rowid AS id, is_new, total(is_new) OVER alike AS new, count() OVER alike AS both,
+        row_number() OVER (PARTITION BY digest, is_new ORDER BY is_unseen, rowid) AS n
+    FROM digests WINDOW alike AS (PARTITION BY digest))
+    SELECT items.rowid AS id, items.* FROM numbered JOIN items ON items.rowid = numbered.id
+    WHERE n > iif(numbered.is_new, both - new, new);
+"""
+_CHANGES = """
+SELECT json_group_array(json_array(is_new, page, type, json, is_unseen)), identity FROM rest
+GROUP BY identity ORDER BY min(id)
+"""
+
+
+@dataclass
+class Change:
+    kind: str  # added, changed, removed, or unknown where the page could not be seen
+    url: str
+    type: str
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+    key: str = ""  # the values of the site's key
+
+    def changed_fields(self) -> list[str]:
+        old, new = self.old or {}, self.new or {}
+        return [
+            n for n in old | new if n not in old or n not in new or repr(old[n]) != repr(new[n])
+        ]
+
+
+def changes_of(folder: CrawlFolder) -> Iterator[Change]:
+    history = folder.history()
+    if history.last_finished != history.current:
+        what = "fetched nothing" if history.state == "failed" else "has not finished"
+        raise SkitterError(f"the latest run of {folder.path} {what}")
+    if not history.compared_with:
+        raise SkitterError(f"{folder.path} has had only one run. Crawl it again, then compare.")
+    with (
+        contextlib.closing(folder.open(history.compared_with)) as old,
+        contextlib.closing(folder.open(history.current)) as new,
+    ):
+        yield from diff(old, new)
+
+
+def diff(old: Store, new: Store) -> Iterator[Change]:
+    """Items are matched by the site's key, or else by being the one item that changed on a page."""
+    with contextlib.closing(sqlite3.connect("")) as db:
+        db.executescript("""
+            CREATE TABLE items (is_new, page, type, identity, json, is_unseen, digest);
+            CREATE VIEW digests AS SELECT rowid, is_new, is_unseen, digest FROM items;""")
+        insert = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)"
+        for page, fate in page_fates(old, new):
+            is_unseen = fate in (Fate.LOST, Fate.LEFT_OUT)
+            db.executemany(insert, _rows(page, is_new=False, is_unseen=is_unseen))
+        for _, page in read_pages(new):
+            db.executemany(insert, _rows(page, is_new=True, is_unseen=False))
+        db.executescript(_COMPARE)
+        for group, identity in db.execute(_CHANGES):
+            key = key_in(identity) if identity.startswith("item ") else ""
+            yield from _changes(sorted(msgspec.json.decode(group), key=lambda row: row[0]), key)
+
+
+def _rows(page: StoredPage, *, is_new: bool, is_unseen: bool) -> Iterator[tuple[Any, ...]]:
+    for item in page.items:
+        plain = msgspec.json.encode([item.type, msgspec.json.decode(item.json)], order="sorted")
+        identity = item.identity or f"page {item.type} {page.url}"
+        digest = hashlib.blake2b(plain, digest_size=16).digest()
+        yield is_new, page.url, item.type, identity, bytes(item.json).decode(), is_unseen, digest
+
+
+def _changes(group: list[list[Any]], key: str) -> Iterator[Change]:
+    fields = [msgspec.json.decode(row[3]) for row in group]
+    if [row[0] for row in group] == [0, 1]:
+        yield Change("changed", group[1][1], group[1][2], fields[0], fields[1], key)
+        return
+    for (is_new, url, kind, _, is_unseen), item in zip(group, fields, strict=True):
+        if is_new:
+            yield Change("added", url, kind, None, item, key)
+        else:
+            yield Change("unknown" if is_unseen else "removed", url, kind, item, None, key)

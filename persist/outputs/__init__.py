@@ -1,0 +1,1 @@
+"""The formats and servers that items are exported to."""

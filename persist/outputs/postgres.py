@@ -1,0 +1,200 @@
+"""PostgreSQL: one table for each type of item, kept equal to the last good crawl.
+
+Rows that are sure to be new are inserted while the crawl runs. The rest wait until it is good.
+
+Each row has one column beside the user's, `_id`. It is "job:page:number", or "key:digest" for an
+item that has a key.
+"""
+
+import contextlib
+import hashlib
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import psycopg
+from psycopg.sql import SQL, Identifier, Literal
+
+from model.errors import SkitterError, UsageError
+from persist.items import DICT_TYPE, Placed, placed, read_pages
+from persist.outputs.feeds import SinkDownError
+from persist.outputs.postgres_tables import (
+    Connection,
+    fit_table,
+    is_ours,
+    mark_columns,
+    read_columns,
+)
+from persist.outputs.stale import Stale
+from persist.outputs.tables import as_text, sql_name
+from support.text import redact
+
+ID = "_id"
+_RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
+_MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
+_DELETE = SQL("""
+DELETE FROM {table} WHERE _id IN (SELECT id FROM skitter_known WHERE what = {stale});
+DELETE FROM {table} t WHERE _id LIKE {job}
+    AND ({whole} OR split_part(_id, ':', 2) IN (SELECT id FROM skitter_known WHERE what = 'page'))
+    AND NOT EXISTS (SELECT FROM skitter_known k WHERE k.what = {kept} AND k.id = t._id)
+""")
+log = logging.getLogger("skitter")
+
+
+class PostgresSink:
+    batch = 500
+
+    def __init__(
+        self, url: str, name: str, job: str, site: str | None, follows_a_good_run: bool
+    ) -> None:
+        self.name = name
+        self._site = site
+        self._follows_a_good_run = follows_a_good_run
+        base, _, query = url.partition("?")
+        options = dict(parse_qsl(query))
+        self._table = options.pop("table", None)
+        self._url = base + "?" + urlencode({"connect_timeout": 5} | options).replace("+", "%20")
+        self._job = _digest(job)[:8]
+        self._connection: Connection | None = None
+        try:  # a mistake shows now, but an outage stops nothing
+            with self._transaction() as db:
+                if self._table:
+                    read_columns(db, self._table)
+        except SinkDownError as error:
+            log.warning("Cannot reach %s\nThe items wait in the store until it answers.", error)
+
+    def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
+        tables: dict[str, list[Placed]] = defaultdict(list)
+        # Without a key, a row that looks new may be an old item in a new place.
+        must_wait = self._follows_a_good_run and not is_good
+        ready = [each for each in items if each[2].identity or not must_wait]
+        for each in ready:
+            tables[self._table_of(each[2].type)].append(each)
+        with self._transaction() as db:
+            written = [self._write(db, table, rows, is_good) for table, rows in tables.items()]
+        return all(written) and len(ready) == len(items)
+
+    def _write(self, db: Connection, table: str, items: list[Placed], is_good: bool) -> bool:
+        rows = [{_column_name(k): v for k, v in item.fields().items()} for *_, item in items]
+        kinds = fit_table(db, table, rows, may_lose_types=is_good)
+        if kinds is None:
+            return False
+        has_keys = any(item.identity for *_, item in items)
+        prefix = self._key_prefix(db, table, may_claim=True) if has_keys else ""
+        ids = [
+            prefix + _digest(item.identity) if item.identity else self._place_id(page, number)
+            for page, number, item in items
+        ]
+        return _insert(db, table, dict(zip(ids, rows, strict=True)), kinds, overwrite=is_good)
+
+    def _key_prefix(self, db: Connection, table: str, *, may_claim: bool) -> str:
+        """Two sites may both have an item 7. The first to write to a table gets the plain keys."""
+        if self._site is None:
+            return "key:"
+        ours, column = f"Keys of {_digest(self._site)[:8]}", Identifier(table, ID)
+        find = "SELECT col_description(%s::regclass, 1)"
+        [(comment,)] = db.execute(find, [Identifier(table).as_string(db)]).fetchall()
+        if comment is None and may_claim:
+            db.execute(SQL("COMMENT ON COLUMN {} IS {}").format(column, Literal(ours)))
+        return "key:" if comment in (None, ours) else f"key:{_digest(self._site)[:8]}:"
+
+    def delete_stale(self, stale: Stale) -> None:
+        """Delete this job's rows whose items are gone, or now stand under other ids."""
+        with self._transaction() as db:
+            # Only this output's tables: the job may have written others by another ?table=.
+            ours = [t for t in set(map(self._table_of, stale.types)) if is_ours(db, t)]
+            prefixes = {table: self._key_prefix(db, table, may_claim=False) for table in ours}
+            db.execute("CREATE TEMP TABLE skitter_known (what text, id text) ON COMMIT DROP")
+            with db.cursor().copy("COPY skitter_known FROM STDIN") as copy:
+                for place, renamed in stale.pages_and_items():
+                    copy.write_row(["page", _digest(place)])
+                    for item in renamed:
+                        table = self._table_of(item.type)
+                        row = prefixes.get(table, "") + _digest(item.identity)
+                        copy.write_row([f"stale {table}", row])
+                for _, page in read_pages(stale.store):
+                    copy.write_row(["page", _digest(page.place)])
+                    for place, number, item in placed(page):
+                        if not item.identity:
+                            table = self._table_of(item.type)
+                            copy.write_row([f"kept {table}", self._place_id(place, number)])
+            db.execute("ANALYZE skitter_known")
+            for table in ours:
+                names = {"table": Identifier(table), "job": f"{self._job}:%"}
+                names |= {"kept": f"kept {table}", "stale": f"stale {table}"}
+                db.execute(_DELETE.format(whole=stale.is_whole, **names))
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _place_id(self, page: str, number: int) -> str:
+        return f"{self._job}:{_digest(page)}:{number}"
+
+    def _table_of(self, type_name: str) -> str:
+        parts = [self._table, None if self._table and type_name == DICT_TYPE else type_name.lower()]
+        return sql_name("_".join(filter(None, parts)), 63)
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            if self._connection is None or self._connection.closed:
+                self._connection = psycopg.connect(
+                    self._url, autocommit=True, client_encoding="utf8", tcp_user_timeout=30_000
+                )
+            with self._connection.transaction():
+                yield self._connection
+        except psycopg.Error as error:
+            connected = self._connection is not None and not self._connection.closed
+            reason = f"{self.name}: {redact(str(error).strip().splitlines()[0])}"
+            if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "")[:2] != "54":
+                if connected or not _MISTAKE.search(str(error)):
+                    raise SinkDownError(reason) from None
+            elif not connected:
+                # Only this part of the message is shown, as the rest may quote the password.
+                unknown = re.search(r'query parameter: "(\w+)"', str(error))
+                hint = f": it has no setting {unknown[1]!r}" if unknown else ""
+                raise UsageError(f"{self.name} is not a valid PostgreSQL URL{hint}") from None
+            raise SkitterError(f"cannot write to {reason}") from None
+
+
+def _insert(
+    db: Connection,
+    table: str,
+    rows: dict[str, dict[str, Any]],
+    kinds: dict[str, str],
+    *,
+    overwrite: bool,
+) -> bool:
+    """Write rows by their ids. Return False if some were left out, as their ids were taken."""
+    name, columns = Identifier(table), SQL(", ").join(map(Identifier, [ID, *kinds]))
+    db.execute(SQL("CREATE TEMP TABLE skitter_batch (LIKE {})").format(name))
+    with db.cursor().copy(SQL("COPY skitter_batch ({}) FROM STDIN").format(columns)) as copy:
+        for row_id, fields in rows.items():
+            copy.write_row([row_id, *(_text(fields.get(field)) for field in kinds)])
+    # A field that an item has lost is emptied too. Columns that the user added are not touched.
+    ours = mark_columns(db, table, kinds)
+    updates = SQL(", ").join(SQL("{0} = excluded.{0}").format(Identifier(f)) for f in {ID, *ours})
+    action = SQL("UPDATE SET {}").format(updates) if overwrite else SQL("NOTHING")
+    insert = SQL("INSERT INTO {0} ({1}) SELECT {1} FROM skitter_batch ON CONFLICT (_id) DO {2}")
+    written = db.execute(insert.format(name, columns, action)).rowcount
+    db.execute("DROP TABLE skitter_batch")
+    return written == len(rows)
+
+
+def _text(value: Any) -> str | None:
+    """PostgreSQL has no room for NUL, bare or escaped in JSON."""
+    if isinstance(value, list | dict):
+        return re.sub(r"\\u0000|(\\.)", lambda escape: escape[1] or "\ufffd", as_text(value))
+    return None if value is None else as_text(value).replace("\0", "\ufffd")
+
+
+def _column_name(field: str) -> str:
+    return sql_name(f"_{field}" if field != "id" and _RESERVED.fullmatch(field) else field, 63)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""The Kafka back end, for task queues only."""

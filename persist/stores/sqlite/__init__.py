@@ -1,0 +1,1 @@
+"""The default back end, in an SQLite file or in memory."""

@@ -1,0 +1,127 @@
+"""The part of the SQLite back end that keeps nodes in step: leases, seats and tickers."""
+
+import math
+import threading
+
+from persist.stores.sqlite.clock import Clock
+from persist.stores.sqlite.database import Database
+from persist.stores.store import node_name
+from scheduler.job_queue import LEASE, MAX_HOSTS
+from scheduler.ticker import Ticker
+
+
+class SqliteNode:
+    def __init__(self, db: Database, shared: bool, node: str) -> None:
+        self.node = node or node_name()
+        self.shared = shared
+        self._db = db
+        # A node on its own keeps its tickers here, and stores only the pauses.
+        self._tickers: dict[str, Ticker] = {}
+        self._tickers_lock = threading.Lock()
+        self._clock = Clock()
+        self._clock.catch_up(self.get_metadata("clock"))
+
+    def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
+        if not spacing and not pause:
+            return self._stored_ticker(lane).tick(self._clock.now(), 0.0)
+        if self.shared or pause:
+            with self._db.transaction():
+                ticker = self._stored_ticker(lane)
+                answer = ticker.tick(self._clock.now(), spacing, pause)
+                self._db.insert("REPLACE INTO tickers", [(lane, ticker.last, ticker.paused_until)])
+            self._tickers.pop(lane, None)
+            return answer
+        with self._tickers_lock:
+            known = self._tickers.pop(lane, None)
+            ticker = self._tickers[lane] = known or self._stored_ticker(lane)
+            if len(self._tickers) > 4 * MAX_HOSTS:
+                del self._tickers[next(iter(self._tickers))]  # the one unused for longest
+            return ticker.tick(self._clock.now(), spacing)
+
+    def _stored_ticker(self, lane: str) -> Ticker:
+        rows = self._db.rows("SELECT last, paused_until FROM tickers WHERE lane = ?", lane)
+        return Ticker(*rows[0]) if rows else Ticker()
+
+    def take_slots(self, lane: str, holding: int, limit: int) -> int:
+        db = self._db
+        with db.transaction():
+            db.run("DELETE FROM seats WHERE lane = ? AND node = ?", lane, self.node)
+            if not limit:
+                return 0
+            [(rivals, taken)] = db.rows(
+                "SELECT count(), total(held) FROM seats WHERE lane = ?", lane
+            )
+            share = max(min(math.ceil(limit / (rivals + 1)), limit - int(taken)), 0)
+            # Seats above the share stay taken until the node reports that it has left them.
+            db.insert("INSERT INTO seats", [(lane, self.node, max(share, holding))])
+            self._enrol()
+        return share
+
+    def heartbeat(self, status: str) -> bool:
+        with self._db.transaction():
+            self._keep_time()
+            now = self._clock.now()
+            # If this node's own lease ran out unnoticed, the machine slept, and so did the others.
+            if self._db.value("SELECT expires < ? FROM nodes WHERE node = ?", now, self.node):
+                self._db.run("UPDATE nodes SET expires = ?", now + LEASE)
+            self._db.insert("REPLACE INTO nodes", [(self.node, now + LEASE, status)])
+            for (node,) in self._db.rows("SELECT node FROM nodes WHERE expires < ?", now):
+                self._evict(node, crashed=True)
+        return bool(self.get_metadata("paused"))
+
+    def get_metadata(self, name: str) -> str | None:
+        value: str | None = self._db.value("SELECT value FROM notes WHERE name = ?", name)
+        return value
+
+    def release(self, crashed: str | None = None) -> None:
+        with self._db.transaction():
+            if crashed:
+                self._evict(crashed, crashed=True)
+            else:
+                self._requeue_jobs_of(self.node, crashed=False)
+
+    def take_over(self) -> None:
+        """For the holder of the job's lock, who knows that every other node is gone."""
+        with self._db.transaction():
+            for (node,) in self._db.rows("SELECT node FROM nodes"):
+                self._evict(node, crashed=False)
+
+    def _keep_time(self) -> None:
+        """Inside a transaction: agree with the other processes, and later ones, on the time."""
+        self._clock.catch_up(self.get_metadata("clock"))
+        self._db.insert("REPLACE INTO notes (name, value)", [("clock", self._clock.reading())])
+
+    def _enrol(self) -> None:
+        """Whoever holds anything is listed, so that it can be found dead."""
+        self._db.run(
+            "INSERT OR IGNORE INTO nodes VALUES (?, ?, '')", self.node, self._clock.now() + LEASE
+        )
+
+    def _evict(self, node: str, *, crashed: bool) -> None:
+        self._requeue_jobs_of(node, crashed=crashed)
+        self._db.run("DELETE FROM seats WHERE node = ?", node)
+        self._db.run("DELETE FROM nodes WHERE node = ?", node)
+
+    def _requeue_jobs_of(self, node: str, *, crashed: bool) -> None:
+        self._db.run(
+            """UPDATE jobs SET state = 'waiting', node = NULL, crashes = crashes + ?
+            WHERE state = 'running' AND node = ?""",
+            crashed,
+            node,
+        )
+
+    def nodes(self) -> dict[str, str]:
+        return dict(
+            self._db.rows("SELECT node, status FROM nodes WHERE expires > ?", self._clock.now())
+        )
+
+    def stop_claiming(self) -> None:
+        """Nothing is kept for a node but what it has claimed."""
+
+    def close(self) -> None:
+        try:
+            if self._db.value("SELECT 1 FROM nodes WHERE node = ?", self.node):
+                with self._db.transaction():
+                    self._evict(self.node, crashed=False)
+        finally:
+            self._db.close()

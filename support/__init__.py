@@ -1,0 +1,1 @@
+"""Plumbing that is not particular to a crawler. It imports only from model/."""

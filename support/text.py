@@ -1,0 +1,79 @@
+"""Text that is safe to show: no passwords, and no terminal control codes."""
+
+import functools
+import re
+import traceback
+from pathlib import Path
+
+from support.redaction import hide_parameters, hide_userinfo
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PACKAGE = Path(__file__).resolve().parent.parent
+_OWN_FOLDERS = (
+    "commands",
+    "crawler",
+    "engine",
+    "fetcher",
+    "model",
+    "page",
+    "parser",
+    "persist",
+    "scheduler",
+    "support",
+    "tasks",
+)
+
+
+def redact(text: str) -> str:
+    """Hide the passwords and keys of every URL and connection string in the text."""
+    if "@" not in text and "=" not in text:
+        return text
+    lines = text.split("\n")
+    return "\n".join([hide_parameters(hide_userinfo(line)) for line in lines])
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def blame(error: BaseException) -> tuple[str, str]:
+    """One line that points into the user's code, and the traceback.
+
+    Call it where the error was caught, in the frame that called the user's function.
+    """
+    report = traceback.TracebackException.from_exception(error)
+    frames = report.stack[1:]
+    while len(frames) > 1 and is_library(frames[0].filename):
+        del frames[0]
+    report.stack[:] = frames
+    ours = [frame for frame in frames if not is_library(frame.filename)]
+    # The __init__ that a dataclass generates has no file to point into.
+    ours = [f for f in ours if (f.filename, f.name) != ("<string>", "__init__")]
+    ours = ours or [f for f in frames[:1] if not _own_folder(Path(f.filename))]
+    where = (
+        f" ({Path(ours[-1].filename).name}:{ours[-1].lineno} in {ours[-1].name})" if ours else ""
+    )
+    line = f"{type(error).__name__}: {str(error)[:500]}".removesuffix(": ") + where
+    return _storable(line), _storable("".join(report.format())[-20_000:])
+
+
+def _storable(text: str) -> str:
+    return printable(redact(text))
+
+
+def _own_folder(path: Path) -> str:
+    """Return the package of Skitter's that holds the file, or "" for any other file."""
+    folder = path.relative_to(_PACKAGE).parts[0] if path.is_relative_to(_PACKAGE) else ""
+    return folder if folder in _OWN_FOLDERS else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def is_library(filename: str) -> bool:
+    path = Path(filename)
+    if folder := _own_folder(path):
+        return folder != "parser"
+    return (
+        "site-packages" in path.parts
+        or filename.startswith("<frozen")
+        or path.is_relative_to(Path(traceback.__file__).parent)
+    )

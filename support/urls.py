@@ -1,0 +1,112 @@
+"""URLs: resolved as a browser does, sent unchanged, and normalised only to find repeats."""
+
+import re
+import string
+from urllib.parse import quote, quote_from_bytes
+
+from ada_url import join_url, normalize_url
+
+from model.errors import UsageError
+from support.text import redact
+
+WEB_SCHEMES = ("http://", "https://")
+LOGIN_PATH = re.compile(
+    r"/((wp-)?(log|sign)[-_]?[io]n|o?auth2?|authorize|sso|sessions?/new)([/.;]|$)|userlogin",
+    re.IGNORECASE,
+)
+_UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
+_ESCAPE = re.compile(r"%([0-9a-fA-F]{2})?")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+
+
+class Resolved(str):
+    """A URL that has been through `resolve`, and so need not go through it again."""
+
+    __slots__ = ()
+
+
+def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
+    """The absolute http(s) URL that a link leads to, without its fragment, or None."""
+    if not href.isascii() and not encoding.startswith("utf"):
+        # A browser writes the path in UTF-8, but the query in the page's own encoding.
+        path, mark, query = href.partition("?")
+        href = path + mark + _NOT_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+    try:
+        url = join_url(base, href)
+    except ValueError:
+        return None
+    return url.partition("#")[0] if url.startswith(WEB_SCHEMES) else None
+
+
+def _escape(text: str, encoding: str) -> str:
+    escaped = []
+    for character in text:
+        try:
+            escaped.append(quote_from_bytes(character.encode(encoding), string.punctuation))
+        except UnicodeEncodeError:
+            escaped.append(quote(f"&#{ord(character)};"))
+    return "".join(escaped)
+
+
+def typed_url(text: str) -> str:
+    """A URL as a person types it: the scheme may be missing."""
+    url = text.strip().removeprefix("//")
+    if not re.match(r"[a-z][a-z0-9+.-]*:(?!\d+(/|\?|$))", url, re.IGNORECASE):
+        host = re.split("[/?#]", url)[0]
+        if not re.fullmatch(r"localhost(:\d+)?|\[.*|[^\s@]+[.:][^\s@]+", host, re.IGNORECASE):
+            raise UsageError(f"{redact(text)!r} is not a URL")
+        # Machines named by address or port seldom have a certificate.
+        plain = re.fullmatch(r"localhost|[\d.]+|\[.*\]|.*:(?!443$)\d+", host, re.IGNORECASE)
+        url = ("http://" if plain else "https://") + url
+    try:
+        url = normalize_url(url)
+    except ValueError:
+        raise UsageError(f"{redact(text)!r} is not a valid URL") from None
+    if not url.startswith(WEB_SCHEMES):
+        raise UsageError(f"{redact(text)!r} is not an http or https URL")
+    return url
+
+
+# The functions below take URLs that were resolved above, so plain splitting is exact.
+
+
+def host_of(url: str) -> str:
+    """The host, with its port unless that is the scheme's default."""
+    return url.split("/", 3)[2].rpartition("@")[2]
+
+
+def origin_of(url: str) -> str:
+    return url[: url.index("/", 8)]
+
+
+def host_key(url: str) -> str:
+    """A host and its www. twin are one site: they share a ticker and a place in the scope."""
+    return host_of(url).removeprefix("www.")
+
+
+def split_credentials(url: str) -> tuple[str, str]:
+    """The URL without its user:password part, and that part."""
+    if "@" not in url:
+        return url, ""
+    scheme, _, authority, rest = url.split("/", 3)
+    credentials, _, host = authority.rpartition("@")
+    return f"{scheme}//{host}/{rest}", credentials
+
+
+def dedupe_key(url: str) -> str:
+    """The same string for URLs that differ only in needless escapes or parameter order."""
+    if "%" in url:
+        url = _ESCAPE.sub(_plainest_escape, url)
+    if "?" not in url or "#" in url:
+        return url
+    path, _, query = url.partition("?")
+    # The sort is stable, so the values of a repeated name keep their order.
+    pairs = sorted(query.split("&"), key=lambda pair: pair.partition("=")[0])
+    return f"{path}?{'&'.join(pairs)}" if query else path
+
+
+def _plainest_escape(escape: re.Match[str]) -> str:
+    if not escape[1]:
+        return "%25"  # a stray percent sign must not join the characters decoded after it
+    character = chr(int(escape[1], 16))
+    return character if character in _UNRESERVED else escape[0].upper()
