@@ -290,7 +290,7 @@ def test_extract_gives_what_css_gives_after_a_stray_end_of_html(seed):
 
 
 def test_ordinary_pages_and_plain_links_need_no_tree(monkeypatch):
-    monkeypatch.delattr("parser.selecting.build_tree")
+    monkeypatch.delattr("page.selecting.build_tree")
     ordinary = page("<html><body><p>a</p></body></html>\n<!-- cached -->\n<!-- in 3 ms -->")
     assert ordinary.extract(p="body p:last-child::text") == {"p": "a"}
     assert links("<html><body></body></html><a class=next href=/x>", "a.next") == ["/x"]

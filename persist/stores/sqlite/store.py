@@ -80,7 +80,7 @@ class SqliteStore(SqliteNode):
             "lane",
             f"""WITH RECURSIVE hop(lane) AS (
                 SELECT '' UNION ALL
-                SELECT (SELECT min(lane) FROM jobs WHERE state = 'waiting' AND lane > hop.host)
+                SELECT (SELECT min(lane) FROM jobs WHERE state = 'waiting' AND lane > hop.lane)
                 FROM hop WHERE lane IS NOT NULL LIMIT {MAX_HOSTS + 1})
             SELECT lane FROM hop WHERE lane != ''""",
         )
