@@ -41,7 +41,7 @@ class Trace:
         _after(requests.job_queue, "claim", submitted)
         _after(requests, "pop", dispatched)
         vars(scheduler)["worker_ready"] = ready
-        _after(requests.job_queue, "settle", stored)
+        _after(requests.job_queue, "commit", stored)
 
     def watch_crawler(self, fetcher: object, parsing: object) -> None:
         def parsed(outcome: Outcome, *_: Any) -> None:

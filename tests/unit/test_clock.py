@@ -45,7 +45,7 @@ def test_delays_keep_their_length(set_back, is_reopened):
         set_back()
         with connect("sqlite") if is_reopened else contextlib.nullcontext(store) as reader:
             wait_until(lambda: reader.tick("soon", 0.2)[0])
-            assert wait_until(reader.lanes) == ["soon"]
+            assert wait_until(reader.due_hosts) == ["soon"]
 
 
 def test_on_redis_too(redis_server, redis):
