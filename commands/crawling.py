@@ -1,6 +1,7 @@
 """crawl, demo and retry."""
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import os
@@ -16,7 +17,7 @@ from commands.options import crawl_options, given, queue_option
 from commands.queues import find_queue
 from commands.watching import beside_crawl
 from model.errors import UsageError
-from model.settings import SECRETS
+from model.settings import Settings, option_of
 from support.text import redact
 
 if TYPE_CHECKING:
@@ -158,7 +159,8 @@ def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
     if for_retry:
         for_retry(job.plan)
     job.warn = functools.partial(say, err=True)
-    if not settings.keys() & set(SECRETS) and all(redact(word) == word for word in sys.argv):
+    secrets = {each.name for each in dataclasses.fields(Settings) if option_of(each).secret}
+    if not settings.keys() & secrets and all(redact(word) == word for word in sys.argv):
         job.command = [here, *(word for word in sys.argv[1:] if word != "--fresh")]
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
     job.watchers.append(functools.partial(show_progress, job.plan))

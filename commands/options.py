@@ -1,98 +1,58 @@
-"""The options of a crawl. Each is the setting of the same name, and overrides the site's."""
+"""The options of a crawl, built from the fields of `Settings`."""
 
 from collections.abc import Callable
+from dataclasses import Field, fields
 from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
-from model.settings import CHOICES, Settings
+from model.settings import MB, Settings, option_of
 
 F = TypeVar("F", bound=Callable[..., Any])
-_DEFAULTS = Settings()
+_NO_VALUE = "yes"  # what click gives for an option such as --sitemap when its value is left out
+
+# These options are not settings. Each is listed under the setting that it follows in --help.
+_COMMAND_LINE_ONLY = {
+    "sitemap": [
+        click.option(
+            "--field",
+            metavar="NAME=CSS...",
+            multiple=True,
+            help="With a bare URL: keep this field. NAME[] keeps every match.",
+        ),
+        click.option(
+            "--follow",
+            metavar="CSS...",
+            multiple=True,
+            help="With a bare URL: follow only these links.",
+        ),
+    ],
+    "scheduler": [click.option("--dashboard", is_flag=True, help="Watch it in a browser.")],
+}
 
 
-def _option(flags: str, help: str, **more: Any) -> Callable[[F], F]:
-    """`flags` is like "-o --output FILE". With no value it is a switch; with "..." it repeats."""
-    *names, last = flags.split()
-    value = None if last.startswith("-") else last
-    names += [] if value else [last]
-    name = more.pop("name", names[-1][2:].replace("-", "_"))
-    default = getattr(_DEFAULTS, name, None)
-    if name in CHOICES:
-        more["type"], value = click.Choice(CHOICES[name]), "|".join(CHOICES[name])
-    elif value in ("N", "R", "S"):
-        more["type"] = int if value == "N" else float
-    if default and value:
-        help += (
-            f"  [{default >> 20}MB]"
-            if value == "SIZE"
-            else f"  [{str(default).removesuffix('.0')}]"
-        )
-    if value is None:
-        more["is_flag"] = True
-    elif value.startswith("["):
-        more.update(is_flag=False, flag_value="yes")
-    repeats = bool(value and value.endswith("..."))
-    return click.option(*names, name, metavar=value, multiple=repeats, help=help, **more)
+def crawl_options(command: F) -> F:
+    """Give a command every option of a crawl."""
+    for setting in reversed(fields(Settings)):  # click lists the last one that is added first
+        for add_option in reversed(_COMMAND_LINE_ONLY.get(setting.name, [])):
+            command = add_option(command)
+        if option_of(setting).help:
+            command = _click_option(setting)(command)
+    return command
 
 
-FETCHING = [
-    ("--timeout S", "Deadline for a whole page, in seconds."),
-    ("--retries N", "Tries after the first."),
-    ("--max-size SIZE", "Largest page, once decoded."),
-    ("--user-agent TEXT", "How the crawler names itself."),
-    ("--cookie NAME=VALUE...", "A cookie for the start hosts."),
-    ("--cookie-file FILE", "A browser's exported cookies, as cookies.txt or JSON."),
-    ("--auth USER:PASSWORD", "Basic authentication for the start hosts."),
-    ("--bearer TOKEN", "A bearer token for the start hosts."),
-    ("--proxy URL...", "An HTTP or SOCKS proxy, or a file of them. Several rotate."),
-    ("--ca-file FILE", "Trust these certificate authorities instead of the public ones."),
-    ("--ignore-robots", "Do not read robots.txt."),
-    ("--keep-challenges", "Parse a page with status 200 even if it looks like a captcha."),
-    ("--render", "Load pages in Chromium."),
-    ("--transport _", "The HTTP library."),
-]
-CRAWLING = [
-    (
-        "-o --output PLACE...",
-        "A .jsonl .json .csv .xlsx .parquet or .sqlite file, a postgresql:// or kafka:// "
-        "URL, or - to stream.",
-    ),
-    ("--type NAME", "Write only the items of this dataclass or parser."),
-    ("--key FIELD...", "The field that identifies an item. Repeats are dropped."),
-    ("--job DIR", "Where the crawl's state is kept.  [under crawls/]"),
-    ("--fresh", "Abandon an unfinished run, and download every page anew."),
-    ("--cache-size SIZE", "Room for the pages that a re-crawl need not download. 0 keeps none."),
-    ("--accept", "Take this run as the new normal, with no alarms."),
-    ("--start URL...", "Begin here instead of at the site's start."),
-    ("--seeds FILE", "Begin at the URLs in a text, CSV, JSON or .xlsx file."),
-    ("--sitemap [URL]", "Begin at this sitemap, or at those that robots.txt names."),
-    ("--field NAME=CSS...", "With a bare URL: keep this field. NAME[] keeps every match."),
-    ("--follow CSS...", "With a bare URL: follow only these links."),
-    ("--depth N", "How many links deep to go. A start URL has depth 0."),
-    ("--max-pages N", "Stop after this many pages."),
-    ("--allow-host HOST...", "Add a host, *.domain or * to the scope."),
-    ("--include REGEX...", "Follow only links that match."),
-    ("--exclude REGEX...", "Never follow links that match."),
-    ("--rate R", "Requests a second to one host. 0 lifts the limit."),
-    ("--outage-timeout S", "How long to wait for a host that is down or blocks the crawl."),
-    ("--per-host N", "Requests in flight to one host."),
-    ("--workers N", "Workers in each process."),
-    ("--max-file-size SIZE", "Largest download."),
-    ("--file-timeout S", "Deadline for a download, in seconds."),
-    ("--record", "Keep the responses as WARC in the job folder."),
-    ("--replay [WARC]", "Parse the job's recording, or this one, with no network."),
-    ("--queue sqlite|memory|URL", "Where the queue lives. A redis:// URL shares the crawl."),
-    ("--processes N", "Processes on this machine."),
-    ("--engine _", "What the workers are."),
-    ("--scheduler _", "A channel for each worker, or one shared."),
-    ("--dashboard", "Watch it in a browser."),
-    ("--trace", "Print each hand-over between scheduler, workers and store."),
-]
+def fetch_options(command: F) -> F:
+    """Give a command the options that affect a single fetch."""
+    for setting in reversed(fields(Settings)):
+        if option_of(setting).fetch:
+            command = _click_option(setting)(command)
+    return command
 
 
 def queue_option(command: F) -> F:
+    """Give a command --queue, with which it finds a crawl or a task queue on a server."""
+
     def check(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
         if value and "://" not in value and value != "sqlite":
             raise click.BadParameter("it must be a URL, such as redis://localhost:6379")
@@ -102,27 +62,48 @@ def queue_option(command: F) -> F:
     return click.option("--queue", "--backend", metavar="URL", callback=check, help=help)(command)
 
 
-def fetch_options(command: F) -> F:
-    for flags, help in reversed(FETCHING):
-        command = _option(flags, help)(command)
-    return _option("-H --header NAME:VALUE...", "A header for the start hosts.", name="headers")(
-        command
-    )
-
-
-def crawl_options(command: F) -> F:
-    command = fetch_options(command)
-    for flags, help in reversed(CRAWLING):
-        command = _option(flags, help)(command)
-    return command
-
-
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Only what was typed, so that the site's own settings hold for the rest."""
-    context = click.get_current_context()
-    typed = {
-        k: v
-        for k, v in options.items()
-        if context.get_parameter_source(k) is not ParameterSource.DEFAULT
+    """Keep only the options that were typed, so that the site's own settings hold for the rest."""
+    source_of = click.get_current_context().get_parameter_source
+    return {
+        name: value
+        for name, value in options.items()
+        if source_of(name) is not ParameterSource.DEFAULT
     }
-    return typed | {name: True for name in ("sitemap", "replay") if typed.get(name) == "yes"}
+
+
+def _click_option(setting: Field[Any]) -> Callable[[F], F]:
+    """Build the option for a setting. The field's type decides what kind of option it is."""
+    option = option_of(setting)
+    details: dict[str, Any] = {"metavar": option.metavar, "help": _help(setting)}
+    if option.choices:
+        details.update(type=click.Choice(option.choices), metavar="|".join(option.choices))
+    elif setting.type is bool:
+        details.update(is_flag=True)
+    elif setting.type == bool | str:  # its value may be left out
+        details.update(is_flag=False, flag_value=_NO_VALUE, callback=_true_if_no_value)
+        details.update(metavar=f"[{option.metavar}]")
+    elif setting.type in (tuple[str, ...], dict[str, str]):
+        details.update(multiple=True, metavar=f"{option.metavar}...")
+    elif setting.type in (int, int | None) and not option.size:
+        details.update(type=int)
+    elif setting.type in (float, float | None):
+        details.update(type=float)
+    flags = option.flags or ["--" + setting.name.replace("_", "-")]
+    return click.option(*flags, setting.name, **details)
+
+
+def _help(setting: Field[Any]) -> str:
+    """Return the help text, followed by the default if there is one to show."""
+    option, default = option_of(setting), setting.default
+    if option.size and isinstance(default, int):
+        return f"{option.help}  [{default // MB}MB]"
+    if type(default) is float:
+        return f"{option.help}  [{default:g}]"
+    if type(default) in (int, str):
+        return f"{option.help}  [{default}]"
+    return option.help
+
+
+def _true_if_no_value(context: click.Context, parameter: click.Parameter, value: object) -> object:
+    return True if value == _NO_VALUE else value

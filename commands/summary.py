@@ -71,6 +71,7 @@ def _drops(report: Report) -> Iterator[str]:
             "merged with one that had other args or another User-Agent (see repeat=)",
         ),
         (report.dropped, "item", "dropped, as an earlier item had the same key"),
+        (report.filtered, "item", "dropped by the pipeline"),
         *((tally, "item", f"with {change}") for change, tally in report.changed.items()),
     ]
     for tally, noun, what in tallies:

@@ -67,6 +67,7 @@ class Report:
     remarks: list[str] = field(default_factory=list)
     blocked: dict[str, str] = field(default_factory=dict)  # the hosts that it stopped for, and why
     dropped: Tally = field(default_factory=Tally)  # items whose key an earlier item had
+    filtered: Tally = field(default_factory=Tally)  # items that the site's pipeline dropped
     changed: dict[str, Tally] = field(default_factory=dict)  # items that JSON could not hold
 
     @property

@@ -1,11 +1,17 @@
-"""Every setting of a crawl, with its default. Options and keywords share these names."""
+"""Every setting of a crawl. Each is a keyword of `Site` and `crawl`.
+
+A field that is declared with `option(...)` is also a command-line option: commands/options.py
+builds it from the field's name, type and `Option`. So a new option is one new field here.
+"""
+
+# ruff: noqa: RUF009  (`option` returns a dataclass field, which ruff cannot tell)
 
 import difflib
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from model.errors import UsageError
@@ -14,108 +20,186 @@ from model.request import Request
 VERSION = "0.1.0"
 MB = 1024 * 1024
 
-CHOICES = {
-    "engine": ("threads", "simple", "asyncio", "gevent"),
-    "scheduler": ("queued", "simple"),
-    "transport": ("curl", "urllib3"),
-}
-# These may hold credentials, so they are never stored or shown.
-SECRETS = ("headers", "cookie", "proxy", "auth", "bearer")
+Hook = Callable[..., object]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class Option:
+    """How a setting appears on the command line, and which values it accepts."""
+
+    help: str = ""
+    metavar: str | None = None  # what --help calls the value
+    flags: tuple[str, ...] = ()  # only if they are not just the field's name, as in --max-pages
+    choices: tuple[str, ...] = ()
+    least: float | None = None
+    size: bool = False  # a number of bytes, which may be written as "32MB"
+    secret: bool = False  # it may hold credentials, so a command that has it is never stored
+    fetch: bool = False  # it affects a single fetch, so `try` and `shell` take it too
+
+
+def option(default: Any, help: str, metavar: str | None = None, **details: Any) -> Any:
+    """Declare a field of `Settings` that is also an option. `details` are those of `Option`."""
+    metadata = {"option": Option(help, metavar, **details)}
+    if isinstance(default, dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def option_of(setting: Field[Any]) -> Option:
+    """Return a field's `Option`. That of a setting which exists only in Python is empty."""
+    declared: Option = setting.metadata.get("option") or Option()
+    return declared
+
+
+@dataclass(frozen=True, repr=False)  # a repr would show the secrets
 class Settings:
+    """The checked settings of one crawl, in the order of `--help`."""
+
+    # Output and state.
+    output: tuple[str, ...] = option(
+        (),
+        "A .jsonl .json .csv .xlsx .parquet or .sqlite file, a postgresql:// or kafka:// "
+        "URL, or - to stream.",
+        "PLACE",
+        flags=("-o", "--output"),
+    )
+    type: str | None = option(None, "Write only the items of this dataclass or parser.", "NAME")
+    key: tuple[str, ...] = option(
+        (), "The field that identifies an item. Repeats are dropped.", "FIELD"
+    )
+    job: str | None = option(None, "Where the crawl's state is kept.  [under crawls/]", "DIR")
+    fresh: bool = option(False, "Abandon an unfinished run, and download every page anew.")
+    cache_size: int = option(
+        1024 * MB,
+        "Room for the pages that a re-crawl need not download. 0 keeps none.",
+        "SIZE",
+        size=True,
+    )
+    accept: bool = option(False, "Take this run as the new normal, with no alarms.")
+
     # Where to begin, and how far to go.
-    start: tuple[str, ...] = ()
-    seeds: str | None = None
-    sitemap: bool | str = False
-    login: Request | None = None
-    depth: int | None = None
-    max_pages: int | None = None
-    allow_host: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
+    start: tuple[str, ...] = option((), "Begin here instead of at the site's start.", "URL")
+    seeds: str | None = option(
+        None, "Begin at the URLs in a text, CSV, JSON or .xlsx file.", "FILE"
+    )
+    sitemap: bool | str = option(
+        False, "Begin at this sitemap, or at those that robots.txt names.", "URL"
+    )
+    depth: int | None = option(
+        None, "How many links deep to go. A start URL has depth 0.", "N", least=0
+    )
+    max_pages: int | None = option(None, "Stop after this many pages.", "N", least=1)
+    allow_host: tuple[str, ...] = option((), "Add a host, *.domain or * to the scope.", "HOST")
+    include: tuple[str, ...] = option((), "Follow only links that match.", "REGEX")
+    exclude: tuple[str, ...] = option((), "Never follow links that match.", "REGEX")
+
     # Pace.
-    workers: int = 16
-    per_host: int = 4
-    rate: float = 5.0
-    ignore_robots: bool = False
-    # Fetching.
-    retries: int = 3
-    outage_timeout: float = 180.0
-    timeout: float = 30.0
-    max_size: int = 32 * MB
-    file_timeout: float = 3600.0
-    max_file_size: int = 2048 * MB
-    user_agent: str = f"Skitter/{VERSION}"
-    headers: dict[str, str] = field(default_factory=dict)
-    cookie: tuple[str, ...] = ()
-    cookie_file: str | None = None
-    auth: Any = None
-    bearer: str | None = None
-    proxy: tuple[str, ...] = ()
-    ca_file: str | None = None
-    render: bool = False
-    keep_challenges: bool = False
-    adapter: Any = None
-    record: bool = False
-    replay: bool | str = False
-    # State and output.
-    output: tuple[str, ...] = ()
-    type: str | None = None
-    key: tuple[str, ...] = ()
-    job: str | None = None
-    queue: str = "sqlite"
-    cache_size: int = 1024 * MB
-    fresh: bool = False
-    accept: bool = False
+    rate: float = option(5.0, "Requests a second to one host. 0 lifts the limit.", "R", least=0)
+    outage_timeout: float = option(
+        180.0, "How long to wait for a host that is down or blocks the crawl.", "S", least=0
+    )
+    per_host: int = option(4, "Requests in flight to one host.", "N", least=1)
+    workers: int = option(16, "Workers in each process.", "N", least=1)
+
+    # Downloads and recordings.
+    max_file_size: int = option(2048 * MB, "Largest download.", "SIZE", size=True, least=1)
+    file_timeout: float = option(3600.0, "Deadline for a download, in seconds.", "S", least=0.001)
+    record: bool = option(False, "Keep the responses as WARC in the job folder.")
+    replay: bool | str = option(
+        False, "Parse the job's recording, or this one, with no network.", "WARC"
+    )
+
     # How it runs.
-    engine: str = "threads"
-    scheduler: str = "queued"
-    transport: str = "curl"
-    processes: int = 1
-    trace: bool = False
+    queue: str = option(
+        "sqlite", "Where the queue lives. A redis:// URL shares the crawl.", "sqlite|memory|URL"
+    )
+    processes: int = option(1, "Processes on this machine.", "N", least=1)
+    engine: str = option(
+        "threads", "What the workers are.", choices=("threads", "simple", "asyncio", "gevent")
+    )
+    scheduler: str = option(
+        "queued", "A channel for each worker, or one shared.", choices=("queued", "simple")
+    )
+    trace: bool = option(False, "Print each hand-over between scheduler, workers and store.")
+
+    # Fetching.
+    headers: dict[str, str] = option(
+        {},
+        "A header for the start hosts.",
+        "NAME:VALUE",
+        flags=("-H", "--header"),
+        secret=True,
+        fetch=True,
+    )
+    timeout: float = option(
+        30.0, "Deadline for a whole page, in seconds.", "S", least=0.001, fetch=True
+    )
+    retries: int = option(3, "Tries after the first.", "N", least=0, fetch=True)
+    max_size: int = option(
+        32 * MB, "Largest page, once decoded.", "SIZE", size=True, least=1, fetch=True
+    )
+    user_agent: str = option(
+        f"Skitter/{VERSION}", "How the crawler names itself.", "TEXT", fetch=True
+    )
+    cookie: tuple[str, ...] = option(
+        (), "A cookie for the start hosts.", "NAME=VALUE", secret=True, fetch=True
+    )
+    cookie_file: str | None = option(
+        None, "A browser's exported cookies, as cookies.txt or JSON.", "FILE", fetch=True
+    )
+    auth: Any = option(
+        None, "Basic authentication for the start hosts.", "USER:PASSWORD", secret=True, fetch=True
+    )
+    bearer: str | None = option(
+        None, "A bearer token for the start hosts.", "TOKEN", secret=True, fetch=True
+    )
+    proxy: tuple[str, ...] = option(
+        (),
+        "An HTTP or SOCKS proxy, or a file of them. Several rotate.",
+        "URL",
+        secret=True,
+        fetch=True,
+    )
+    ca_file: str | None = option(
+        None, "Trust these certificate authorities instead of the public ones.", "FILE", fetch=True
+    )
+    ignore_robots: bool = option(False, "Do not read robots.txt.", fetch=True)
+    keep_challenges: bool = option(
+        False, "Parse a page with status 200 even if it looks like a captcha.", fetch=True
+    )
+    render: bool = option(False, "Load pages in Chromium.", fetch=True)
+    transport: str | object = option(  # in Python it may also be a transport of the user's own
+        "curl",
+        "The HTTP library. browser-tls makes a browser's TLS handshake.",
+        choices=("curl", "urllib3", "browser-tls"),
+        fetch=True,
+    )
+
+    # Only in Python.
+    login: Request | None = None
+    adapter: Any = None
+    pipeline: tuple[Hook, ...] = ()
+    before_request: Hook | None = None
+    after_response: Hook | None = None
 
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> "Settings":
         """Merge keyword settings, later layers winning, and check them."""
-        defaults = {each.name: each.default for each in fields(cls)}
+        known = {setting.name: setting for setting in fields(cls)}
         merged: dict[str, Any] = {}
         for layer in layers:
             for name, value in layer.items():
-                if name not in defaults:
-                    close = difflib.get_close_matches(name, defaults, 1)
-                    hint = (
-                        f" Did you mean {close[0]!r}?"
-                        if close
-                        else " See docs/options.md and migrating.md."
-                    )
-                    raise UsageError(f"unknown setting {name!r}.{hint}")
-                if name == "headers":
+                if name not in known:
+                    raise UsageError(f"unknown setting {name!r}. {_suggestion(name, known)}")
+                if name == "headers":  # a later layer adds to the headers of an earlier one
                     merged[name] = merged.get(name, {}) | read_headers(value or ())
-                elif defaults[name] == ():
-                    merged[name] = _several(name, value)
-                elif name.endswith("_size"):
-                    merged[name] = _size(name, value)
                 else:
-                    merged[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+                    merged[name] = _convert(known[name], value)
         return cls(**merged)
 
     def __post_init__(self) -> None:
-        for name in ("workers", "per_host", "processes", "max_size", "max_file_size"):
-            check_number(name, getattr(self, name), 1, whole=True)
-        check_number("retries", self.retries, 0, whole=True)
-        check_number("rate", self.rate, 0)
-        check_number("outage_timeout", self.outage_timeout, 0)
-        check_number("timeout", self.timeout, 0.001)
-        check_number("file_timeout", self.file_timeout, 0.001)
-        if self.depth is not None:
-            check_number("depth", self.depth, 0, whole=True)
-        if self.max_pages is not None:
-            check_number("max_pages", self.max_pages, 1, whole=True)
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise UsageError(f"{name} must be one of {', '.join(choices)}")
+        for setting in fields(self):
+            _check(setting, getattr(self, setting.name))
         for pattern in self.include + self.exclude:
             try:
                 re.compile(pattern)
@@ -123,18 +207,50 @@ class Settings:
                 raise UsageError(f"{pattern!r} is not a regular expression: {error}") from None
         if self.login is not None and not isinstance(self.login, Request):
             raise UsageError("login must be a Request, such as Request(url, parse_login)")
+        # These three become headers, so they must be fit to send.
         read_headers({"User-Agent": self.user_agent, "Cookie": "; ".join(self.cookie)})
         read_headers({"Authorization": self.bearer or ""})
 
 
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, known, 1)
+    return f"Did you mean {close[0]!r}?" if close else "See docs/options.md and migrating.md."
+
+
+def _convert(setting: Field[Any], value: Any) -> Any:
+    """Turn a value as the user may write it into the field's type."""
+    if setting.type == tuple[str, ...]:
+        return _read_strings(setting.name, value)
+    if setting.type == tuple[Hook, ...]:
+        return _read_functions(setting.name, value)
+    if option_of(setting).size:
+        return _read_size(setting.name, value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _check(setting: Field[Any], value: object) -> None:
+    """Refuse a value that the field's declaration does not allow."""
+    name, declared = setting.name, option_of(setting)
+    if value is None and setting.default is None:
+        return
+    if declared.least is not None:
+        check_number(name, value, declared.least, whole=setting.type in (int, int | None))
+    is_own_object = setting.type == str | object and not isinstance(value, str | None)
+    if declared.choices and not is_own_object and value not in declared.choices:
+        raise UsageError(f"{name} must be one of {', '.join(declared.choices)}")
+    if setting.type == Hook | None and not callable(value):
+        raise UsageError(f"{name} must be a function, not a {type(value).__name__}")
+
+
 def check_number(name: str, value: Any, least: float, *, whole: bool = False) -> None:
+    """Refuse anything but a finite number that is `least` or more."""
     if not isinstance(value, int if whole else int | float) or not least <= value < math.inf:
         kind = "a whole number" if whole else "a number"
         raise UsageError(f"{name} must be {kind}, {least:g} or more, not {value!r}")
 
 
 def read_headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
-    """Headers from a mapping or from "Name: value" lines. No value can start another header."""
+    """Read headers from a mapping or from "Name: value" lines. No value can start another."""
     pairs: Iterable[Any] = [given] if isinstance(given, str) else given
     pairs = given.items() if isinstance(given, Mapping) else [p.split(":", 1) for p in pairs]
     headers = {}
@@ -147,7 +263,7 @@ def read_headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return headers
 
 
-def _several(name: str, value: Any) -> tuple[str, ...]:
+def _read_strings(name: str, value: Any) -> tuple[str, ...]:
     if name == "cookie" and isinstance(value, Mapping):
         return tuple(f"{key}={text}" for key, text in value.items())
     values = [value] if isinstance(value, str | os.PathLike) else value or ()
@@ -159,8 +275,20 @@ def _several(name: str, value: Any) -> tuple[str, ...]:
         raise UsageError(f"{name} must be a string or a list of strings") from None
 
 
-def _size(name: str, value: Any) -> int:
+def _read_functions(name: str, value: Any) -> tuple[Hook, ...]:
+    if value is None:
+        return ()
+    functions = tuple(value) if isinstance(value, list | tuple) else (value,)
+    for function in functions:
+        if not callable(function):
+            kind = type(function).__name__
+            raise UsageError(f"{name} must be a function or a list of functions, not a {kind}")
+    return functions
+
+
+def _read_size(name: str, value: object) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmg]?)i?b?", str(value).strip().lower())
     if not found:
         raise UsageError(f"{name} must be a size such as 500kB or 32MB, not {value!r}")
-    return int(float(found[1]) * 1024 ** ("_kmg".index(found[2] or "_")))
+    units = {"": 1, "k": 1024, "m": MB, "g": 1024 * MB}
+    return int(float(found[1]) * units[found[2]])

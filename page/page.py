@@ -22,6 +22,8 @@ _UTF8_JSON = "application/json; charset=utf-8"
 
 
 class Page:
+    """One response, with the ways to select from it and to follow its links."""
+
     def __init__(
         self,
         url: str,
@@ -38,7 +40,8 @@ class Page:
         self.body = body.encode() if isinstance(body, str) else body
         self.path = path  # where a download was saved
         self.warning = ""  # set if the tree had to be cut short
-        # Not cached_property: before Python 3.12 it holds one lock for all pages.
+        self._was_given_text = isinstance(body, str)
+        # These are not cached properties, as before Python 3.12 those share one lock for all pages.
         self._text = body if isinstance(body, str) else None
         self._encoding = "utf-8" if isinstance(body, str) else ""
         self._selector: Selector | None = None
@@ -48,26 +51,34 @@ class Page:
 
     @property
     def encoding(self) -> str:
+        """The encoding that a browser would choose for the body."""
         if not self._encoding:
             self._encoding = encoding_of(self.body, self.headers.get("content-type"), self.url)
         return self._encoding
 
     @property
     def text(self) -> str:
+        """The decoded body."""
         if self._text is None:
-            self._text = text_of(self.body, self.headers.get("content-type"), self.url)
+            if self._was_given_text:  # whatever it declares, the body is that text in UTF-8
+                self._text = self.body.decode()
+            else:
+                self._text = text_of(self.body, self.headers.get("content-type"), self.url)
         return self._text
 
+    def release(self) -> None:
+        """Free the memory of the tree and the text. They are rebuilt if they are needed again."""
+        self._selector = None
+        self._text = None
+
     def json(self) -> Any:
-        # JSON is UTF-8 unless it is said not to be, whatever markup its strings hold.
-        said = self.headers.get("content-type", "")
-        return json.loads(text_of(self.body, said if "charset" in said else _UTF8_JSON))
+        """Parse the body as JSON."""
+        # JSON is UTF-8 unless the header names a charset, whatever markup its strings hold.
+        declared = self.headers.get("content-type", "")
+        return json.loads(text_of(self.body, declared if "charset" in declared else _UTF8_JSON))
 
     def refresh_url(self) -> str | None:
-        """Where a prompt meta refresh leads.
-
-        One that waits is not a redirect: it shows the page.
-        """
+        """Return where a meta refresh leads, unless it waits so long that the page is shown."""
         refresh = frostwork.navigation(self.text, self.url, base_url=False).meta_refresh
         return refresh.url if refresh and refresh.delay <= MAX_REFRESH_DELAY else None
 
@@ -78,11 +89,13 @@ class Page:
 
     @property
     def selector(self) -> "Selector":
+        """The page's tree, as a parsel `Selector`."""
         if self._selector is None:
             self._selector, self.warning = selecting.build_tree(self.text, self._is_xml())
         return self._selector
 
     def css(self, query: str) -> "SelectorList[Selector]":
+        """Select with CSS, as in Scrapy."""
         selector = self.selector
         try:
             return selector.css(query)
@@ -90,8 +103,11 @@ class Page:
             hint = 'A value is asked for as in "h1::text" or "a::attr(href)".'
             raise type(error)(f"{query!r} is not a CSS selector: {error}. {hint}") from None
 
-    def xpath(self, query: str, **variables: Any) -> "SelectorList[Selector]":
-        return self.selector.xpath(query, **variables)
+    def xpath(
+        self, query: str, namespaces: Mapping[str, str] | None = None, **variables: object
+    ) -> "SelectorList[Selector]":
+        """Select with XPath, as in Scrapy. Each keyword fills a `$variable` of the query."""
+        return self.selector.xpath(query, namespaces, **variables)
 
     def extract(self, /, **fields: str | list[str]) -> dict[str, Any]:
         """For each field, the first match of a string or all the matches of a list.
@@ -114,7 +130,7 @@ class Page:
         """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""
         hrefs = self.extract(hrefs=[selecting.link_query(css)])["hrefs"]
         # A page's table of contents links to one URL under many fragments: resolve it once.
-        distinct = dict.fromkeys([href[: href.find("#") + 1 or None] for href in hrefs])
+        distinct = dict.fromkeys([_without_fragment(h) if "#" in h else h for h in hrefs])
         if len(distinct) > MAX_LINKS:
             raise ValueError(f"the page has more than {MAX_LINKS:,} links")
         base, encoding = self.base_url, self.encoding
@@ -126,17 +142,17 @@ class Page:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""
         return resolve(self.base_url, href, self.encoding)
 
-    def follow(self, css: str, parser: Parser, **args: Any) -> list[Request]:
+    def follow(self, css: str, parser: Parser, **args: object) -> list[Request]:
         """The same links, as requests. `args` reach the parser as keywords."""
         return [Request(Resolved(url), parser, dict(args)) for url in self.links(css)]
 
-    def download(self, css: str, parser: Parser | None = None, **args: Any) -> list[Request]:
+    def download(self, css: str, parser: Parser | None = None, **args: object) -> list[Request]:
         """Requests that save the linked files. With no parser, each file becomes an item."""
         return [
             Request(url, parser or file_item, dict(args), download=True) for url in self.links(css)
         ]
 
-    def form(self, css: str, parser: Parser, **fields: Any) -> Request:
+    def form(self, css: str, parser: Parser, **fields: object) -> Request:
         """The request that a browser would send on submitting the form with these values."""
         from page.forms import submit
 
@@ -148,6 +164,13 @@ class Page:
         return kind.endswith(("/xml", "+xml")) and kind != "application/xhtml+xml"
 
 
-def file_item(page: Page, /, **fields: Any) -> ParseResult:
+def _without_fragment(href: str) -> str:
+    """Keep the "#" itself, or a space before it would be stripped as a trailing one."""
+    before, mark, _ = href.partition("#")
+    return before + mark
+
+
+def file_item(page: Page, /, **fields: object) -> ParseResult:
+    """Make an item of a download that has no parser of its own."""
     size = page.path.stat().st_size if page.path else len(page.body)
     return ParseResult(items=[{"url": page.url, "path": str(page.path), "size": size, **fields}])

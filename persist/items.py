@@ -3,21 +3,23 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from persist.stores.store import Store
 from support.arguments import MAX_NESTING
 
+Fields = Mapping[str, object]
+
 DICT_TYPE = "items"  # the type of an item that is a plain dict
 _EXACT = frozenset([str, int, bool, type(None)])
 _PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
 _KINDS = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
-_REVIVE: dict[str, Callable[[str], Any]] = {
+_REVIVE: dict[str, Callable[[str], object]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
     "time": time.fromisoformat,
@@ -56,6 +58,7 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     likeness: int = 0  # a checksum, if it has so few links that it could stand in for a page
     has_form: bool = False  # known only with a likeness
     is_logged_in: bool = False  # it offers a way to log out
+    filtered: int = 0  # how many items the site's pipeline dropped
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
 
     @property
@@ -64,7 +67,7 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
         return f"{self.key} {self.instance}" if self.instance else self.key
 
 
-def _to_builtin(value: Any) -> Any:
+def _to_builtin(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     for plain in (str, int, float):
@@ -78,29 +81,38 @@ _encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 decode_page = msgspec.json.Decoder(StoredPage).decode
 
 
-def store_item(item: Any, key: Sequence[str] = ()) -> Item:
+def store_item(
+    item: object, key: Sequence[str] = (), kind_of: Callable[[Fields], int] | None = None
+) -> Item:
+    """Turn a parser's dict or dataclass into its stored form.
+
+    `kind_of` numbers the kinds of dict that a site gives, so that a user and a product can both
+    have the id 7. It is asked only about a dict that has the key.
+    """
+    fields: Fields
     if isinstance(item, dict):
-        fields, name = item, DICT_TYPE
+        fields, type_name = item, DICT_TYPE
     elif dataclasses.is_dataclass(item) and not isinstance(item, type):
         fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
-        name = type(item).__name__
+        type_name = type(item).__name__
     else:
         raise TypeError(f"an item must be a dict or a dataclass, not a {type(item).__name__}")
     changes: dict[str, str] = {}
-    for field, value in fields.items():
+    for name, value in fields.items():
         if type(value) not in _EXACT:
-            _inspect(value, str(field), 1, changes)
+            _inspect(value, str(name), 1, changes)
     try:
-        stored = Item(msgspec.Raw(_encode(fields)), name, changes=changes)
+        json = _encode(fields)
     except UnicodeEncodeError:
-        return msgspec.structs.replace(store_item(_mend(fields), key), type=name)
-    if not _PLAIN.issuperset(map(type, fields.values())):
-        stored.kinds = {k: kind for k, v in fields.items() if type(k) is str and (kind := _kind(v))}
-    stored.identity = identity_of(fields, name, key)
-    return stored
+        fields = cast(Fields, _replace_surrogates(fields))
+        json = _encode(fields)
+    identity = identity_of(fields, type_name, key)
+    if identity and kind_of and type_name == DICT_TYPE and (kind := kind_of(fields)):
+        identity = identity_of(fields, f"{DICT_TYPE}#{kind}", key)
+    return Item(msgspec.Raw(json), type_name, identity, _kinds(fields), changes)
 
 
-def identity_of(fields: dict[Any, Any], type_name: str, key: Sequence[str]) -> str:
+def identity_of(fields: Fields, type_name: str, key: Sequence[str]) -> str:
     """Return what an item is known by, or "" if it lacks the key."""
     if not key or any(fields.get(part) in (None, "") for part in key):
         return ""
@@ -112,11 +124,11 @@ def key_in(identity: str) -> str:
     return identity.split(" ", 2)[2]
 
 
-def _inspect(value: Any, field: str, depth: int, changes: dict[str, str]) -> None:
+def _inspect(value: object, field: str, depth: int, changes: dict[str, str]) -> None:
     """Refuse a value that nests too deeply, and note any that JSON cannot hold as it is."""
     if depth > MAX_NESTING:
         raise ValueError(f"the item's {field!r} nests more than {MAX_NESTING} deep")
-    inner: Iterable[Any] = ()
+    inner: Iterable[object] = ()
     if isinstance(value, list | tuple | set | frozenset):
         inner = value
     elif isinstance(value, dict):
@@ -132,30 +144,40 @@ def _inspect(value: Any, field: str, depth: int, changes: dict[str, str]) -> Non
             _inspect(element, field, depth + 1, changes)
 
 
-def _kind(value: Any) -> str | None:
+def _kinds(fields: Fields) -> dict[str, str]:
+    """Name the kind of each date, time or decimal, as JSON holds those as plain strings."""
+    if _PLAIN.issuperset(map(type, fields.values())):
+        return {}
+    return {name: kind for name, v in fields.items() if type(name) is str and (kind := _kind(v))}
+
+
+def _kind(value: object) -> str | None:
     if isinstance(value, Decimal) and not value.is_finite():
         return None
     return next((kind for kind, cls in _KINDS.items() if isinstance(value, cls)), None)
 
 
-def _mend(value: Any) -> Any:
+def _replace_surrogates(value: object) -> object:
     """JSON from the web can hold half of a surrogate pair, which UTF-8 cannot."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, list | tuple | set):
-        return [_mend(element) for element in value]
+        return [_replace_surrogates(element) for element in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = dataclasses.asdict(value)
-    return {_mend(k): _mend(v) for k, v in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {_replace_surrogates(k): _replace_surrogates(v) for k, v in value.items()}
+    return value
 
 
 def read_pages(store: Store, after: int = 0) -> Iterator[tuple[int, StoredPage]]:
-    """Each stored page with its position, less the items that repeat earlier ones."""
+    """Yield each stored page with its position, less the items that repeat earlier ones."""
     for position, body, repeats in store.records(after):
         page = decode_page(body)
-        if dropped := set(repeats):
-            page.dropped = [page.items[index] for index in repeats]
-            page.items = [item for index, item in enumerate(page.items) if index not in dropped]
+        if repeated := set(repeats):
+            kept = [item for index, item in enumerate(page.items) if index not in repeated]
+            dropped = [page.items[index] for index in repeats]
+            page = msgspec.structs.replace(page, items=kept, dropped=dropped)
         yield position, page
 
 

@@ -47,6 +47,7 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
     result = assess(plan, history, store, crawler.baseline)
     report.parsers, report.alarms = result.health.parsers, result.alarms
     report.dropped, report.changed = result.health.dropped, result.health.changed
+    report.filtered = result.health.filtered
     report.remarks += result.remarks
     if result.is_good and result.is_partial and not plan.purpose.trial:
         report.remarks.append(

@@ -77,9 +77,8 @@ class Health:
     same_form: Tally = field(default_factory=Tally)  # about how many pages are just one form
     logged_in: int = 0  # pages that offer a way to log out
     dropped: Tally = field(default_factory=Tally)  # items whose key an earlier item had
-    changed: dict[str, Tally] = field(
-        default_factory=dict
-    )  # items that JSON could not hold, by why
+    filtered: Tally = field(default_factory=Tally)  # items that the site's pipeline dropped
+    changed: dict[str, Tally] = field(default_factory=dict)  # items that JSON could not hold
 
     @property
     def pages(self) -> int:
@@ -123,6 +122,8 @@ class Health:
             parser.page_with_items = parser.page_with_items or page.url
         elif not page.items:
             parser.page_without_items = parser.page_without_items or page.url
+        if page.filtered:
+            self.filtered.add(page.url, page.filtered)
         for item in page.dropped:
             self.dropped.add(f"{key_in(item.identity)} on {page.url}")
         for item in page.items:

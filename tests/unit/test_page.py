@@ -314,3 +314,12 @@ def test_a_field_is_the_text_that_a_reader_sees():
     body = "<title>T</title><div>a<script>var x</script><br>b</div>"
     [item] = generic.parse_page(page(body), {"div": "div", "title": "title"}).items
     assert (item["div"], item["title"]) == ("a b", "T")
+
+
+@pytest.mark.parametrize("encode", [str, lambda text: text.encode("latin-1")])
+def test_a_released_page_reads_as_before(encode):
+    page = Page("http://shop.test/", encode("<meta charset=latin-1><h1>Café</h1>"))
+    tree = page.selector
+    page.release()
+    assert page.selector is not tree
+    assert page.css("h1::text").get() == "Café"
