@@ -25,7 +25,7 @@ from crawler.request.sitemaps import Sitemaps
 from engine.runtime.event_loop import EventLoop
 from engine.runtime.interrupting import is_dismissal
 from fetcher.browser.renderer import Browser
-from fetcher.call import FetchError
+from fetcher.errors import FetchError
 from fetcher.fetcher import Fetcher
 from fetcher.policy.credentials import Credentials
 from model.errors import SkitterError
@@ -42,7 +42,13 @@ from support.text import blame
 
 class Crawler:
     def __init__(
-        self, plan: Plan, store: Store, baseline: Store | None, cache: PageCache, loop: EventLoop
+        self,
+        plan: Plan,
+        store: Store,
+        baseline: Store | None,
+        cache: PageCache,
+        loop: EventLoop,
+        run: int,
     ) -> None:
         settings = self.settings = plan.settings
         self.plan = plan
@@ -52,7 +58,9 @@ class Crawler:
         names, is_from_0_1 = ParserNames(plan.site.parser), store.get_metadata("keys") == "by URL"
         self.links = Links(settings, self.scope, names, plan.site.args, is_from_0_1=is_from_0_1)
         credentials = Credentials.of(settings, self.scope.may_see_credentials, plan.passwords)
-        self.fetcher = Fetcher(settings, credentials, self.scope.must_be_public)
+        self.fetcher = Fetcher(
+            settings, credentials, self.scope.must_be_public, plan.folder.path / "warc", run
+        )
         self.blocks = Blocks(settings, store, baseline)
         self.politeness = Politeness(settings, self.fetcher, self.blocks.has_served)
         audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]

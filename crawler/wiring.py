@@ -48,12 +48,8 @@ def open_crawler(
         limit = limit if path else min(limit, MEMORY_CACHE)
         cache = PageCache(path if history else None, limit, run, store.get_metadata("run") or "")
         stack.enter_context(contextlib.closing(cache))
-        crawler = Crawler(plan, store, baseline, cache, loop)
+        crawler = Crawler(plan, store, baseline, cache, loop, run)
         stack.enter_context(contextlib.closing(crawler))
-        if settings.record or settings.replay:
-            from fetcher.transports.warc import attach
-
-            stack.enter_context(attach(crawler.fetcher, plan.folder.path / "warc", run))
         crawler.scope.guarded = not starts_in_private(crawler)
         yield crawler
 

@@ -7,8 +7,8 @@ from typing import Any
 from requests import Response
 from urllib3 import HTTPResponse
 
-from fetcher.call import HttpRequest
 from fetcher.decoding import PIECE, decode
+from fetcher.prepared import HttpRequest
 
 
 class LimitedResponse(Response):

@@ -9,7 +9,7 @@ import itertools
 import zlib
 from collections.abc import Iterator
 
-from fetcher.call import FetchError, TransientError
+from fetcher.errors import FetchError, TransientError
 
 ACCEPT_ENCODING = "gzip, deflate, br"
 PIECE = 64 * 1024

@@ -8,27 +8,31 @@ import os
 import ssl
 import string
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import requests
 import urllib3
+from msgspec.structs import asdict, replace
 from requests.adapters import BaseAdapter
 from requests.hooks import dispatch_hook
 from requests.structures import CaseInsensitiveDict
 
 from fetcher.body import read_body
-from fetcher.call import FetchError, HttpRequest, HttpResponse, TransientError, explain
+from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
 from fetcher.policy.cookie_file import check_expiry, live_cookies
 from fetcher.policy.cookies import Cookies, merge_cookies
 from fetcher.policy.credentials import Credentials
 from fetcher.policy.proxies import Proxies
+from fetcher.prepared import HttpRequest as Prepared
+from fetcher.prepared import explain
 from fetcher.transports.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
 from fetcher.transports.spool import Spool
 from model.errors import SkitterError, UsageError
+from model.http import Headers, HttpRequest, HttpResponse
 from model.settings import Settings
 from support.urls import host_of, origin_of
 
@@ -40,7 +44,12 @@ REDIRECTS = (301, 302, 303, 307, 308)
 
 class Fetcher:
     def __init__(
-        self, settings: Settings, credentials: Credentials, must_be_public: Callable[[str], bool]
+        self,
+        settings: Settings,
+        credentials: Credentials,
+        must_be_public: Callable[[str], bool],
+        recording_folder: Path = Path("warc"),
+        run: int = 0,
     ) -> None:
         self.settings = settings
         self.credentials = credentials
@@ -49,54 +58,63 @@ class Fetcher:
         self.ca_file = _ca_file(settings)
         self.budget = make_budget(settings, CURL_COST if _uses_curl(settings) else PYTHON_COST)
         self.adapter = settings.adapter or _adapter(settings, self.ca_file, self.budget.idle)
-        self.on_reply: Callable[[HttpRequest, HttpResponse], None] | None = None
+        self.on_reply: Callable[[Prepared, HttpResponse], None] | None = None
         self._aiohttp: AiohttpTransport | None = None
         self._must_be_public = must_be_public
         for cookie in live_cookies(settings.cookie_file) if settings.cookie_file else ():
             self.cookies.add(cookie)
 
-    def prepare(
-        self,
-        url: str,
-        method: str = "GET",
-        body: bytes = b"",
-        headers: Mapping[str, str] | None = None,
-    ) -> HttpRequest:
-        call, credentials = HttpRequest(), self.credentials
-        # Not prepare_url(): it would rewrite the URL's escapes.
-        call.url, call.method, call.body = url.partition("#")[0], method, body or None
-        call.timeout, call.max_size = self.settings.timeout, self.settings.max_size
-        call.headers = (
-            credentials.private if credentials.is_for(url) else credentials.public
-        ).copy()
-        if credentials.in_urls and origin_of(url) in credentials.in_urls:
-            call.headers["Authorization"] = credentials.in_urls[origin_of(url)]
-        if headers:
-            call.headers.update(headers)
-        if body:
-            call.headers["Content-Length"] = str(len(body))
-        if cookies := self.cookies.header(call.url):
-            call.headers["Cookie"] = merge_cookies(str(call.headers.get("Cookie", "")), cookies)
-        call.proxy = self.proxies.pick(url)
-        if self._must_be_public(url):
-            addresses.check_name(host_of(url))
-            call.public_only = not call.proxy  # the user chose the proxy, wherever it is
-        return call
+        self._close_recorder: Callable[[], None] = lambda: None
+        if settings.replay:
+            from fetcher.transports.warc import Replay
 
-    def fetch(self, call: HttpRequest) -> HttpResponse:
-        call.start()
+            self.adapter = Replay(Path(str(settings.replay)))
+        elif settings.record:
+            from fetcher.transports.warc import Recorder
+
+            recorder = Recorder(recording_folder, run)
+            self.on_reply, self._close_recorder = recorder.write, recorder.close
+
+    def prepare(self, request: HttpRequest) -> HttpRequest:
+        """Add credentials, cookies, the proxy, the address rule and the default limits."""
+        url, credentials = request.url.partition("#")[0], self.credentials
+        headers = (credentials.private if credentials.is_for(url) else credentials.public).copy()
+        if credentials.in_urls and origin_of(url) in credentials.in_urls:
+            headers["Authorization"] = credentials.in_urls[origin_of(url)]
+        for name, value in request.headers.items():
+            headers[name.title()] = value
+        if request.body:
+            headers["Content-Length"] = str(len(request.body))
+        if cookies := self.cookies.header(url):
+            headers["Cookie"] = merge_cookies(headers.get("Cookie", ""), cookies)
+        proxy = self.proxies.pick(url) if request.proxy is None else request.proxy
+        must_be_public = self._must_be_public(url)
+        if must_be_public:
+            addresses.check_name(host_of(url))
+        return replace(
+            request,
+            url=url,
+            headers=headers,
+            proxy=proxy,
+            public_only=must_be_public and not proxy,  # the user chose the proxy, wherever it is
+            timeout=request.timeout or self.settings.timeout,
+            max_size=request.max_size or self.settings.max_size,
+        )
+
+    def fetch(self, request: HttpRequest) -> HttpResponse:
+        call = _started(request)
         try:
             with self._send(call) as response:
                 return self.read(call, response)
         except (FetchError, OSError, urllib3.exceptions.HTTPError) as error:
             raise _reported(call, error) from None
 
-    async def fetch_async(self, call: HttpRequest) -> HttpResponse:
+    async def fetch_async(self, request: HttpRequest) -> HttpResponse:
         if self._aiohttp is None:
             from fetcher.transports.aiohttp import AiohttpTransport
 
             self._aiohttp = AiohttpTransport(self.ca_file, self.budget.idle)
-        call.start()
+        call = _started(request)
         try:
             if (response := await self._aiohttp.send(call)) is not None:
                 with response:
@@ -105,7 +123,7 @@ class Fetcher:
             raise _reported(call, error) from None
         import asyncio
 
-        return await asyncio.to_thread(self.fetch, call)
+        return await asyncio.to_thread(self.fetch, replace(request, deadline=call.deadline))
 
     @property
     def must_block(self) -> bool:
@@ -116,7 +134,7 @@ class Fetcher:
             or self.proxies.has_socks
         )
 
-    def _send(self, call: HttpRequest) -> requests.Response:
+    def _send(self, call: Prepared) -> requests.Response:
         if self.credentials.auth or not hasattr(self.adapter, "takes_plain_headers"):
             call.headers = CaseInsensitiveDict(call.headers)
         if self.credentials.auth and self.credentials.is_for(call.url):
@@ -138,9 +156,9 @@ class Fetcher:
             return dispatch_hook("response", call.hooks, response, **options)
         return response
 
-    def read(self, call: HttpRequest, response: requests.Response) -> HttpResponse:
+    def read(self, call: Prepared, response: requests.Response) -> HttpResponse:
         status, headers = response.status_code, response.headers
-        reply = HttpResponse(call.url, status, headers, b"")
+        reply = HttpResponse(call.url, status, Headers.of(headers.items()))
         if status == 407:
             raise TransientError("the proxy refused its credentials (HTTP 407)")
         if "set-cookie" in headers:
@@ -171,6 +189,7 @@ class Fetcher:
             await self._aiohttp.close()
 
     def close(self) -> None:
+        self._close_recorder()
         if not self.settings.adapter:
             self.adapter.close()
 
@@ -184,7 +203,14 @@ def check_settings(settings: Settings) -> None:
         check_expiry(settings.cookie_file)
 
 
-def _reported(call: HttpRequest, error: Exception) -> Exception:
+def _started(request: HttpRequest) -> Prepared:
+    call = Prepared()
+    vars(call).update(asdict(request), body=request.body or None, headers=request.headers.copy())
+    call.start()
+    return call
+
+
+def _reported(call: Prepared, error: Exception) -> Exception:
     """The error as the crawler is to see it."""
     if shortage := shortage_behind(error):
         return shortage

@@ -11,7 +11,8 @@ from email.message import Message
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from fetcher.call import HttpRequest, media_type
+from fetcher.prepared import HttpRequest
+from model.http import media_type
 
 PARTIAL = "partial"  # the subfolder where files are written before they get their names
 _REQUEST = re.compile(r"(-[0-9a-f]{16})(?=(-[0-9a-f]{8})?(\.|$))")  # its digest, in a name

@@ -1,31 +1,129 @@
-"""A response's headers."""
+"""One HTTP exchange as plain data: the request, the response and its headers."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, TypeVar, overload
 
+import msgspec
+
+PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
+REFUSED_STATUSES = (401, 403, 451)
 # Headers with such names are left out of recordings and samples.
 SECRET_HEADER = re.compile("cookie|auth|token|key|secret|session|csrf|xsrf", re.IGNORECASE)
 
+T = TypeVar("T")
+
 
 class Headers(dict[str, str]):
-    """Look-ups ignore letter case.
+    """A response's headers. Look-ups ignore letter case, and the stored names are in lower case.
 
     A page's headers are read a dozen times, and this is ten times as quick as the
-    CaseInsensitiveDict of `requests`. The stored names are in lower case.
+    CaseInsensitiveDict of `requests`.
     """
 
-    __slots__ = ()
+    _lines: Sequence[tuple[str, str]] = ()  # kept only when a name is repeated
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Headers":
-        return cls([(name.lower(), value) for name, value in pairs])
+        """Make headers of names and values. The values of a repeated name are joined by commas."""
+        lines = [(name.lower(), value) for name, value in pairs]
+        headers = cls(lines)
+        if len(headers) < len(lines):
+            headers._join_repeats(lines)
+        return headers
+
+    def _join_repeats(self, lines: list[tuple[str, str]]) -> None:
+        self._lines = lines
+        values: dict[str, list[str]] = {}
+        for name, value in lines:
+            values.setdefault(name, []).append(value)
+        self.update({name: ", ".join(each) for name, each in values.items()})
+
+    def get_all(self, name: str) -> list[str]:
+        """Return each line's own value, for a header such as Set-Cookie that may contain commas."""
+        return [value for key, value in self._lines or self.items() if key == name.lower()]
 
     def __getitem__(self, name: str) -> str:
         return dict.__getitem__(self, name.lower())
 
-    def __contains__(self, name: Any) -> bool:
-        return dict.__contains__(self, name.lower())
+    def __contains__(self, name: object) -> bool:
+        return dict.__contains__(self, str(name).lower())
 
-    def get(self, name: str, default: Any = None, /) -> Any:
+    @overload
+    def get(self, name: str, default: None = None, /) -> str | None: ...
+    @overload
+    def get(self, name: str, default: str, /) -> str: ...
+    @overload
+    def get(self, name: str, default: T, /) -> str | T: ...
+    def get(self, name: str, default: object = None, /) -> object:
+        """Return the header's value, or the default."""
         return dict.get(self, name.lower(), default)
+
+
+class HttpRequest(msgspec.Struct, frozen=True):
+    """What to send, and the limits that the exchange runs under.
+
+    `Fetcher.prepare` fills in a limit that is 0 and a proxy that is None.
+    """
+
+    url: str
+    method: str = "GET"
+    body: bytes = b""
+    headers: dict[str, str] = msgspec.field(default_factory=dict)
+    timeout: float = 0.0  # in seconds
+    deadline: float = 0.0  # by time.monotonic(); 0 starts the timeout when the request is sent
+    max_size: int = 0  # of the response's body, in bytes
+    proxy: str | None = None  # "" is a direct connection
+    public_only: bool = False  # refuse to connect to a private address
+    pages_only: bool = False  # refuse a response that is not HTML
+    is_private: bool = False  # it is part of a login, so it is never recorded
+    variant: str = ""  # a digest of the request's own headers, which tells it apart in a recording
+    save_under: Path | None = None  # the folder for a body that goes to a file, not to memory
+
+    def time_left(self) -> float:
+        """Return the seconds until the deadline. Raise TimeoutError once it has passed."""
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        return left
+
+    def wants_body(self, status: int, headers: Headers) -> bool:
+        """Say whether the body is worth downloading, as far as the response's headers show."""
+        if not self.wants_type(status, headers):
+            return False
+        length = headers.get("content-length", "")
+        if not length.isdecimal() or self.method == "HEAD" or status == 304:
+            return True
+        return len(length) < 30 and int(length) <= self.max_size  # int() refuses very long numbers
+
+    def wants_type(self, status: int, headers: Headers) -> bool:
+        """Say whether the response's media type is one that was asked for."""
+        return not self.pages_only or not 200 <= status < 300 or media_type(headers) in PAGE_TYPES
+
+
+class HttpResponse(msgspec.Struct):
+    """What came back. A transport gives the body as it was sent, and the fetcher decodes it."""
+
+    url: str
+    status: int
+    headers: Headers
+    body: bytes = b""  # empty if it went to `path`
+    location: str | None = None  # where a redirect points, not yet resolved
+    path: Path | None = None  # the file that a download was saved in
+    seconds: float = 0.0
+    refused_calls: int = 0  # how many of a rendered page's requests its own host refused
+    # A transport may hand the fetcher an open file in place of `body`. The fetcher closes it.
+    stream: IO[bytes] | None = None
+
+    def take_body(self) -> bytes:
+        """Return the body and let go of it, so that a large one can be freed."""
+        body = self.body
+        self.body = b""
+        return body
+
+
+def media_type(headers: Mapping[str, str]) -> str:
+    """Return the Content-Type without its parameters, such as "text/html"."""
+    return headers.get("content-type", "").partition(";")[0].partition(",")[0].strip().lower()

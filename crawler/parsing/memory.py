@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 
-from fetcher.call import HttpResponse
+from model.http import HttpResponse
 from model.settings import MB
 from model.stored_request import FetchState
 
@@ -79,7 +79,7 @@ class ParseBudget:
 
 
 def _free(reply: HttpResponse) -> None:
-    size, reply.body = len(reply.body), b""
+    size = len(reply.take_body())
     if size > HUGE:
         gc.collect(1)  # a parser's exception leaves its frames, and so the tree, in a cycle
         _trim()(0)
@@ -88,8 +88,7 @@ def _free(reply: HttpResponse) -> None:
 @contextlib.contextmanager
 def _on_disk(reply: HttpResponse, trip: FetchState) -> Iterator[None]:
     with tempfile.TemporaryFile() as file:
-        file.write(reply.body)
-        reply.body = b""
+        file.write(reply.take_body())
         if trip.cached:
             trip.cached.body = b""
         _trim()(0)

@@ -13,7 +13,7 @@ from crawler.request.challenges import likeness, offers_to_log_out
 from crawler.request.links import Links
 from crawler.request.responses import failure
 from engine.runtime.event_loop import EventLoop
-from fetcher.call import PAGE_TYPES, media_type
+from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, Record, State
 from model.request import ParseResult
 from model.stored_request import FetchState, StoredRequest

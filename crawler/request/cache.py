@@ -10,8 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fetcher.call import HttpResponse
-from model.http import Headers
+from model.http import Headers, HttpResponse
 from model.job import Job, Outcome, State
 from model.settings import Settings
 from model.stored_request import FetchState

@@ -10,15 +10,9 @@ from crawler.request.robots import Politeness
 from crawler.request.scope import Scope
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from fetcher.browser.renderer import Browser
-from fetcher.call import (
-    PAGE_TYPES,
-    FetchError,
-    HttpRequest,
-    HttpResponse,
-    TransientError,
-    media_type,
-)
+from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
+from model.http import PAGE_TYPES, HttpRequest, HttpResponse, media_type
 from model.job import Job, Outcome, State
 from model.reasons import CHALLENGE, LOGGED_OUT
 from model.stored_request import FetchState
@@ -48,7 +42,7 @@ class Steps:
         trip: FetchState = job.progress
         # The first turns on an origin go to its robots.txt, and the job comes back for more.
         call = self.politeness.robots_call(trip) or self._own_call(job, trip)
-        trip.proxy = call.proxy
+        trip.proxy = call.proxy or ""
         return call
 
     def _own_call(self, job: Job, trip: FetchState) -> HttpRequest:
@@ -58,17 +52,26 @@ class Steps:
         if visit.kind == "find sitemaps":
             raise NoPage(self.sitemaps.found(job, self.politeness.sitemaps(trip.url)))
         body, headers = responses.what_to_resend(trip)
-        call = self.fetcher.prepare(trip.url, "HEAD" if trip.peek else trip.method, body, headers)
-        call.headers.update(self.caching.validators(trip))
-        call.pages_only, call.variant = trip.pages_only, headers_digest(visit)
-        call.is_private = visit.kind == "login"
+        timeout, max_size, folder = settings.timeout, settings.max_size, None
         if visit.kind == "file":
-            call.timeout, call.max_size = settings.file_timeout, settings.max_file_size
-            call.save_under = self.plan.folder.path / "files"
+            timeout, max_size = settings.file_timeout, settings.max_file_size
+            folder = self.plan.folder.path / "files"
         elif visit.kind == "sitemap":
-            call.max_size = SITEMAP_SIZE
-        call.deadline = time.monotonic() + call.timeout - trip.spent
-        return call
+            max_size = SITEMAP_SIZE
+        request = HttpRequest(
+            trip.url,
+            "HEAD" if trip.peek else trip.method,
+            body,
+            {**(headers or {}), **self.caching.validators(trip)},
+            timeout=timeout,
+            deadline=time.monotonic() + timeout - trip.spent,
+            max_size=max_size,
+            pages_only=trip.pages_only,
+            is_private=visit.kind == "login",
+            variant=headers_digest(visit),
+            save_under=folder,
+        )
+        return self.fetcher.prepare(request)
 
     def receive(self, job: Job, reply: HttpResponse) -> Page:
         """Make a page of a reply that `screen` has let through."""

@@ -3,8 +3,9 @@
 from crawler.plan import Plan
 from crawler.request import challenges, responses
 from crawler.request.robots import Politeness
-from fetcher.call import FetchError, HttpResponse, TransientError
+from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
+from model.http import HttpRequest, HttpResponse
 from model.job import Job, Outcome, State
 from model.reasons import CHALLENGE, LOGGED_OUT, REFUSED
 from model.stored_request import decode_request
@@ -16,7 +17,7 @@ def send_probe(job: Job, plan: Plan, fetcher: Fetcher, politeness: Politeness) -
     """Return an outcome that has trouble if the host no longer serves the page."""
     visit, settings = decode_request(job.payload), plan.settings
     try:
-        reply = fetcher.fetch(fetcher.prepare(visit.url, headers=visit.headers))
+        reply = fetcher.fetch(fetcher.prepare(HttpRequest(visit.url, headers=visit.headers or {})))
     except TransientError as error:
         return responses.of_error(job, error, settings)
     except FetchError:

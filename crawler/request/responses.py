@@ -4,7 +4,8 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
-from fetcher.call import FetchError, HttpResponse, RefusedError, TransientError
+from fetcher.errors import FetchError, RefusedError, TransientError
+from model.http import HttpResponse
 from model.job import Job, Outcome, State, Trouble, TroubleKind
 from model.reasons import LOGGED_OUT, REFUSED
 from model.settings import Settings

@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 
 from crawler.request import responses
-from fetcher.call import FetchError, HttpRequest, HttpResponse, RefusedError, TransientError
+from fetcher.errors import FetchError, RefusedError, TransientError
 from fetcher.fetcher import Fetcher
 from fetcher.policy import robots
 from fetcher.policy.robots import RobotRules, Robots
+from model.http import HttpRequest, HttpResponse
 from model.job import Job, Outcome, State, Trouble, TroubleKind
 from model.reasons import FORBIDDEN, REFUSED
 from model.settings import MB, Settings
@@ -61,9 +62,7 @@ class Politeness:
             trip.robots_url = ""
             return None
         trip.robots_url = trip.robots_url or f"{origin}/robots.txt"
-        call = self._fetcher.prepare(trip.robots_url)
-        call.max_size = 32 * MB
-        return call
+        return self._fetcher.prepare(HttpRequest(trip.robots_url, max_size=32 * MB))
 
     def read_robots(self, job: Job, reply: HttpResponse) -> Outcome:
         trip: FetchState = job.progress

@@ -16,13 +16,12 @@ from typing import Any
 from playwright.async_api import Browser, BrowserContext, Page, Playwright, Route, async_playwright
 from playwright.async_api import Error as BrowserError
 
-from fetcher.call import FetchError, HttpRequest, HttpResponse, TransientError
+from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
 from fetcher.policy.addresses import bare_name
 from fetcher.policy.cookies import Cookie
 from model.errors import SkitterError
-from model.http import Headers
-from model.reasons import REFUSED
+from model.http import REFUSED_STATUSES, Headers, HttpRequest, HttpResponse
 from support.urls import WEB_SCHEMES, host_key, host_of, origin_of, resolve, split_credentials
 
 PAGES_AT_ONCE = 4
@@ -112,7 +111,7 @@ class Chromium:
         body = (await page.content()).encode(errors="replace")
         if len(body) > (limit := self._fetcher.settings.max_size):
             raise FetchError(f"larger than the size limit of {limit:,} bytes once rendered")
-        headers = Headers.of([*reply.headers.items(), ("content-type", "text/html; charset=utf-8")])
+        headers = Headers(reply.headers | {"content-type": "text/html; charset=utf-8"})
         return HttpResponse(reply.url, reply.status, headers, body, refused_calls=tab.refused_calls)
 
     async def _route(self, route: Route, tab: Tab) -> None:
@@ -156,7 +155,7 @@ class Chromium:
         except SkitterError as error:
             tab.error = error
         else:
-            tab.refused_calls += is_own and f"HTTP {reply.status}" in REFUSED
+            tab.refused_calls += is_own and reply.status in REFUSED_STATUSES
             await self._share_cookies(tab)
             await _answer(route, reply)
 
@@ -164,7 +163,7 @@ class Chromium:
         """The browser would follow a redirect by itself, past the routing."""
         for _ in range(20):
             url = split_credentials(url)[0]
-            reply = self._fetch(self._fetcher.prepare(url, method, body, headers))
+            reply = self._fetch(self._fetcher.prepare(HttpRequest(url, method, body, headers)))
             if not reply.location or not (target := resolve(url, reply.location)):
                 return reply
             if reply.status not in (307, 308):

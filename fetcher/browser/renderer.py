@@ -4,9 +4,9 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from fetcher.call import HttpRequest, HttpResponse
 from fetcher.fetcher import Fetcher
 from model.errors import require
+from model.http import HttpRequest, HttpResponse
 
 if TYPE_CHECKING:
     from fetcher.browser.chromium import Chromium

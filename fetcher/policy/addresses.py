@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import socket
 
-from fetcher.call import RefusedError
+from fetcher.errors import RefusedError
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 

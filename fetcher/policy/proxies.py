@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from requests.utils import get_environ_proxies, select_proxy
 
-from fetcher.call import FetchError, TransientError
+from fetcher.errors import FetchError, TransientError
 from fetcher.policy.proxy_list import proxy_url, read_proxies
 from support.urls import origin_of
 

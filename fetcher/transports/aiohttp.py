@@ -10,8 +10,8 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
-from fetcher.call import HttpRequest, explain
 from fetcher.policy import addresses
+from fetcher.prepared import HttpRequest, explain
 from fetcher.transports.pool import IdlePool
 from fetcher.transports.spool import Spool
 

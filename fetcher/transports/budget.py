@@ -5,7 +5,7 @@ import errno
 import os
 from dataclasses import dataclass
 
-from fetcher.call import FetchError, RefusedError, TransientError
+from fetcher.errors import FetchError, RefusedError, TransientError
 from model.settings import Settings
 from support import open_files
 

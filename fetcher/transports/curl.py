@@ -9,8 +9,9 @@ import pycurl
 from requests import PreparedRequest, Response
 from requests.adapters import BaseAdapter
 
-from fetcher.call import FetchError, HttpRequest, TransientError
+from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
+from fetcher.prepared import HttpRequest
 from fetcher.transports.pool import IdlePool
 from fetcher.transports.spool import Spool
 from support.urls import origin_of

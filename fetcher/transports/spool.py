@@ -12,7 +12,7 @@ from requests.cookies import MockRequest, MockResponse, RequestsCookieJar
 from requests.utils import get_encoding_from_headers
 
 from fetcher.body import LimitedResponse
-from fetcher.call import HttpRequest
+from fetcher.prepared import HttpRequest
 from model.http import Headers
 
 IN_MEMORY = 1024 * 1024

@@ -21,8 +21,8 @@ from urllib3 import PoolManager
 from urllib3.connection import HTTPConnection
 
 from fetcher.body import LimitedResponse
-from fetcher.call import HttpRequest
 from fetcher.policy import addresses
+from fetcher.prepared import HttpRequest
 from fetcher.transports.pool import IdlePool
 from support.urls import origin_of
 

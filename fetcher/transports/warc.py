@@ -24,11 +24,11 @@ from warcio.exceptions import ArchiveLoadFailed
 from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParserException
 from warcio.warcwriter import WARCWriter
 
-from fetcher.call import FetchError, HttpRequest, HttpResponse
-from fetcher.fetcher import Fetcher
+from fetcher.errors import FetchError
+from fetcher.prepared import HttpRequest
 from fetcher.transports.spool import IN_MEMORY, Spool
 from model.errors import SkitterError, UsageError
-from model.http import SECRET_HEADER
+from model.http import SECRET_HEADER, HttpResponse
 from support.urls import dedupe_key
 
 # Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
@@ -36,17 +36,6 @@ REQUEST_FIELD = "Skitter-Request"
 OPENING = 32  # bytes, which take in the status
 _UNDONE = ("content-encoding", "transfer-encoding", "content-length", "location")
 _DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
-
-
-@contextlib.contextmanager
-def attach(fetcher: Fetcher, folder: Path, run: int) -> Iterator[None]:
-    if fetcher.settings.replay:
-        fetcher.adapter = Replay(Path(str(fetcher.settings.replay)))
-        yield
-        return
-    with contextlib.closing(Recorder(folder, run)) as recorder:
-        fetcher.on_reply = recorder.write
-        yield
 
 
 def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:

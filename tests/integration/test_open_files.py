@@ -85,16 +85,17 @@ def test_the_error_says_when_descriptors_have_run_out(web, other, transport):
     web["/"], other["/"] = html(), html()
     source = f"""
         import asyncio, contextlib, os
-        from fetcher.call import TransientError
+        from fetcher.errors import TransientError
         from fetcher.policy.credentials import Credentials
         from fetcher.fetcher import Fetcher
+        from model.http import HttpRequest
         from model.settings import Settings
 
         settings = Settings(**{transport!r})
         fetcher = Fetcher(settings, Credentials.of(settings, bool, {{}}), lambda url: False)
 
         async def fetch(url):
-            call = fetcher.prepare(url)
+            call = fetcher.prepare(HttpRequest(url))
             await fetcher.fetch_async(call) if settings.engine == "asyncio" else fetcher.fetch(call)
 
         async def main():

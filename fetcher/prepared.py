@@ -5,30 +5,13 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from requests import PreparedRequest, Timeout
 
-from support.text import redact
-
-PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
-
-
-class FetchError(Exception):
-    """The exchange failed, and trying again will not help."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(redact(reason))
-
-
-class TransientError(FetchError):
-    """It may work next time."""
-
-
-class RefusedError(FetchError):
-    """The crawler's own rules forbid it, so the URL is skipped."""
+from fetcher.errors import FetchError, RefusedError, TransientError
+from model.http import PAGE_TYPES, media_type
 
 
 class HttpRequest(PreparedRequest):
@@ -76,22 +59,6 @@ class HttpRequest(PreparedRequest):
         is_large = length.isdecimal() and (len(length) > 30 or int(length) > self.max_size)
         if is_large and self.method != "HEAD" and status != 304:
             raise self.too_large()
-
-
-@dataclass(slots=True)
-class HttpResponse:
-    url: str
-    status: int
-    headers: Mapping[str, str]
-    body: bytes  # decoded; empty if it went to `path`
-    location: str | None = None  # where a redirect points, not yet resolved
-    path: Path | None = None
-    seconds: float = 0.0
-    refused_calls: int = 0  # of a rendered page's requests to its own host
-
-
-def media_type(headers: Mapping[str, str]) -> str:
-    return headers.get("content-type", "").partition(";")[0].partition(",")[0].strip().lower()
 
 
 def explain(call: HttpRequest, error: BaseException) -> FetchError:
