@@ -29,11 +29,10 @@ def job_command(function: Callable[..., None]) -> click.Command:
 @job_command
 def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
-    from persist.finding import crawls_among, find_crawl, local_crawls
+    from persist.finding import find_crawl, local_crawls
     from persist.folder import CrawlFolder
-    from persist.stores.registry import REDIS_SCHEMES, stores_on
+    from persist.stores.registry import DEFAULT_BACKEND, list_contents
     from tasks.options import default_backend
-    from tasks.places import local_queues, queues_among
     from tasks.queue import TaskQueue
 
     if job is not None:
@@ -43,12 +42,13 @@ def status(job: str | None, queue: str | None) -> None:
             _show_job(find_crawl(job, queue))
         return
     folders = [] if queue else local_crawls()
-    url = queue or default_backend()
-    places = dict.fromkeys([queue or "sqlite", url])
-    queues = [TaskQueue(name, backend=place) for place in places for name in local_queues(place)]
-    stores = stores_on(url) if url.startswith(REDIS_SCHEMES) else []
-    queues += [TaskQueue(name, backend=url) for name in queues_among(stores)]
-    shared = crawls_among(stores) if queue else []
+    backends = [queue] if queue else dict.fromkeys([DEFAULT_BACKEND, default_backend()])
+    queues, shared = [], []
+    for backend in backends:
+        contents = list_contents(backend)
+        queues += [TaskQueue(name, backend=backend) for name in contents.queues]
+        if queue:
+            shared += [CrawlFolder(name, queue) for name in contents.crawls]
     if not (folders or queues or shared):
         raise UsageError(
             f"there are no jobs {f'on {redact(queue)}' if queue else 'under crawls/ or queues/'}"
@@ -58,8 +58,8 @@ def status(job: str | None, queue: str | None) -> None:
             _show_job(find_crawl(str(path)))
         except SkitterError as error:
             say(f"{path}: {error}")
-    for name in shared:
-        _show_job(CrawlFolder(name, url))
+    for folder in shared:
+        _show_job(folder)
     for tasks in queues:
         show_queue(tasks)
 

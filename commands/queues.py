@@ -94,14 +94,14 @@ def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """The task queue that a command names, or None if it must mean a crawl."""
     from persist.finding import local_crawls
-    from persist.stores.registry import REDIS_SCHEMES, stores_on
+    from persist.stores.registry import backend_of, has_queue, list_contents
     from tasks.options import default_backend
-    from tasks.places import exists, local_queues, queues_among
     from tasks.queue import TaskQueue
 
     place = backend or default_backend()
-    if name is None and (names := local_queues(place)) and not local_crawls():
-        name = _only(names)
+    is_local = not backend_of(place).is_distributed
+    if name is None and is_local and not local_crawls() and (names := list_contents(place).queues):
+        name = _only(list(names))
     if (
         name
         and name.endswith(".py")
@@ -111,12 +111,10 @@ def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
         return _only_task(name, backend)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
-    if exists(place, name):
+    if has_queue(place, name):
         return TaskQueue(name, backend=place)
     if not (backend or local_crawls() or Path(name).exists()):  # so it is no crawl either
-        is_redis = place.startswith(REDIS_SCHEMES)
-        known = queues_among(stores_on(place)) if is_redis else local_queues(place)
-        for close in difflib.get_close_matches(name, known, 1):
+        for close in difflib.get_close_matches(name, list_contents(place).queues, 1):
             raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
     return None
 

@@ -35,16 +35,17 @@ def dashboard(
     _require_dashboard()
     from dashboard.security import is_loopback
     from dashboard.server import listen, serve
-    from persist.stores.registry import REDIS_SCHEMES, stores_on
+    from persist.stores.registry import backend_of, list_contents
 
     if not is_loopback(host) and not token:
         raise UsageError(
             f"on {host}, other machines could read and control the jobs. Give a --token."
         )
-    if queue and queue.startswith(REDIS_SCHEMES):
-        stores_on(queue)  # so that a wrong address or password shows now
-    elif queue and not queue.startswith("sqlite:///"):
-        raise UsageError("the dashboard's --queue must be redis://... or sqlite:///folder")
+    if queue:
+        backend = backend_of(queue)
+        if not (backend.is_durable and backend.keeps_metadata):
+            raise UsageError("the dashboard's --queue must be redis://... or sqlite:///folder")
+        list_contents(queue)  # so that a wrong address or password shows now
     listener, url = listen(host, port, PORT)
     say(f"The dashboard is at {url}{'?token=...' if token else ''}. Ctrl-C stops it.")
     serve(listener, queue, token, [*names, host])
@@ -55,7 +56,7 @@ def beside_crawl(folder: Any) -> contextlib.AbstractContextManager[None]:
     from dashboard.server import listen, serve_quietly
     from support.sidecar import sidecar
 
-    if folder.queue == "memory":
+    if not folder.backend.is_durable:
         raise UsageError("the dashboard cannot see a queue in memory")
     listener, url = listen("127.0.0.1", None, PORT)
     say(f"The dashboard is at {url} while the crawl runs.", err=True)

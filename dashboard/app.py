@@ -31,6 +31,7 @@ from persist.analysis.search import COUNT_LIMIT, SearchIndex
 from persist.folder import CrawlFolder
 from persist.outputs.csv_file import csv_rows
 from persist.outputs.registry import json_line
+from persist.stores.store import Store
 from support.text import redact
 from tasks.queue import DeadTask, read_call
 
@@ -79,6 +80,10 @@ def find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
     return entry, entry.folder or abort(404, "A task queue has no items.")
 
 
+def _current_run(folder: CrawlFolder) -> contextlib.closing[Store]:
+    return contextlib.closing(folder.open(folder.history().current))
+
+
 def in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple[Any, bool]:
     background: Background = current_app.config["BACKGROUND"]
     version = now.counts.done, now.counts.failed, now.counts.skipped
@@ -109,17 +114,17 @@ def job(id: str) -> str:
         merged.update(rate=merged["rate"] + lane["rate"], busy=merged["busy"] + lane["busy"])
     busy = [sum(lane["busy"] for lane in status.get("lanes", ())) for status in statuses]
     shown = {"entry": entry, "now": now, "nodes": list(zip(now.nodes, busy, strict=True))}
-    if not entry.folder:
+    if (folder := entry.folder) is None:
         return render_template("queue.html", groups=_groups(entry, now), **shown)
 
     def count_fields(before: Health | None) -> Health:
-        with entry.open() as store:
+        with _current_run(folder) as store:
             return copy.deepcopy(before or Health()).update(store)
 
-    with entry.open() as store:
+    with _current_run(folder) as store:
         verdict = read_assessment(store) if now.state == "finished" else None
     health = verdict.health if verdict else in_background("health", entry, now, count_fields)[0]
-    changes = _changes(entry, entry.folder, now)
+    changes = _changes(entry, folder, now)
     return render_template(
         "crawl.html", lanes=lanes.values(), health=health, verdict=verdict, changes=changes, **shown
     )
@@ -176,7 +181,7 @@ def items(id: str) -> str:
     path = folder.search_index(now.history.current)
 
     def update(before: object) -> None:
-        with entry.open() as store, contextlib.closing(SearchIndex(path)) as index:
+        with _current_run(folder) as store, contextlib.closing(SearchIndex(path)) as index:
             index.update(store)
 
     _, is_indexed = in_background("index", entry, now, update)
@@ -207,14 +212,14 @@ def items(id: str) -> str:
 
 @pages.get("/job/<id>/items.<any(csv, jsonl):kind>")
 def download(id: str, kind: str) -> Response:
-    entry, folder = find_crawl(id)
+    _, folder = find_crawl(id)
     query, sort = request.args.get("q", ""), request.args.get("sort", "")
 
     def lines() -> Iterator[bytes]:
         with contextlib.closing(
             SearchIndex(folder.search_index(folder.history().current))
         ) as index:
-            with entry.open() as store:
+            with _current_run(folder) as store:
                 index.update(store)  # a download is never of a part
             index.search(query, sort, limit=0)
             yield b"\xef\xbb\xbf" if kind == "csv" else b""

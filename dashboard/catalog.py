@@ -2,21 +2,20 @@
 
 import contextlib
 import hashlib
+import math
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from model.errors import SkitterError
 from model.job import Counts
 from persist.analysis.pace import Pace, read_pace
-from persist.finding import crawls_among, local_crawls
+from persist.finding import local_crawls
 from persist.folder import HOME, CrawlFolder, read_label
 from persist.history import History
-from persist.stores.registry import REDIS_SCHEMES, open_store, stores_on
-from persist.stores.store import Store
+from persist.stores.registry import DEFAULT_BACKEND, backend_of, list_contents, open_queue
+from persist.stores.store import TaskStore
 from support.text import redact
-from tasks.places import local_queues, queues_among, sqlite_file
 
 
 @dataclass
@@ -42,18 +41,13 @@ class Entry:
 
     @property
     def where(self) -> str:
-        return "Redis" if self.backend.startswith(REDIS_SCHEMES) else "SQLite"
+        return backend_of(self.backend).name
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Store]:
+    def open(self) -> contextlib.closing[TaskStore]:
+        """Open the task queue, or the crawl's current run, for a `with` block."""
         if self.folder:
-            store = self.folder.open(self.folder.history().current)
-        else:
-            kind = self.backend if self.where == "Redis" else "sqlite"
-            file = sqlite_file(self.backend, self.name)
-            store = open_store(kind, file, f"task:{self.name}", dedupe_for=float("inf"))
-        with contextlib.closing(store):
-            yield store
+            return contextlib.closing(self.folder.open(self.folder.history().current))
+        return contextlib.closing(open_queue(self.backend, self.name, math.inf))
 
     def snapshot(self) -> Snapshot:
         history = self.folder.history() if self.folder else History()
@@ -75,7 +69,7 @@ class Entry:
 
 class Catalog:
     def __init__(self, queue: str | None, also: CrawlFolder | None = None) -> None:
-        self._queue = queue or "sqlite"
+        self._queue = queue or DEFAULT_BACKEND
         self._also = also  # the job of `crawl --dashboard`, wherever its folder is
         self.problem = ""
         self._remote: list[Entry] = []
@@ -85,30 +79,38 @@ class Catalog:
         found = []
         for path in local_crawls():
             with contextlib.suppress(SkitterError):
-                if (label := read_label(path)).queue == "sqlite":
-                    found.append(
-                        Entry(str(path), "sqlite", CrawlFolder(label.name, "sqlite", path))
-                    )
-        for place in ("sqlite", self._queue):
-            found += [Entry(name, place) for name in local_queues(place)]
-        found += self._on_redis()
-        if self._also and not self._also.is_fleet:
-            found.append(Entry(str(self._also.path), "sqlite", self._also))
+                label = read_label(path)
+                folder = CrawlFolder(label.name, label.queue, path)
+                if folder.backend.is_durable and not folder.backend.is_distributed:
+                    found.append(Entry(str(path), folder.queue, folder))
+        found += _entries_on(DEFAULT_BACKEND)
+        found += (
+            self._on_server()
+            if backend_of(self._queue).is_distributed
+            else _entries_on(self._queue)
+        )
+        if self._also and not self._also.backend.is_distributed:
+            found.append(Entry(str(self._also.path), self._also.queue, self._also))
         return list({entry.id: entry for entry in found}.values())
 
-    def _on_redis(self) -> list[Entry]:
-        url = self._queue
-        if not url.startswith(REDIS_SCHEMES) or time.monotonic() - self._scanned_at < 2:
-            return self._remote
-        self._scanned_at, self.problem, entries = time.monotonic(), "", []
-        try:
-            stores = stores_on(url)
-            entries += [Entry(name, url) for name in queues_among(stores)]
-            for name in crawls_among(stores):
-                # Its name came from Redis, so it is not trusted as a path for the search index.
-                cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
-                entries.append(Entry(name, url, CrawlFolder(name, url, cache)))
-        except SkitterError as error:
-            self.problem = str(error)
-        self._remote = entries
-        return entries
+    def _on_server(self) -> list[Entry]:
+        """Listing a server scans all its keys, so the answer is kept for two seconds."""
+        if time.monotonic() - self._scanned_at >= 2:
+            self._scanned_at = time.monotonic()
+            try:
+                self._remote = _entries_on(self._queue)
+                self.problem = ""
+            except SkitterError as error:
+                self._remote = []
+                self.problem = str(error)
+        return self._remote
+
+
+def _entries_on(backend: str) -> list[Entry]:
+    contents = list_contents(backend)
+    entries = [Entry(name, backend) for name in contents.queues]
+    for name in contents.crawls:
+        # The name came from a server, so it is not trusted as a path for the search index.
+        cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
+        entries.append(Entry(name, backend, CrawlFolder(name, backend, cache)))
+    return entries

@@ -50,4 +50,4 @@ def serve_quietly(listener: socket.socket, folder: Any) -> None:
     """Beside a crawl: at a low priority, so that watching does not slow it."""
     if hasattr(os, "nice"):
         os.nice(19)
-    serve(listener, folder.queue if folder.is_fleet else None, also=folder)
+    serve(listener, folder.queue if folder.backend.is_distributed else None, also=folder)

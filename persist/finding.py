@@ -6,7 +6,7 @@ from pathlib import Path
 
 from model.errors import SkitterError, UsageError
 from persist.folder import HOME, LABEL, CrawlFolder, Label, crawl_name, from_here, read_label
-from persist.stores.registry import REDIS_SCHEMES
+from persist.stores.registry import backend_of
 from support.text import redact
 
 _INSIDE_A_JOB = re.compile(r"replay|trial(-\d+)?")
@@ -26,11 +26,6 @@ def local_crawls() -> list[Path]:
     return sorted(folder for folder in folders if not _is_inside_a_job(folder))
 
 
-def crawls_among(stores: list[str]) -> list[str]:
-    """The names of the jobs that have these stores. Each has a run 0, for its history."""
-    return [found[1] for name in stores if (found := re.fullmatch("crawl:(.*):0", name))]
-
-
 def label_of(job: Path) -> Label:
     """The job's label, or a blank one if that cannot be read."""
     with contextlib.suppress(SkitterError):
@@ -47,7 +42,7 @@ def _locate(given: str | None, queue: str | None) -> CrawlFolder:
     candidates = [job for job in candidates if not label_of(job).is_trial] or candidates
     if len(candidates) > 1:
         raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
-    if not candidates and given and queue and queue.startswith(REDIS_SCHEMES):
+    if not candidates and given and queue and backend_of(queue).is_distributed:
         return CrawlFolder(given, queue)
     if not candidates:
         place = f"at {given}, nor " if given else ""
@@ -58,7 +53,7 @@ def _locate(given: str | None, queue: str | None) -> CrawlFolder:
     label = read_label(candidates[0])
     if not queue and "***" in label.queue:
         raise UsageError(f"this job is on {label.queue}. Give that URL in full with --queue.")
-    if (queue or label.queue) == "memory":
+    if not backend_of(queue or label.queue).is_durable:
         raise UsageError(f"{candidates[0]} ran with --queue memory, so it kept no state")
     return CrawlFolder(label.name, queue or label.queue, candidates[0])
 

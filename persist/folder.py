@@ -14,8 +14,9 @@ import msgspec
 
 from model.errors import SkitterError, UsageError
 from persist.history import GoodRun, History, Purpose
-from persist.stores.registry import REDIS_SCHEMES, open_store
-from persist.stores.store import Store
+from persist.stores.anchor import Anchor
+from persist.stores.registry import DEFAULT_BACKEND, backend_of, open_crawl
+from persist.stores.store import CrawlRun, Store, TaskStore
 from support.atomic import replacing
 
 HOME = Path("crawls")
@@ -39,11 +40,13 @@ class Label:
 
 
 class CrawlFolder:
-    def __init__(self, name: str, queue: str = "sqlite", path: Path | None = None) -> None:
+    def __init__(self, name: str, queue: str = DEFAULT_BACKEND, path: Path | None = None) -> None:
         self.name = os.path.normpath(name).replace(os.sep, "/")
-        self._path, self._began_in = path or Path(name), os.getcwd()
+        self._path = path or Path(name)
+        self._anchor = Anchor()
         self.queue = queue
-        self.is_fleet = queue.startswith(REDIS_SCHEMES)
+        self.backend = backend_of(queue, for_crawl=True)
+        self.is_fleet = self.backend.is_distributed
 
     @property
     def path(self) -> Path:
@@ -51,10 +54,7 @@ class CrawlFolder:
 
     def anchored(self, path: Path) -> Path:
         """The place that a relative path named at first, should the current folder have changed."""
-        with contextlib.suppress(FileNotFoundError):  # it has been deleted since
-            if os.getcwd() == self._began_in:
-                return path
-        return self._began_in / path
+        return self._anchor.resolve(path)
 
     def inside(self, name: str) -> "CrawlFolder":
         """Return a job of its own, in a folder within this one's."""
@@ -62,13 +62,12 @@ class CrawlFolder:
 
     def open(self, run: int, *, shared: bool = False, node: str = "") -> Store:
         """A run's store. Run 0 holds only the history."""
-        return open_store(
-            self.queue, self._file(run), f"crawl:{self.name}:{run}", shared=shared, node=node
-        )
+        name = CrawlRun(self.name, run, self._file(run))
+        return open_crawl(self.queue, name, shared=shared, node=node)
 
-    def live_nodes(self, store: Store) -> dict[str, str]:
+    def live_nodes(self, store: TaskStore) -> dict[str, str]:
         """A killed node stays listed until its lease runs out, but its lock goes at once."""
-        if self.is_fleet:
+        if self.backend.is_distributed:
             return store.nodes()
         with contextlib.closing(sqlite3.connect(self.path / "lock", timeout=0)) as lock:
             try:
@@ -82,7 +81,7 @@ class CrawlFolder:
 
     @property
     def page_cache(self) -> Path | None:
-        return None if self.queue == "memory" else self.path / "state" / "pages.sqlite"
+        return self.path / "state" / "pages.sqlite" if self.backend.is_durable else None
 
     def history(self) -> History:
         return self._read_history()[0]
@@ -93,7 +92,7 @@ class CrawlFolder:
             old, stored = self._read_history()
             if old.state == "unfinished" and (not fresh or self.is_being_run(old.current)):
                 # Nodes with different targets may share a job.
-                if old.purpose.target != purpose.target and not self.is_fleet:
+                if old.purpose.target != purpose.target and not self.backend.is_distributed:
                     raise UsageError(
                         f"{self.path} holds an unfinished crawl of something else. "
                         "Give another --job, or abandon that crawl with --fresh."
@@ -140,7 +139,7 @@ class CrawlFolder:
             )
 
     def write_label(self, label: Label) -> None:
-        if self.queue == "memory" and (self.path / LABEL).exists():
+        if not self.backend.is_durable and (self.path / LABEL).exists():
             return  # a run in memory must not hide the job that is stored here
         with replacing(self.path / LABEL) as temporary:
             temporary.touch(mode=0o600)  # a URL in the command may hold a secret by any name
@@ -161,7 +160,7 @@ class CrawlFolder:
             raise SkitterError(f"cannot make the job folder {self.path}: {error}") from None
         with contextlib.closing(lock):
             try:
-                if not self.is_fleet:
+                if not self.backend.is_distributed:
                     lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             except sqlite3.Error as error:
                 problem = (
@@ -176,7 +175,7 @@ class CrawlFolder:
         One command with --fresh, run on ten machines, must start one run and not ten. A killed
         node stays listed, so this waits until one beats or all their leases have run out.
         """
-        if not self.is_fleet:
+        if not self.backend.is_distributed:
             return False
         with contextlib.closing(self.open(run)) as store:
             before = now = store.nodes()
@@ -191,7 +190,7 @@ class CrawlFolder:
         return self.path / "state" / (f"run-{run}.sqlite" if run else "history.sqlite")
 
     def _delete(self, run: int) -> None:
-        if self.is_fleet:
+        if self.backend.is_distributed:
             with contextlib.closing(self.open(run)) as store:
                 store.drop()
         for file in (self.path / "state").glob(f"run-{run}.*"):

@@ -63,6 +63,12 @@ class Terms(msgspec.Struct):
         return Terms(self.dedupe, parameters).after(self)
 
 
+class JobWithEarlyKeys(Job):
+    """A job whose call may be stored already, under a key from before the function was known."""
+
+    early_keys: tuple[str, ...] = ()
+
+
 class Calls:
     """Makes jobs of calls, for one version of a function."""
 
@@ -82,7 +88,7 @@ class Calls:
         self.has_early_keys = terms.met_late or bool(early_shapes)
 
     def job(self, args: Args, kwargs: dict[str, Any], delay: float, priority: int) -> Job:
-        """The job's `progress` lists the other keys that the call may have been stored under."""
+        """Check a call, and return its job."""
         if args:
             check_json(args, "args")
         if kwargs:
@@ -90,15 +96,22 @@ class Calls:
         payload = _encode((args, kwargs))
         if len(payload) > MAX_PAYLOAD:
             raise ValueError(f"a task's arguments may take {MAX_PAYLOAD:,} bytes of JSON at most")
-        job = Job(self._queue, payload.decode(), "", priority, delay)
+        key = ""
         if not self.terms.dedupe:
             if (shape := (len(args), tuple(kwargs))) not in self._layouts:
                 self._layout(shape)
         elif self.has_early_keys:
-            job.key, *job.progress = self.all_keys(args, kwargs)
+            return self.with_all_keys(payload.decode(), args, kwargs, delay, priority)
         else:
-            job.key = self.key(args, kwargs)
-        return job
+            key = self.key(args, kwargs)
+        return Job(self._queue, payload.decode(), key, priority, delay)
+
+    def with_all_keys(
+        self, payload: str, args: Args, kwargs: dict[str, Any], delay: float, priority: int
+    ) -> JobWithEarlyKeys:
+        """Return the job of a call that is encoded already, with every key that it could have."""
+        key, *early = self.all_keys(args, kwargs)
+        return JobWithEarlyKeys(self._queue, payload, key, priority, delay, early_keys=tuple(early))
 
     def fits(self, shape: Shape) -> bool:
         try:

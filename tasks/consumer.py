@@ -13,6 +13,7 @@ from engine.runtime.event_loop import EventLoop
 from engine.runtime.interrupting import Abandoned
 from model.job import Job, Outcome, State
 from persist.analysis.pace import pacing
+from persist.stores.anchor import anchoring_queues
 from persist.stores.store import TaskStore
 from scheduler.host_queue import HostLimits
 from scheduler.retry import retry_or_fail
@@ -22,7 +23,6 @@ from support.text import blame, printable
 from tasks.address import Address
 from tasks.calls import Terms, decode_call, with_defaults
 from tasks.options import Options
-from tasks.places import open_job_queue, staying_home
 from tasks.screening import Screening
 
 _engines: dict[Engine, str] = {}  # those running in this process, with their queues
@@ -107,7 +107,8 @@ class Consumer:
             self._engine.stop(math.inf)
 
     def run(self, *, until_empty: bool) -> None:
-        charted = contextlib.nullcontext() if self._options.is_kafka else pacing(self.job_queue)
+        has_chart = self._options.capabilities.keeps_metadata
+        charted = pacing(self.job_queue) if has_chart else contextlib.nullcontext()
         with charted, self._open() as self._engine:
             if not self.is_over:
                 self._engine.run(until_empty=until_empty)
@@ -138,9 +139,9 @@ def stop_engines(queue: str) -> None:
 def _node(
     function: Callable[..., Any], terms: Terms, options: Options, node: str
 ) -> Iterator[Engine]:
-    job_queue = open_job_queue(options, node)
+    job_queue = options.open_queue(node)
     try:
-        with staying_home(), contextlib.closing(EventLoop()) as loop:
+        with anchoring_queues(), contextlib.closing(EventLoop()) as loop:
             work = TaskRunner(function, options, loop)
             rules = HostLimits(options.qps or 0.0, retries=options.retries)
             screening = Screening(options.name, terms, job_queue)
@@ -153,7 +154,7 @@ def _node(
             finally:
                 del _engines[engine]
     finally:
-        if options.backend == "memory":
+        if not options.capabilities.is_durable:
             job_queue.listen(lambda: None)
             job_queue.release()
         else:

@@ -1,5 +1,6 @@
 """The options of a task, checked when it is defined."""
 
+import functools
 import math
 import os
 import re
@@ -7,15 +8,14 @@ from dataclasses import dataclass, field
 
 from model.errors import UsageError
 from model.settings import check_number
-from persist.stores.registry import KAFKA_SCHEME, REDIS_SCHEMES
-from support.text import redact
+from persist.stores.registry import DEFAULT_BACKEND, Backend, backend_of, open_queue
+from persist.stores.store import TaskStore
 
-SQLITE_SCHEME = "sqlite:///"
 MODES = ("threads", "gevent", "asyncio")
 
 
 def default_backend() -> str:
-    return os.environ.get("SKITTER_BACKEND") or "sqlite"
+    return os.environ.get("SKITTER_BACKEND") or DEFAULT_BACKEND
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,7 @@ class Options:
                 "a queue needs a name of letters, digits, '.', '_' and '-', as in "
                 f'@task("prices"), not {self.name!r}'
             )
-        schemes = (*REDIS_SCHEMES, KAFKA_SCHEME, SQLITE_SCHEME)
-        if self.backend not in ("sqlite", "memory") and not str(self.backend).startswith(schemes):
-            raise UsageError(
-                "the backend must be sqlite, sqlite:///folder, memory, redis://... or kafka://..., "
-                f"not {redact(str(self.backend))!r}"
-            )
+        backend = self.capabilities
         check_number("workers", self.workers, 1, whole=True)
         check_number("processes", self.processes, 1, whole=True)
         check_number("retries", self.retries, 0, whole=True)
@@ -52,19 +47,24 @@ class Options:
         check_number("timeout", 1 if self.timeout is None else self.timeout, 0.001)
         if self.mode not in MODES:
             raise UsageError(f"mode must be one of {', '.join(MODES)}")
-        if self.backend == "memory" and self.processes > 1:
+        if self.processes > 1 and not backend.is_durable:
             raise UsageError("several processes cannot share a queue in memory")
-        if self.is_kafka and "group.protocol=consumer" in self.backend:
-            raise UsageError("group.protocol=consumer is not supported. Leave it out of the URL.")
-        if self.is_kafka and self.dedupe:
-            raise UsageError("Kafka cannot dedupe. Use sqlite or Redis.")
-        if self.is_kafka and self.qps and self.processes > 1:
-            raise UsageError("Kafka cannot share one qps between processes. Use sqlite or Redis.")
+        for option in backend.refused_options:
+            if option in self.backend:
+                raise UsageError(f"{option} is not supported. Leave it out of the URL.")
+        if self.dedupe and not backend.can_dedupe:
+            raise UsageError(f"{backend.name} cannot dedupe. Use sqlite or Redis.")
+        if self.qps and self.processes > 1 and not backend.can_share_rate:
+            raise UsageError(
+                f"{backend.name} cannot share one qps between processes. Use sqlite or Redis."
+            )
 
-    @property
-    def is_kafka(self) -> bool:
-        return self.backend.startswith(KAFKA_SCHEME)
+    @functools.cached_property
+    def capabilities(self) -> Backend:
+        """The registry's row for the back end."""
+        return backend_of(self.backend)
 
-    @property
-    def dedupe_for(self) -> float:
-        return math.inf if isinstance(self.dedupe, bool) else self.dedupe
+    def open_queue(self, node: str = "") -> TaskStore:
+        """Open the task's job queue."""
+        dedupe_for = math.inf if isinstance(self.dedupe, bool) else self.dedupe
+        return open_queue(self.backend, self.name, dedupe_for, node)

@@ -1,6 +1,5 @@
 """The publishing side of a task queue, and its upkeep. It needs only the queue's name."""
 
-import contextlib
 import functools
 import os
 import threading
@@ -8,19 +7,18 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from model.errors import UsageError
 from model.job import Counts, Job, check_priority
 from model.settings import check_number
-from persist.stores.store import Store, TaskStore
+from persist.stores.store import TaskStore
 from tasks import versions
 from tasks.batches import Batches
-from tasks.calls import Args, Calls, Shape, Terms, decode_call, shape_of
+from tasks.calls import Args, Calls, JobWithEarlyKeys, Shape, Terms, decode_call, shape_of
 from tasks.options import Options, default_backend
-from tasks.places import open_job_queue
 
 
 @dataclass(frozen=True)
@@ -121,8 +119,8 @@ class TaskQueue:
         return self._job_queues[pid]
 
     def _open(self) -> TaskStore:
-        job_queue = open_job_queue(self.options)
-        if self.options.backend != "memory":
+        job_queue = self.options.open_queue()
+        if self.options.capabilities.is_durable:
             weakref.finalize(self, _close, job_queue, os.getpid())
         return job_queue
 
@@ -158,9 +156,8 @@ class TaskQueue:
         """The queue may meet its function in the middle of a stream, which changes the keys."""
         if self._is_guessing(first):
             calls = self._current_calls()
-            for job in jobs if calls.terms.parameters is not None else ():
-                with contextlib.suppress(TypeError):  # it was accepted, and will fail when it runs
-                    job.key, *job.progress = calls.all_keys(*decode_call(job.payload))
+            if calls.terms.parameters is not None:
+                jobs = [_rekeyed(job, calls) for job in jobs]
         return self._add(jobs)
 
     def _add(self, jobs: list[Job]) -> int:
@@ -169,13 +166,9 @@ class TaskQueue:
         return self.job_queue.add(jobs)
 
     def _without_early_duplicates(self, jobs: list[Job]) -> list[Job]:
-        store = cast(Store, self.job_queue)  # only a store has keys
-        early_keys = [key for job in jobs for key in job.progress or ()]
-        if not early_keys or not store.seen(early_keys):
-            return jobs
-        store.add([])  # so that it forgets the keys that have expired
-        seen = store.seen(early_keys)
-        return [job for job in jobs if seen.isdisjoint(job.progress or ())]
+        early_keys = [job.early_keys if isinstance(job, JobWithEarlyKeys) else () for job in jobs]
+        seen = self.job_queue.seen([key for keys in early_keys for key in keys])
+        return [job for job, keys in zip(jobs, early_keys, strict=True) if seen.isdisjoint(keys)]
 
     def _current_calls(self) -> Calls:
         if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
@@ -199,8 +192,11 @@ class TaskQueue:
     def _check(self, delay: float, priority: int) -> None:
         check_number("delay", delay, 0)
         check_priority(priority)
-        if self.options.is_kafka and (delay or priority):
-            raise UsageError("Kafka has no delays and no priorities. Use sqlite or Redis.")
+        backend = self.options.capabilities
+        if (delay or priority) and not backend.can_schedule:
+            raise UsageError(
+                f"{backend.name} has no delays and no priorities. Use sqlite or Redis."
+            )
 
 
 @dataclass(frozen=True)
@@ -221,6 +217,14 @@ def read_call(payload: str) -> tuple[list[Any], dict[str, Any]]:
         return decode_call(payload)
     except msgspec.DecodeError:  # something else wrote it to a Kafka topic
         return [payload], {}
+
+
+def _rekeyed(job: Job, calls: Calls) -> Job:
+    args, kwargs = decode_call(job.payload)
+    try:
+        return calls.with_all_keys(job.payload, args, kwargs, job.delay, job.priority)
+    except TypeError:  # the call was accepted already, and will fail when it runs
+        return job
 
 
 def _close(job_queue: TaskStore, owner: int) -> None:

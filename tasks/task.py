@@ -79,7 +79,7 @@ class Task(TaskQueue, Generic[P, R]):
     def consumer(self, file: str = "", **overrides: Any) -> Consumer:
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
             raise UsageError(f"{', '.join(unknown)} cannot be changed when a task is started")
-        if self._consumers and self.options.backend == "memory":
+        if self._consumers and not self.options.capabilities.is_durable:
             raise UsageError("a queue in memory takes one consumer at a time; give it more workers")
         options = replace(self.options, **overrides)
         prepare(options.mode)
@@ -94,7 +94,7 @@ class Task(TaskQueue, Generic[P, R]):
 
     def _register(self, job_queue: TaskStore, *, is_consumer: bool) -> None:
         terms = self._calls.terms
-        if terms.parameters is not None and not self.options.is_kafka:
+        if terms.parameters is not None and self.options.capabilities.keeps_metadata:
             self._calls = register(self.options.name, terms, job_queue, is_consumer=is_consumer)
 
     def _current_calls(self) -> Calls:

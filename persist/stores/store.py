@@ -3,6 +3,8 @@
 import os
 import socket
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from model.job import FailureRecord, Job
@@ -10,6 +12,23 @@ from scheduler.job_queue import SchedulerStore
 
 FORMAT_VERSION = 1
 MERGED = "merged"  # the state of the one failure record that is an example of a merged request
+
+
+@dataclass(frozen=True)
+class CrawlRun:
+    """Names the store of one run of a crawl."""
+
+    crawl: str
+    number: int  # run 0 holds only the crawl's history
+    file: Path  # for a back end that keeps its stores in the crawl's folder
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The names of what a back end holds."""
+
+    queues: Sequence[str] = ()
+    crawls: Sequence[str] = ()
 
 
 class Failures(Protocol):
@@ -29,18 +48,14 @@ class Records(Protocol):
         """Yield each record's position, body and indexes of repeated items, oldest first."""
 
 
-class SeenKeys(Protocol):
-    """The set of keys by which repeated jobs, pages and items are found."""
-
-    def mark_seen(self, keys: Sequence[str]) -> None:
-        """Add keys to the set."""
-
-    def seen(self, keys: Sequence[str]) -> set[str]:
-        """Return those of the keys that are in the set."""
-
-
 class TaskStore(SchedulerStore, Failures, Protocol):
     """A back end that can keep a task queue."""
+
+    def seen(self, keys: Sequence[str]) -> set[str]:
+        """Return those of the keys that a job, a page or an item has had, unless they expired."""
+
+    def nodes(self) -> dict[str, str]:
+        """Return each live node's last status."""
 
     def drop(self) -> None:
         """Delete everything."""
@@ -49,8 +64,11 @@ class TaskStore(SchedulerStore, Failures, Protocol):
         """Give back this node's jobs, and let go of the file or the connection."""
 
 
-class Store(TaskStore, Records, SeenKeys, Protocol):
+class Store(TaskStore, Records, Protocol):
     """A back end that can keep a crawl."""
+
+    def mark_seen(self, keys: Sequence[str]) -> None:
+        """Add keys to the set by which repeated jobs, pages and items are found."""
 
     def unskip(self, skips: Sequence[FailureRecord], jobs: Sequence[Job]) -> None:
         """Forget these skips and their keys, and add the jobs, in one transaction."""
@@ -61,8 +79,11 @@ class Store(TaskStore, Records, SeenKeys, Protocol):
     def metadata_since(self, after: int = 0) -> tuple[int, dict[str, str]]:
         """Return the version to ask with next time, and the metadata written since `after`."""
 
-    def nodes(self) -> dict[str, str]:
-        """Return each live node's last status."""
+    def take_over(self) -> None:
+        """Requeue the jobs that an earlier process left running. Call it under the folder's lock.
+
+        A distributed back end does nothing, because that lock does not keep other machines out.
+        """
 
 
 def node_name() -> str:

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from model.job import Job, Outcome, Record, State
-from persist.stores.registry import open_store
+from persist.stores.registry import open_crawl, open_queue
 from persist.stores.sqlite import node
+from persist.stores.store import CrawlRun
 from skitter import SkitterError
 from tests.helpers import wait_until
 
@@ -20,8 +21,11 @@ from tests.helpers import wait_until
 def connect():
     with contextlib.ExitStack() as stack:
 
-        def connect(queue, name="test", **options):
-            store = open_store(queue, Path(f"{name}.sqlite"), name, shared=True, **options)
+        def connect(queue, name="test", dedupe_for=None):
+            if dedupe_for is None:
+                store = open_crawl(queue, CrawlRun(name, 1, Path(f"{name}.sqlite")), shared=True)
+            else:
+                store = open_queue(queue, name, dedupe_for)
             return stack.enter_context(contextlib.closing(store))
 
         yield connect
@@ -158,6 +162,9 @@ def test_a_tasks_key_is_freed_by_failure_or_by_expiry(backend, connect):
         good, bad, _ = store.claim("a", 3)
         store.commit([done(good), Outcome(bad, State.FAILED, "boom")], {})
         time.sleep(0.01)
+        assert store.seen(["good", "bad", "running"]) == (
+            {"running"} if again else {"good", "running"}
+        )
         assert [store.add([job(key)]) for key in ("good", "bad", "running")] == [again, 1, 0]
         assert (store.requeue_failed(), store.counts().waiting) == (0, 1 + again)
 
@@ -233,7 +240,9 @@ def test_a_newer_format_is_refused(queue, connect, request):
         with contextlib.closing(sqlite3.connect("test.sqlite")) as db:
             db.execute("PRAGMA user_version = 99")
     else:
-        request.getfixturevalue("redis_server").client().hset("skitter:{test}:counts", "format", 99)
+        request.getfixturevalue("redis_server").client().hset(
+            "skitter:{crawl:test:1}:counts", "format", 99
+        )
     with pytest.raises(SkitterError, match="format version 99"):
         connect(queue).counts()
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from model.job import Job
-from persist.stores.registry import open_store
+from persist.stores.registry import open_crawl
+from persist.stores.store import CrawlRun
 from scheduler.ticker import Ticker
 from tests.helpers import crawl, paths, tree_paths, wait_until
 from tests.web import Answer, in_turn
@@ -22,7 +23,9 @@ def set_back(monkeypatch):
 
 
 def connect(queue, shared=True):
-    return contextlib.closing(open_store(queue, Path("test.sqlite"), "test", shared=shared))
+    return contextlib.closing(
+        open_crawl(queue, CrawlRun("test", 1, Path("test.sqlite")), shared=shared)
+    )
 
 
 def test_a_ticker_goes_on_at_its_own_pace():
@@ -50,7 +53,7 @@ def test_delays_keep_their_length(set_back, is_reopened):
 
 def test_on_redis_too(redis_server, redis):
     """The server's clock cannot be set from here, so the store's times are moved on instead."""
-    client, prefix = redis_server.client(), "skitter:{test}:"
+    client, prefix = redis_server.client(), "skitter:{crawl:test:1}:"
     with connect(redis) as store:
         store.add([Job("soon", "1", delay=2), Job("late", "2", delay=600)])
         client.hincrbyfloat(f"{prefix}counts", "clock", STEP)

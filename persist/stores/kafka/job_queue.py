@@ -122,6 +122,12 @@ class KafkaQueue:
         self._dead.skip(spans)
         return count
 
+    def seen(self, keys: Sequence[str]) -> set[str]:
+        return set()
+
+    def nodes(self) -> dict[str, str]:
+        return {}
+
     def get_metadata(self, name: str) -> str | None:
         return None
 

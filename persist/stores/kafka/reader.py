@@ -83,8 +83,9 @@ class Reader:
             for entry, outcome in zip(entries, outcomes, strict=True):
                 comes_back = outcome.state in (State.RETRY, State.RETURNED)
                 entry.window.stop(entry, is_finished=not comes_back)
+                if outcome.state is State.RETRY:
+                    entry.count_attempt()
                 if comes_back:
-                    entry.job.attempts += outcome.state is State.RETRY
                     due = time.monotonic() + outcome.delay
                     heapq.heappush(self._delayed, (due, outcome.job.id, entry))
             self._save(entries)

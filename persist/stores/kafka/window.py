@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from model.job import Job
 
 FINISHED = "."
@@ -26,6 +28,10 @@ class Entry:
     offset: int
     job: Job
     is_running: bool = False
+
+    def count_attempt(self) -> None:
+        """Record a try that failed."""
+        self.job = replace(self.job, attempts=self.job.attempts + 1)
 
 
 class Window:
@@ -52,7 +58,7 @@ class Window:
         if offset < self._inherited:
             if offset not in self._unread:
                 return None
-            job.crashes = self._unread.pop(offset)
+            job = replace(job, crashes=self._unread.pop(offset))
         entry = self.entries[offset] = Entry(self, offset, job)
         return entry
 

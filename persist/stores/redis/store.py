@@ -106,9 +106,17 @@ class RedisStore:
         jobs = []
         for ticket in self._run("claim", lane, count, max_pages or -1, writes=True):
             _, order, attempts, crashes, key, payload = ticket.split("\0")
-            job = Job(lane, payload, key, MAX_PRIORITY - int(order[:10]))
-            job.id, job.attempts, job.crashes = int(order[10:]), int(attempts), int(crashes)
-            jobs.append(job)
+            jobs.append(
+                Job(
+                    lane,
+                    payload,
+                    key,
+                    priority=MAX_PRIORITY - int(order[:10]),
+                    id=int(order[10:]),
+                    attempts=int(attempts),
+                    crashes=int(crashes),
+                )
+            )
         return jobs
 
     def commit(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
@@ -179,6 +187,8 @@ class RedisStore:
         self._run("mark", keys, grows=True)
 
     def seen(self, keys: Sequence[str]) -> set[str]:
+        if keys and self._dedupe_for is not None:  # only a task's keys expire
+            return set(self._run("unexpired", keys))
         answers = self._read("SMISMEMBER", f"{self._prefix}seen", *keys) if keys else ()
         return set(itertools.compress(keys, answers))
 
@@ -207,6 +217,9 @@ class RedisStore:
     def drop(self) -> None:
         self._run("drop", self._dedupe_for is not None, writes=True)
 
+    def take_over(self) -> None:
+        """Other machines may be at work, so a dead node's jobs wait for its lease to run out."""
+
     def stop_claiming(self) -> None:
         """Nothing is kept for a node but what it has claimed."""
 
@@ -218,10 +231,15 @@ class RedisStore:
         self._link.close()
 
 
-def list_stores(url: str, name: str) -> list[str]:
+def store_exists(url: str, name: str) -> bool:
+    """Say whether a Redis has a store of this name."""
     with contextlib.closing(RedisConnection(url)) as link:
-        if name:
-            return [name] * link.ask("EXISTS", f"skitter:{{{name}}}:counts")
+        return bool(link.ask("EXISTS", f"skitter:{{{name}}}:counts"))
+
+
+def store_names(url: str) -> list[str]:
+    """Return the names of all the stores on a Redis."""
+    with contextlib.closing(RedisConnection(url)) as link:
         cursor, keys = b"", set()
         while cursor != b"0":
             cursor, found = link.ask(

@@ -244,6 +244,15 @@ end
 
 -- The rest only read.
 
+function op.unexpired(keys)
+  local found = {}
+  for _, key in ipairs(keys) do
+    local expires = tonumber(call("ZSCORE", expiring, key)) or math.huge
+    if expires > now and call("SISMEMBER", seen, key) == 1 then found[#found + 1] = key end
+  end
+  return found
+end
+
 function op.drained() return call("EXISTS", waiting, delayed, parked, running) == 0 end
 
 function op.counts() return {call("HGETALL", counts), call("HLEN", running)} end

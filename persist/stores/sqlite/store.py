@@ -48,14 +48,18 @@ class SqliteStore(SqliteNode):
         self, path: Path | None, shared: bool, dedupe_for: float | None = None, node: str = ""
     ) -> None:
         super().__init__(Database(path, SCHEMA), shared, node)
-        self.dedupe_for = dedupe_for
+        self._dedupe_for = dedupe_for
         self._on_arrival: Callable[[], None] = lambda: None
+
+    def expire_keys_after(self, seconds: float) -> None:
+        """Change how long the key of a task that succeeds is remembered."""
+        self._dedupe_for = seconds
 
     # The way of a job: add, claim, settle.
 
     def add(self, jobs: Sequence[Job]) -> int:
         with self._db.transaction():
-            if self.dedupe_for is not None:
+            if self._dedupe_for is not None:
                 self._db.run("DELETE FROM seen WHERE expires <= ?", self._clock.now())
             if jobs and jobs[0].delay:
                 self._keep_time()
@@ -130,8 +134,8 @@ class SqliteStore(SqliteNode):
             db.insert("REPLACE INTO notes (name, value)", list(notes.items()))
             db.run(f"DELETE FROM jobs WHERE id {IN_LIST}", as_json([o.job.id for o in ended]))
             self._log([outcome for outcome in ended if outcome.reason])
-            if self.dedupe_for is not None:
-                self._expire_keys(ended, self.dedupe_for)
+            if self._dedupe_for is not None:
+                self._expire_keys(ended, self._dedupe_for)
             self._count(counts)
         return kept
 
@@ -156,7 +160,7 @@ class SqliteStore(SqliteNode):
     def _drop_repeats(self, jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
         """Return the jobs to queue, and those that are dropped although their variant is new."""
         asked = {key for job in jobs for key in (job.key, job.variant) if key}
-        seen = self.seen(list(asked)) if asked else set()
+        seen = self._stored_keys(list(asked)) if asked else set()
         queued, merged, added = [], [], []
         for job in jobs:
             if job.key in seen:
@@ -172,6 +176,10 @@ class SqliteStore(SqliteNode):
             added += keys
         self._remember(added)
         return queued, merged
+
+    def _stored_keys(self, keys: list[str]) -> set[str]:
+        query = f"SELECT key FROM seen WHERE key {IN_LIST}"
+        return set(self._db.select("key", query, as_json(keys)))
 
     def _remember(self, keys: list[str]) -> None:
         if keys:
@@ -200,7 +208,7 @@ class SqliteStore(SqliteNode):
         wanted = [key for key in dict.fromkeys(keys) if key]
         if not wanted:
             return [True] * len(keys)
-        fresh = set(wanted) - self.seen(wanted)
+        fresh = set(wanted) - self._stored_keys(wanted)
         self._remember(wanted)
         verdicts = []
         for key in keys:
@@ -293,9 +301,8 @@ class SqliteStore(SqliteNode):
             self._remember(list(keys))
 
     def seen(self, keys: Sequence[str]) -> set[str]:
-        return set(
-            self._db.select("key", f"SELECT key FROM seen WHERE key {IN_LIST}", as_json(keys))
-        )
+        query = f"SELECT key FROM seen WHERE key {IN_LIST} AND (expires IS NULL OR expires > ?)"
+        return set(self._db.select("key", query, as_json(keys), self._clock.now()))
 
     def metadata_since(self, after: int = 0) -> tuple[int, dict[str, str]]:
         rows = self._db.rows("SELECT * FROM notes WHERE version > ? ORDER BY version", after)
@@ -312,7 +319,7 @@ class SqliteStore(SqliteNode):
         db, failed = self._db, "FROM setbacks WHERE state = 'failed'"
         with db.transaction():
             [(count, gaps, pages)] = db.rows(f"SELECT count(), sum(is_gap), sum(is_page) {failed}")
-            if self.dedupe_for is not None:
+            if self._dedupe_for is not None:
                 # A failed task gave up its key, and may have been published again since.
                 db.run(f"""DELETE {failed} AND key != '' AND (key IN (SELECT key FROM seen)
                     OR id NOT IN (SELECT min(id) {failed} GROUP BY key))""")
