@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @queue_option
 def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -> None:
     """Consume the tasks of a .py file, or only the named queues."""
-    from tasks.together import run_together
+    from tasks.running import run_consumers
 
     file = _file_of(file)
     path = os.path.abspath(file)  # first, as the file may change the current folder
@@ -40,7 +40,7 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
     tasks = [found[name] for name in names or found]
     consumers = [task.consumer(path, **given(options)) for task in tasks]
     say(f"Working on {', '.join(map(_named, tasks))}. Ctrl-C lets running tasks finish.", err=True)
-    interrupted = run_together(consumers, until_empty=until_empty)
+    interrupted = run_consumers(consumers, until_empty=until_empty)
     for task in tasks:
         show_queue(task)
     sys.exit(130 if interrupted else 3 if any(task.counts().failed for task in tasks) else 0)

@@ -23,7 +23,7 @@ Shape = tuple[int, tuple[str, ...]]  # how a call is written: its count of posit
 Layout = dict[str, int | str | tuple[int, ...] | dict[str, str]]
 
 
-class Terms(msgspec.Struct):
+class FunctionSpec(msgspec.Struct):
     """What a queue knows of its function. A publisher with only the name reads it from a note."""
 
     dedupe: bool
@@ -35,7 +35,7 @@ class Terms(msgspec.Struct):
     met_late: bool = False  # calls were keyed before the queue knew its function
 
     @classmethod
-    def of(cls, function: Callable[..., Any], dedupe: bool) -> "Terms":
+    def of(cls, function: Callable[..., Any], dedupe: bool) -> "FunctionSpec":
         with contextlib.suppress(ValueError):  # some built-in functions have no signature
             parameters = inspect.signature(function).parameters.values()
             described = [
@@ -49,18 +49,18 @@ class Terms(msgspec.Struct):
     def defaults(self) -> dict[str, str]:
         return {name: default for name, *_, default in self.parameters or ()}
 
-    def after(self, old: "Terms") -> "Terms":
+    def after(self, old: "FunctionSpec") -> "FunctionSpec":
         """These terms, such that the keys that were made under the old ones mean the same."""
         first, now = old.defaults | old.first_defaults, self.defaults
         changed = {name: default for name, default in first.items() if now.get(name) != default}
-        return Terms(self.dedupe, self.parameters, changed, old.met_late)
+        return FunctionSpec(self.dedupe, self.parameters, changed, old.met_late)
 
-    def with_first_defaults(self) -> "Terms":
+    def with_first_defaults(self) -> "FunctionSpec":
         parameters = self.parameters and [
             (name, kind, has_default, self.first_defaults.get(name, default))
             for name, kind, has_default, default in self.parameters
         ]
-        return Terms(self.dedupe, parameters).after(self)
+        return FunctionSpec(self.dedupe, parameters).after(self)
 
 
 class JobWithEarlyKeys(Job):
@@ -69,10 +69,10 @@ class JobWithEarlyKeys(Job):
     early_keys: tuple[str, ...] = ()
 
 
-class Calls:
+class CallEncoder:
     """Makes jobs of calls, for one version of a function."""
 
-    def __init__(self, queue: str, terms: Terms, early_shapes: Sequence[Shape] = ()) -> None:
+    def __init__(self, queue: str, terms: FunctionSpec, early_shapes: Sequence[Shape] = ()) -> None:
         self.terms = terms
         self._queue = queue
         self._signature = None if terms.parameters is None else _signature(terms.parameters)

@@ -21,7 +21,7 @@ from scheduler.shared_frontier import SharedFrontier
 from support import open_files
 from support.text import blame, printable
 from tasks.address import Address
-from tasks.calls import Terms, decode_call, with_defaults
+from tasks.calls import FunctionSpec, decode_call, with_defaults
 from tasks.options import Options
 from tasks.screening import Screening
 
@@ -89,7 +89,7 @@ class Consumer:
     def __init__(
         self,
         function: Callable[..., Any] | Address,
-        terms: Terms,
+        terms: FunctionSpec,
         options: Options,
         job_queue: TaskStore,
     ) -> None:
@@ -137,7 +137,7 @@ def stop_engines(queue: str) -> None:
 
 @contextlib.contextmanager
 def _node(
-    function: Callable[..., Any], terms: Terms, options: Options, node: str
+    function: Callable[..., Any], terms: FunctionSpec, options: Options, node: str
 ) -> Iterator[Engine]:
     job_queue = options.open_queue(node)
     try:
@@ -166,4 +166,4 @@ def _child_node(
 ) -> contextlib.AbstractContextManager[Engine]:
     prepare(options.mode)  # before the user's code is loaded
     function = address.find()
-    return _node(function, Terms.of(function, bool(options.dedupe)), options, node)
+    return _node(function, FunctionSpec.of(function, bool(options.dedupe)), options, node)

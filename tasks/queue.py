@@ -17,7 +17,15 @@ from model.settings import check_number
 from persist.stores.store import TaskStore
 from tasks import versions
 from tasks.batches import Batches
-from tasks.calls import Args, Calls, JobWithEarlyKeys, Shape, Terms, decode_call, shape_of
+from tasks.calls import (
+    Args,
+    CallEncoder,
+    FunctionSpec,
+    JobWithEarlyKeys,
+    Shape,
+    decode_call,
+    shape_of,
+)
 from tasks.options import Options, default_backend
 
 
@@ -40,8 +48,8 @@ class TaskQueue:
         """Once the queue has met its function, that function's signature and `dedupe` hold here."""
         self.options = Options(name, backend or default_backend(), dedupe=bool(dedupe))
         self._dedupe = dedupe
-        self._calls = Calls(name, Terms(bool(dedupe)))
-        self._other_versions: list[Calls] = []  # for a call that does not fit `_calls`
+        self._calls = CallEncoder(name, FunctionSpec(bool(dedupe)))
+        self._other_versions: list[CallEncoder] = []  # for a call that does not fit `_calls`
         self._early_shapes: set[Shape] = set()  # those that the queue has been told of
         self._learn_at = 0.0
         self._job_queues: dict[
@@ -73,7 +81,7 @@ class TaskQueue:
         return batches.add_all(jobs, may_block=not isinstance(calls, list | tuple))
 
     def _jobs(
-        self, version: Calls, calls: Iterable[Any], delay: float, priority: int
+        self, version: CallEncoder, calls: Iterable[Any], delay: float, priority: int
     ) -> Iterator[Job]:
         make: Callable[..., Job] = version.job
         if self._other_versions or self._is_guessing(version):
@@ -131,7 +139,7 @@ class TaskQueue:
         return self._add([job]) == 1
 
     def _job(
-        self, calls: Calls, args: Args, kwargs: dict[str, Any], delay: float, priority: int
+        self, calls: CallEncoder, args: Args, kwargs: dict[str, Any], delay: float, priority: int
     ) -> Job:
         """Make the job with `calls`, or with another version if the call fits only that."""
         try:
@@ -152,7 +160,7 @@ class TaskQueue:
             versions.record_early_shape(self.job_queue, shape_of(args, kwargs))
             self._early_shapes.add(shape)
 
-    def _add_streamed(self, first: Calls, jobs: list[Job]) -> int:
+    def _add_streamed(self, first: CallEncoder, jobs: list[Job]) -> int:
         """The queue may meet its function in the middle of a stream, which changes the keys."""
         if self._is_guessing(first):
             calls = self._current_calls()
@@ -170,23 +178,23 @@ class TaskQueue:
         seen = self.job_queue.seen([key for keys in early_keys for key in keys])
         return [job for job, keys in zip(jobs, early_keys, strict=True) if seen.isdisjoint(keys)]
 
-    def _current_calls(self) -> Calls:
+    def _current_calls(self) -> CallEncoder:
         if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
             self._learn_at = time.monotonic() + 1.0
             if stored := versions.read(self.job_queue):
                 self._learn(*stored)
         return self._calls
 
-    def _is_guessing(self, calls: Calls) -> bool:
+    def _is_guessing(self, calls: CallEncoder) -> bool:
         """Whether calls get their keys from how they are written, for want of a signature."""
         return bool(self._dedupe) and calls.terms.parameters is None
 
-    def _learn(self, stored: Terms, history: versions.History) -> None:
+    def _learn(self, stored: FunctionSpec, history: versions.History) -> None:
         in_use = [version.after(stored) for version in history.in_use()]
         if self._dedupe is not None:
             for terms in in_use:
                 terms.dedupe = self._dedupe
-        calls = [Calls(self.options.name, terms, history.early_shapes) for terms in in_use]
+        calls = [CallEncoder(self.options.name, terms, history.early_shapes) for terms in in_use]
         self._calls, self._other_versions = calls[0], calls[1:]
 
     def _check(self, delay: float, priority: int) -> None:
@@ -219,7 +227,7 @@ def read_call(payload: str) -> tuple[list[Any], dict[str, Any]]:
         return [payload], {}
 
 
-def _rekeyed(job: Job, calls: Calls) -> Job:
+def _rekeyed(job: Job, calls: CallEncoder) -> Job:
     args, kwargs = decode_call(job.payload)
     try:
         return calls.with_all_keys(job.payload, args, kwargs, job.delay, job.priority)

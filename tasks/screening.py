@@ -10,20 +10,20 @@ from typing import cast
 from model.job import Job, Outcome, State
 from persist.stores.store import Store, TaskStore
 from tasks import versions
-from tasks.calls import Calls, Terms, decode_call, key_as_written
+from tasks.calls import CallEncoder, FunctionSpec, decode_call, key_as_written
 
 
 class Screening:
-    def __init__(self, queue: str, own: Terms, job_queue: TaskStore) -> None:
+    def __init__(self, queue: str, own: FunctionSpec, job_queue: TaskStore) -> None:
         self._queue = queue
         self._store = cast(Store, job_queue)  # only a store has keys
         self._own = own
         self._defaults = {name: text for name, _, has, text in self._own.parameters or () if has}
         self._note: str | None = None
-        self._first: Calls | None = None  # this function, with the first defaults
+        self._first: CallEncoder | None = None  # this function, with the first defaults
         self._has_early_duplicates = False
         # Each version, with the defaults in which it differs from this function.
-        self._candidates: list[tuple[Calls, dict[str, str]]] = []
+        self._candidates: list[tuple[CallEncoder, dict[str, str]]] = []
 
     def screen(self, jobs: list[Job]) -> list[Outcome]:
         """Leave each job's old defaults in its `progress`, and return the duplicates as skipped."""
@@ -42,17 +42,17 @@ class Screening:
             return
         self._note, (terms, history) = note, stored
         own = self._own.after(terms)
-        self._first = Calls(self._queue, own.with_first_defaults(), history.early_shapes)
+        self._first = CallEncoder(self._queue, own.with_first_defaults(), history.early_shapes)
         self._has_early_duplicates = len(history.early_shapes) > 1
         others = [version.after(terms) for version in reversed(history.versions)]
         self._candidates = [
-            (Calls(self._queue, version), self._differing_defaults(version))
+            (CallEncoder(self._queue, version), self._differing_defaults(version))
             for version in (own, self._first.terms, *others)
         ]
         if not any(defaults for _, defaults in self._candidates):
             self._candidates = []
 
-    def _differing_defaults(self, version: Terms) -> dict[str, str]:
+    def _differing_defaults(self, version: FunctionSpec) -> dict[str, str]:
         theirs = version.first_defaults | version.defaults
         return {
             name: theirs[name]

@@ -12,12 +12,12 @@ from model.errors import UsageError
 from model.job import Counts
 from persist.stores.store import TaskStore
 from tasks.address import address_of
-from tasks.calls import Calls, Terms
+from tasks.calls import CallEncoder, FunctionSpec
 from tasks.consumer import Consumer, is_consumed_here, stop_engines
 from tasks.options import Options, default_backend
 from tasks.queue import TaskQueue
+from tasks.running import run_consumers
 from tasks.stopping import EarlyStops
-from tasks.together import run_together
 from tasks.versions import register
 
 P = ParamSpec("P")
@@ -30,7 +30,7 @@ class Task(TaskQueue, Generic[P, R]):
         super().__init__(options.name, backend=options.backend)
         self.function = function
         self.options = options
-        self._calls = Calls(options.name, Terms.of(function, bool(options.dedupe)))
+        self._calls = CallEncoder(options.name, FunctionSpec.of(function, bool(options.dedupe)))
         self._consumers: list[Consumer] = []
         self._early_stops = EarlyStops()
         self._stop_lock = threading.RLock()  # a signal handler may call `stop`
@@ -53,7 +53,7 @@ class Task(TaskQueue, Generic[P, R]):
             if self._early_stops.take():
                 consumer.stop()
         try:
-            interrupted = run_together([consumer], until_empty=until_empty)
+            interrupted = run_consumers([consumer], until_empty=until_empty)
         finally:
             with self._stop_lock:
                 self._early_stops.end_run()
@@ -97,7 +97,7 @@ class Task(TaskQueue, Generic[P, R]):
         if terms.parameters is not None and self.options.capabilities.keeps_metadata:
             self._calls = register(self.options.name, terms, job_queue, is_consumer=is_consumer)
 
-    def _current_calls(self) -> Calls:
+    def _current_calls(self) -> CallEncoder:
         _ = self.job_queue  # opening it settles the terms
         return self._calls
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 
 from persist.stores.store import TaskStore
-from tasks.calls import Calls, Shape, Terms
+from tasks.calls import CallEncoder, FunctionSpec, Shape
 
 # Releases that know only the first note overwrite it, so the history has a note of its own.
 TERMS_NOTE, HISTORY_NOTE = "function", "history"
@@ -17,12 +17,12 @@ MAX_VERSIONS = MAX_SHAPES = 100
 
 
 class History(msgspec.Struct):
-    versions: list[Terms] = []  # oldest first
-    consumed: Terms | None = None  # the version of the consumer that started last
+    versions: list[FunctionSpec] = []  # oldest first
+    consumed: FunctionSpec | None = None  # the version of the consumer that started last
     early_shapes: list[Shape] = []  # of the calls that were keyed before the function was known
 
-    def add(self, terms: Terms, *, is_consumer: bool = False) -> None:
-        version = Terms(terms.dedupe, terms.parameters)
+    def add(self, terms: FunctionSpec, *, is_consumer: bool = False) -> None:
+        version = FunctionSpec(terms.dedupe, terms.parameters)
         if version not in self.versions:
             self.versions.append(version)
         if is_consumer:
@@ -30,7 +30,7 @@ class History(msgspec.Struct):
         if len(self.versions) > MAX_VERSIONS:
             del self.versions[1 if self.versions[0] == self.consumed else 0]
 
-    def in_use(self) -> list[Terms]:
+    def in_use(self) -> list[FunctionSpec]:
         """The versions that a call may fit, best first: the consumer's, and then any newer one."""
         if self.consumed is None:
             return self.versions[::-1]
@@ -38,7 +38,7 @@ class History(msgspec.Struct):
         return [self.consumed, *reversed(newer)]
 
 
-def read(job_queue: TaskStore) -> tuple[Terms, History] | None:
+def read(job_queue: TaskStore) -> tuple[FunctionSpec, History] | None:
     """The stored terms and their history, or None if the queue has not met its function."""
     if not job_queue.get_metadata(TERMS_NOTE):
         return None
@@ -46,19 +46,23 @@ def read(job_queue: TaskStore) -> tuple[Terms, History] | None:
     history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
     if not (note := job_queue.get_metadata(TERMS_NOTE)):
         return None  # the queue is being cleared
-    terms = msgspec.json.decode(note, type=Terms)
+    terms = msgspec.json.decode(note, type=FunctionSpec)
     history.add(terms)
     return terms, history
 
 
-def register(queue: str, own: Terms, job_queue: TaskStore, *, is_consumer: bool) -> Calls:
+def register(
+    queue: str, own: FunctionSpec, job_queue: TaskStore, *, is_consumer: bool
+) -> CallEncoder:
     """Tell the queue about this version of its function, and return how that makes calls there."""
     while True:
         history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
         if old_note := job_queue.get_metadata(TERMS_NOTE) or "":
-            old = msgspec.json.decode(old_note, type=Terms)
+            old = msgspec.json.decode(old_note, type=FunctionSpec)
         else:
-            old = Terms(own.dedupe, own.parameters, met_late=job_queue.counts().discovered > 0)
+            old = FunctionSpec(
+                own.dedupe, own.parameters, met_late=job_queue.counts().discovered > 0
+            )
         history.add(old)
         history.add(own, is_consumer=is_consumer)
         terms = history.in_use()[0].after(own.after(old))
@@ -70,7 +74,7 @@ def register(queue: str, own: Terms, job_queue: TaskStore, *, is_consumer: bool)
         history.add(own, is_consumer=is_consumer)
 
     history = _update_history(job_queue, add_versions)
-    return Calls(queue, own.after(terms), history.early_shapes)
+    return CallEncoder(queue, own.after(terms), history.early_shapes)
 
 
 def record_early_shape(job_queue: TaskStore, shape: Shape) -> None:

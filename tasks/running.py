@@ -9,7 +9,7 @@ from support.periodic import every
 from tasks.consumer import Consumer
 
 
-def run_together(consumers: list[Consumer], *, until_empty: bool) -> bool:
+def run_consumers(consumers: list[Consumer], *, until_empty: bool) -> bool:
     """Run each on a thread until all have ended. Return whether they were interrupted."""
     interrupted = False
     errors: list[BaseException] = []
