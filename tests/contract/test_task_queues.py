@@ -85,7 +85,7 @@ def test_retries_back_off_then_the_task_is_dead_until_it_is_retried(backend, nam
     assert (counts.done, counts.failed, [len(times) for times in tries.values()]) == (1, 1, [2, 2])
     assert tries["once"][1] - tries["once"][0] >= 0.49
     [dead] = flaky.failures()
-    assert (dead.args, "ValueError: bad always (test_tasks.py:" in dead.reason) == (
+    assert (dead.args, "ValueError: bad always (test_task_queues.py:" in dead.reason) == (
         ["always"],
         True,
     )
