@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from model.settings import MB, Settings, option_of
+from persist.outputs.registry import describe_formats
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NO_VALUE = "yes"  # what click gives for an option such as --sitemap when its value is left out
@@ -102,7 +103,7 @@ def _help(setting: Field[Any]) -> str:
         return f"{option.help}  [{default:g}]"
     if type(default) in (int, str):
         return f"{option.help}  [{default}]"
-    return option.help
+    return option.help.replace("{formats}", describe_formats())
 
 
 def _true_if_no_value(context: click.Context, parameter: click.Parameter, value: object) -> object:

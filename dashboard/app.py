@@ -30,7 +30,7 @@ from persist.analysis.health import Health, percent
 from persist.analysis.search import COUNT_LIMIT, SearchIndex
 from persist.folder import CrawlFolder
 from persist.outputs.csv_file import csv_rows
-from persist.outputs.registry import json_line
+from persist.outputs.json_lines_file import json_line
 from persist.stores.store import Store
 from support.text import redact
 from tasks.queue import DeadTask, read_call

@@ -56,12 +56,8 @@ class Settings:
     """The checked settings of one crawl, in the order of `--help`."""
 
     # Output and state.
-    output: tuple[str, ...] = option(
-        (),
-        "A .jsonl .json .csv .xlsx .parquet or .sqlite file, a postgresql:// or kafka:// "
-        "URL, or - to stream.",
-        "PLACE",
-        flags=("-o", "--output"),
+    output: tuple[str, ...] = option(  # {formats} is filled in from persist/outputs/registry.py
+        (), "{formats}, or - to stream.", "PLACE", flags=("-o", "--output")
     )
     type: str | None = option(None, "Write only the items of this dataclass or parser.", "NAME")
     key: tuple[str, ...] = option(

@@ -41,6 +41,10 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True):
         return fields
 
 
+# What a file's writer is given. Each call reads the run's items from the start.
+Items = Callable[[], Iterable[Item]]
+
+
 class StoredPage(msgspec.Struct, omit_defaults=True):
     """The body of a record."""
 

@@ -17,7 +17,7 @@ from model.job import Outcome, State
 from model.reasons import PAGE_LIMIT
 from persist.history import History
 from persist.items import read_items, read_pages
-from persist.outputs.registry import is_file
+from persist.outputs.registry import format_of, is_file
 from persist.stores.store import Store
 from scheduler.job_queue import POLL
 
@@ -114,6 +114,6 @@ def write_files(plan: Plan, store: Store, result: RunAssessment, report: Report)
             report.status = report.status if result.is_partial else GAPS
         if remark:
             report.remarks.append(remark)
-        if len(types) > 1 and not wanted and path.suffix.lower() in (".csv", ".parquet"):
+        if len(types) > 1 and not wanted and format_of(path).has_one_table:
             report.remarks.append(f"{written} mixes {', '.join(types)}. --type picks one.")
         report.outputs.append(str(written))

@@ -4,7 +4,8 @@ import contextlib
 from pathlib import Path
 
 from persist.folder import CrawlFolder
-from persist.outputs.registry import SQLITE_SUFFIXES, export_file
+from persist.outputs.files import export_file
+from persist.outputs.registry import format_of
 from persist.stores.store import Store
 
 
@@ -15,7 +16,7 @@ def write_file(
     aside = path.with_stem(f"{path.stem}.suspect")
     if is_good:
         remark = export_file(store, path, wanted)
-        if path.suffix.lower() not in SQLITE_SUFFIXES:  # those may hold other jobs' tables
+        if not format_of(path).is_shared_by_crawls:  # those may hold other jobs' tables
             aside.unlink(missing_ok=True)
         return path, remark
     # A file that only such a run has written holds nothing that needs protecting.

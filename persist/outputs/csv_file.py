@@ -2,25 +2,25 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from persist.items import Item
+from persist.items import Items
 from persist.outputs.tables import as_text
 
 _FORMULA = re.compile(r"(?![-+]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r])")
 
 
-def write_csv(items: Callable[[], Iterable[Item]], path: Path) -> None:
+def write_csv(items: Items, path: Path) -> None:
     # The byte order mark is how Excel knows that the file is UTF-8.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(csv_rows(items))
 
 
-def csv_rows(items: Callable[[], Iterable[Item]]) -> Iterator[list[Any]]:
+def csv_rows(items: Items) -> Iterator[list[Any]]:
     columns: dict[str, Any] = {}
     for item in items():
         columns.update(msgspec.json.decode(item.json))

@@ -4,7 +4,6 @@ import math
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import xlsxwriter
 
 from model.errors import SkitterError
-from persist.items import Item
+from persist.items import Items
 from persist.outputs.tables import EXACT_DIGITS, as_text, kind_of
 
 MAX_ROWS = 1_048_576
@@ -22,7 +21,7 @@ MAX_CELL = 32_767  # in UTF-16 units
 _DATE_FORMATS = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd hh:mm:ss", "time": "hh:mm:ss"}
 
 
-def write_excel(items: Callable[[], Iterable[Item]], path: Path) -> None:
+def write_excel(items: Items, path: Path) -> None:
     # For each type, how many cells each field needs: long text goes on in the next column.
     widths: dict[str, dict[str, int]] = defaultdict(dict)
     for item in items():

@@ -12,11 +12,10 @@ from typing import Any, Protocol
 
 from model.errors import SkitterError
 from persist.items import Placed, StoredPage, placed, read_pages
-from persist.outputs.registry import STDOUT, json_line
+from persist.outputs.json_lines_file import json_line
+from persist.outputs.registry import STDOUT, format_of, load
 from persist.outputs.stale import Stale
-from persist.stores.registry import KAFKA_SCHEME
 from persist.stores.store import Store
-from support.text import redact
 
 OF_TYPE = " --type "
 
@@ -165,15 +164,8 @@ class StdoutSink(Sink):
 
 
 def open_sink(output: str, store: Store, *, follows_a_good_run: bool) -> Sink:
+    """Connect to an output that is not a file."""
     if output == STDOUT:
         return StdoutSink()
-    if output.startswith(KAFKA_SCHEME):
-        from persist.outputs.kafka import KafkaSink
-
-        return KafkaSink(
-            output, redact(output), store.get_metadata("kafka site") or "", follows_a_good_run
-        )
-    from persist.outputs.postgres import PostgresSink
-
-    job, site = store.get_metadata("source") or "", store.get_metadata("site")
-    return PostgresSink(output, redact(output), job, site, follows_a_good_run)
+    sink: Sink = load(format_of(output).writer)(output, store, follows_a_good_run)
+    return sink

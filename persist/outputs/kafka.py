@@ -5,14 +5,16 @@ import hashlib
 from persist.items import Placed
 from persist.outputs.feeds import Sink, SinkDownError
 from persist.stores.kafka.client import KafkaDownError, Sender, split_url
+from persist.stores.store import Store
+from support.text import redact
 
 
 class KafkaSink(Sink):
     batch = 500
 
-    def __init__(self, url: str, name: str, site: str, follows_a_good_run: bool) -> None:
-        self.name = name
-        self._site = site  # two sites may both have an item 7
+    def __init__(self, url: str, store: Store, follows_a_good_run: bool) -> None:
+        self.name = redact(url)
+        self._site = store.get_metadata("kafka site") or ""  # two sites may both have an item 7
         self._follows_a_good_run = follows_a_good_run
         config, self._topic = split_url(url, needs_topic=True)
         self._sender = Sender(config)

@@ -1,6 +1,6 @@
 """Parquet, with lists and dicts kept as nested types wherever their shapes agree."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from persist.items import Item
+from persist.items import Items
 from persist.outputs.tables import Column, Table, as_text, survey
 
 MAX_LEAVES = 500
@@ -26,7 +26,7 @@ _TYPES = {
 _MISFIT = (pa.ArrowException, OverflowError, TypeError)
 
 
-def write_parquet(items: Callable[[], Iterable[Item]], path: Path) -> None:
+def write_parquet(items: Items, path: Path) -> None:
     columns = survey(items, by_type=False).get("", Table()).columns
     nested = _nested_types(items, [name for name, c in columns.items() if c.kind == "json"])
     schema = pa.schema([(name, nested.get(name) or _type(c)) for name, c in columns.items()])
@@ -36,7 +36,7 @@ def write_parquet(items: Callable[[], Iterable[Item]], path: Path) -> None:
             writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
 
 
-def _groups(items: Callable[[], Iterable[Item]]) -> Iterator[list[dict[str, Any]]]:
+def _groups(items: Items) -> Iterator[list[dict[str, Any]]]:
     rows, size = [], 0
     for item in items():
         rows.append(item.fields())
@@ -61,7 +61,7 @@ def _array(values: list[Any], arrow_type: Any) -> Any:
     return pa.array(values, arrow_type)
 
 
-def _nested_types(items: Callable[[], Iterable[Item]], names: list[str]) -> dict[str, Any]:
+def _nested_types(items: Items, names: list[str]) -> dict[str, Any]:
     """The type of each nested column that has one. The others are written as JSON text."""
     schemas = {name: pa.schema([(name, pa.null())]) for name in names}
     shapes: dict[str, dict[str, type]] = {name: {} for name in names}

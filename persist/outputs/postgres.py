@@ -30,6 +30,7 @@ from persist.outputs.postgres_tables import (
 )
 from persist.outputs.stale import Stale
 from persist.outputs.tables import as_text, sql_name
+from persist.stores.store import Store
 from support.text import redact
 
 ID = "_id"
@@ -47,17 +48,15 @@ log = logging.getLogger("skitter")
 class PostgresSink:
     batch = 500
 
-    def __init__(
-        self, url: str, name: str, job: str, site: str | None, follows_a_good_run: bool
-    ) -> None:
-        self.name = name
-        self._site = site
+    def __init__(self, url: str, store: Store, follows_a_good_run: bool) -> None:
+        self.name = redact(url)
+        self._site = store.get_metadata("site")
         self._follows_a_good_run = follows_a_good_run
         base, _, query = url.partition("?")
         options = dict(parse_qsl(query))
         self._table = options.pop("table", None)
         self._url = base + "?" + urlencode({"connect_timeout": 5} | options).replace("+", "%20")
-        self._job = _digest(job)[:8]
+        self._job = _digest(store.get_metadata("source") or "")[:8]
         self._connection: Connection | None = None
         try:  # a mistake shows now, but an outage stops nothing
             with self._transaction() as db:

@@ -1,127 +1,133 @@
-"""The places that items can go, and the checks made on them before a crawl starts."""
+"""The formats that items can be written in. A new format is one file and one row of `FORMATS`.
 
-import functools
-import hashlib
-import sqlite3
-import tempfile
-from collections.abc import Callable, Iterator
+A row for a file names a function `write(items, path)`. `items()` yields each `Item`, and may be
+called again, so a format that needs its columns first does not have to hold the items in memory.
+A row for a server names a `Sink` class (see feeds.py).
+"""
+
+import importlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from model.errors import SkitterError, UsageError, require
-from persist.items import Item, read_items
-from persist.stores.registry import KAFKA_SCHEME
-from persist.stores.store import Store
-from support.atomic import replacing
 from support.text import redact
 
 STDOUT = "-"
-POSTGRES_SCHEMES = ("postgresql://", "postgres://")
-SQLITE_SUFFIXES = (".sqlite", ".sqlite3", ".db")
-SUFFIXES = (".jsonl", ".ndjson", ".jl", ".json", ".csv", ".xlsx", ".parquet", *SQLITE_SUFFIXES)
 
-# A format that needs its columns first calls this twice, so no format holds the items in memory.
-Items = Callable[[], Iterator[Item]]
+
+@dataclass(frozen=True)
+class Format:
+    """One row of the registry. It has `suffixes` if it is a file, and `schemes` if a server."""
+
+    name: str
+    writer: str  # as ".module:name". The module is imported only when the format is used.
+    suffixes: tuple[str, ...] = ()
+    schemes: tuple[str, ...] = ()
+    library: str = ""  # an optional library that the writer imports,
+    extra: str = ""  # and the extra that installs it
+    has_one_table: bool = False  # items of several types get each other's columns
+    # Such a file is changed in place. Its writer is also told whose items these are, must be
+    # atomic by itself, and returns any remark for the user.
+    is_shared_by_crawls: bool = False
+    checker: str = ""  # a function that refuses an existing file of another kind
+
+
+FORMATS = [
+    Format("JSON Lines", ".json_lines_file:write_json_lines", (".jsonl", ".ndjson", ".jl")),
+    Format("JSON", ".json_file:write_json", (".json",)),
+    Format("CSV", ".csv_file:write_csv", (".csv",), has_one_table=True),
+    Format("Excel", ".excel_file:write_excel", (".xlsx",), library="xlsxwriter", extra="excel"),
+    Format(
+        "Parquet",
+        ".parquet_file:write_parquet",
+        (".parquet",),
+        library="pyarrow",
+        extra="parquet",
+        has_one_table=True,
+    ),
+    Format(
+        "SQLite",
+        ".sqlite_file:write_sqlite",
+        (".sqlite", ".sqlite3", ".db"),
+        is_shared_by_crawls=True,
+        checker=".sqlite_file:check_sqlite",
+    ),
+    Format(
+        "PostgreSQL",
+        ".postgres:PostgresSink",
+        schemes=("postgresql://", "postgres://"),
+        library="psycopg",
+        extra="postgres",
+    ),
+    Format(
+        "Kafka", ".kafka:KafkaSink", schemes=("kafka://",), library="confluent_kafka", extra="kafka"
+    ),
+]
+
+
+def format_of(output: str | Path) -> Format:
+    """Find the row for a file's suffix or a URL's scheme."""
+    if isinstance(output, str) and not is_file(output):
+        for row in FORMATS:
+            if output.startswith(row.schemes):
+                return row
+        raise UsageError(f"cannot write to {redact(output)}: use {_usual_schemes()}")
+    path = Path(output)
+    for row in FORMATS:
+        if path.suffix.lower() in row.suffixes:
+            return row
+    suffixes = " ".join(suffix for row in FORMATS for suffix in row.suffixes)
+    raise UsageError(f"cannot tell the format of {path}: end it with one of {suffixes}")
+
+
+def load(name: str) -> Any:
+    """Import the function or class that a row names."""
+    module, _, attribute = name.partition(":")
+    return getattr(importlib.import_module(module, __package__), attribute)
+
+
+def describe_formats() -> str:
+    """List the formats for `--help`."""
+    *others, last = (row.suffixes[0] for row in FORMATS if row.suffixes)
+    return f"A {' '.join(others)} or {last} file, a {_usual_schemes()} URL"
+
+
+def _usual_schemes() -> str:
+    return " or ".join(row.schemes[0] for row in FORMATS if row.schemes)
 
 
 def is_file(output: str) -> bool:
+    """Say whether the output is a file, and not a server or standard output."""
     return output != STDOUT and "://" not in output
 
 
 def is_replaced_whole(output: str) -> bool:
-    """A database has room for several jobs, but any other file holds only the last one's items."""
-    return is_file(output) and not output.lower().endswith(SQLITE_SUFFIXES)
+    """Say whether the output holds only the items of the last crawl that wrote it."""
+    return is_file(output) and not format_of(output).is_shared_by_crawls
 
 
 def check_output(output: str) -> None:
-    if output.startswith(POSTGRES_SCHEMES):
-        require("psycopg", "postgres", "PostgreSQL output")
-    elif output.startswith(KAFKA_SCHEME):
-        require("confluent_kafka", "kafka", "Kafka output")
-    elif "://" in output:
-        raise UsageError(f"cannot write to {redact(output)}: use postgresql:// or kafka://")
-    elif output != STDOUT:
-        _check_file(Path(output))
+    """Refuse an output that could not be written, so that the user learns it before the crawl."""
+    if output == STDOUT:
+        return
+    row = format_of(output)
+    if row.library:
+        require(row.library, row.extra, f"{row.name} output")
+    if is_file(output):
+        _check_file(Path(output), row)
 
 
-def _check_file(path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise UsageError(
-            f"cannot tell the format of {path}: end it with one of {' '.join(SUFFIXES)}"
-        )
-    if suffix == ".xlsx":
-        require("xlsxwriter", "excel", "Excel output")
-    if suffix == ".parquet":
-        require("pyarrow", "parquet", "Parquet output")
+def _check_file(path: Path, row: Format) -> None:
+    import tempfile  # it is slow to import, and `--help` loads this module
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
         if path.exists():
-            with path.open("rb+") as file:
-                if suffix in SQLITE_SUFFIXES and file.read(15) not in (b"", b"SQLite format 3"):
-                    raise SkitterError(f"cannot write {path}: it is not an SQLite database")
+            path.open("rb+").close()
+            if row.checker:
+                load(row.checker)(path)
     except OSError as error:
         problem = f"{error.filename} is a file" if isinstance(error, FileExistsError) else None
         raise SkitterError(f"cannot write {path}: {problem or error.strerror}") from None
-
-
-def export_file(store: Store, path: Path, wanted: str | None = None) -> str:
-    """Write a run's items, and return any remark. An older file stays until this has succeeded."""
-    items = functools.partial(read_items, store, wanted)
-    try:
-        if path.suffix.lower() in SQLITE_SUFFIXES:
-            from persist.outputs.sqlite_file import write_sqlite
-
-            # In place, as the file may hold other tables.
-            owner = f"{store.get_metadata('source')} {store.get_metadata('job name') or ''}"
-            return write_sqlite(items, path, hashlib.sha256(owner.encode()).hexdigest())
-        for leftover in path.parent.glob(".*.partial"):
-            if leftover.name.startswith(f".{path.name}.") and not store.shared:
-                leftover.unlink(missing_ok=True)  # from an export that was killed
-        with replacing(path) as temporary:
-            _writer(path.suffix.lower())(items, temporary)
-    except (OSError, sqlite3.Error) as error:
-        raise SkitterError(
-            f"cannot write {path}: {getattr(error, 'strerror', None) or error}. "
-            "The items are safe in the job's store."
-        ) from error
-    return ""
-
-
-def _writer(suffix: str) -> Callable[[Items, Path], None]:
-    match suffix:
-        case ".csv":
-            from persist.outputs.csv_file import write_csv
-
-            return write_csv
-        case ".xlsx":
-            from persist.outputs.excel_file import write_excel
-
-            return write_excel
-        case ".parquet":
-            from persist.outputs.parquet_file import write_parquet
-
-            return write_parquet
-    return _write_json if suffix == ".json" else _write_json_lines
-
-
-def json_line(item: Item) -> bytes:
-    line = bytes(item.json)
-    if not line.isascii():
-        # JSON allows these bare, but str.splitlines() and many editors end a line at them.
-        for separator in ("\x85", "\u2028", "\u2029"):
-            line = line.replace(separator.encode(), b"\\u%04x" % ord(separator))
-    return line + b"\n"
-
-
-def _write_json_lines(items: Items, path: Path) -> None:
-    with path.open("wb") as file:
-        file.writelines(map(json_line, items()))
-
-
-def _write_json(items: Items, path: Path) -> None:
-    with path.open("wb") as file:
-        file.write(b"[")
-        for index, item in enumerate(items()):
-            file.write((b",\n" if index else b"\n") + item.json)
-        file.write(b"\n]\n")

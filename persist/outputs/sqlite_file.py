@@ -3,12 +3,11 @@
 import contextlib
 import re
 import sqlite3
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from model.errors import SkitterError
-from persist.items import Item
+from persist.items import Items
 from persist.outputs.tables import EXACT_DIGITS, Column, as_text, distinct, sql_name, survey
 
 # SQLite keeps a table's definition word for word, so comments in it say whose the table is.
@@ -17,7 +16,14 @@ _OWNER = re.compile(r"/\* for (\w+) \*/")
 _TYPES = {"bool": "INTEGER", "int": "INTEGER", "long": "INTEGER", "float": "REAL"}
 
 
-def write_sqlite(items: Callable[[], Iterable[Item]], path: Path, job: str) -> str:
+def check_sqlite(path: Path) -> None:
+    """Refuse a file that holds anything but an SQLite database."""
+    with path.open("rb") as file:
+        if file.read(15) not in (b"", b"SQLite format 3"):
+            raise SkitterError(f"cannot write {path}: it is not an SQLite database")
+
+
+def write_sqlite(items: Items, path: Path, job: str) -> str:
     """Replace the job's tables. Return a remark if one could not have its usual name."""
     tables, remarks = survey(items, by_type=True), []
     with contextlib.closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:

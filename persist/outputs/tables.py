@@ -1,7 +1,7 @@
 """Items as rows: which columns there are, and the narrowest type that holds each without loss."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from persist.items import Item
+from persist.items import Items
 
 EXACT_DIGITS = 15  # what a float, and so a spreadsheet, keeps
 _SIMPLE = {str: "text", bool: "bool", float: "float", date: "date", list: "json", dict: "json"}
@@ -68,7 +68,7 @@ class Table:
                 column.take(value)
 
 
-def survey(items: Callable[[], Iterable[Item]], *, by_type: bool) -> dict[str, Table]:
+def survey(items: Items, *, by_type: bool) -> dict[str, Table]:
     """Read ahead, so that a column counts whichever item first has it."""
     tables: dict[str, Table] = {}
     for item in items():
