@@ -20,9 +20,9 @@ from persist.analysis.alarms import (
     find_falls,
     find_lost_session,
     find_sure_signs,
-    raised,
+    updated_norms,
 )
-from persist.analysis.comparison import Fate, page_fates
+from persist.analysis.comparison import PageState, compare_pages
 from persist.analysis.health import Health, Tally
 from persist.history import History
 from persist.items import StoredPage
@@ -91,7 +91,7 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
     result.is_good = not result.alarms and counts.items > 0
     if settings.accept:
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}
-    result.norms = raised(norms, result.health)
+    result.norms = updated_norms(norms, result.health)
     result.remarks = _remarks(result, settings, has_gaps=counts.gaps > 0)
     store.set_metadata(NOTE, msgspec.json.encode(result).decode())
     return result
@@ -110,20 +110,20 @@ def _compare(
 ) -> dict[str, Norm]:
     """Add the alarms that the last good run gives cause for. Return the norms that carry on."""
     is_alike = result.coverage != "" and result.coverage == before.coverage
-    fates: Counter[Fate] = Counter()
+    fates: Counter[PageState] = Counter()
     lost = Tally()
 
     def pages_to_expect() -> Iterator[StoredPage]:
-        for page, fate in page_fates(baseline, store):
+        for page, fate in compare_pages(baseline, store):
             fates[fate] += 1
-            if fate is Fate.LOST and page.items:
+            if fate is PageState.LOST and page.items:
                 lost.add(page.asked or page.url, len(page.items))
-            if fate is not Fate.LEFT_OUT and not is_alike:
+            if fate is not PageState.LEFT_OUT and not is_alike:
                 yield page
 
     expected = Health().add(pages_to_expect())
-    result.is_whole = not (result.is_limited or fates[Fate.LOST] or fates[Fate.LEFT_OUT])
-    result.is_partial |= fates[Fate.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
+    result.is_whole = not (result.is_limited or fates[PageState.LOST] or fates[PageState.LEFT_OUT])
+    result.is_partial |= fates[PageState.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
     if lost.count:
         result.alarms.append(
             f"{lost.count:,} of the last good run's items are missing, because pages that worked "
@@ -136,8 +136,8 @@ def _compare(
     for name, parser in expected.parsers.items():  # of those fields that are still asked for
         asked_for = before.health.parsers[name].filled
         parser.filled = {key: n for key, n in parser.filled.items() if key in asked_for}
-    falls = find_falls(raised({}, expected), result.health)
-    if not falls and fates[Fate.LEFT_OUT] > fates.total() / 2:
+    falls = find_falls(updated_norms({}, expected), result.health)
+    if not falls and fates[PageState.LEFT_OUT] > fates.total() / 2:
         falls = find_sure_signs(before.health, result.health)
     result.alarms += falls
     return {}

@@ -25,7 +25,7 @@ class Norm:
     page_with_items: str = ""
 
 
-def raised(norms: dict[str, Norm], health: Health) -> dict[str, Norm]:
+def updated_norms(norms: dict[str, Norm], health: Health) -> dict[str, Norm]:
     """Return the norms that hold after a good run with these figures."""
     earlier = {_successor(name, norms, health): norm for name, norm in norms.items()}
     result = {}
@@ -64,7 +64,7 @@ def find_falls(norms: dict[str, Norm], health: Health) -> list[str]:
 
 def find_sure_signs(before: Health, health: Health) -> list[str]:
     """Compare a run with one of other pages, where only what was always there can be missed."""
-    alarms, norms = [], raised({}, before)
+    alarms, norms = [], updated_norms({}, before)
     for name, norm in norms.items():
         if norm.items <= FEW:
             continue

@@ -18,7 +18,7 @@ from support.identity import place_of
 from support.urls import LOGIN_PATH
 
 
-class Fate(StrEnum):
+class PageState(StrEnum):
     SEEN = "seen"  # it was parsed again
     GONE = "gone"  # it answers 404, has moved away, or is no longer linked
     LOST = "lost"  # it failed, was refused or came back broken, or so did a page that led to it
@@ -81,7 +81,7 @@ UPDATE old SET fate = hidden.fate FROM hidden WHERE old.fate IS NULL AND old.par
 """
 
 
-def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
+def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageState]]:
     """Yield each page of the old run, with what became of it in the new one."""
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript(_TABLES)
@@ -96,14 +96,14 @@ def page_fates(old: Store, new: Store) -> Iterator[tuple[StoredPage, Fate]]:
             visit, fate = decode_request(setback.payload), _fate_of(setback)
             if setback.state in ("failed", "skipped") and place_of(visit) not in failed_before:
                 db.execute("INSERT INTO ended VALUES (?, ?, ?)", [place_of(visit), visit.url, fate])
-                has_lost_a_sitemap |= "sitemap" in visit.kind and fate is Fate.LOST
+                has_lost_a_sitemap |= "sitemap" in visit.kind and fate is PageState.LOST
         db.executescript(_OWN_FATES)
         is_same = old.get_metadata("target") == new.get_metadata("target")
         db.execute(_FROM_SITEMAPS, {"lost": has_lost_a_sitemap, "same": is_same})
         db.executescript(_INHERITED_FATES)
         fates = db.execute("SELECT ifnull(fate, 'gone') FROM old ORDER BY rowid")
         for (_, page), (name,) in zip(read_pages(old), fates, strict=False):
-            yield page, Fate(name)
+            yield page, PageState(name)
 
 
 def _row(page: StoredPage) -> tuple[Any, ...]:
@@ -123,8 +123,8 @@ def _may_lose(setback: FailureRecord) -> bool:
 
 def _fate_of(setback: FailureRecord) -> str:
     if _may_lose(setback):
-        return Fate.LOST
+        return PageState.LOST
     if setback.reason == SAME_PAGE:
         return "merged"  # it becomes lost or gone, by how many there are
     has_moved = setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
-    return Fate.GONE if has_moved or setback.reason in GONE else Fate.LEFT_OUT
+    return PageState.GONE if has_moved or setback.reason in GONE else PageState.LEFT_OUT

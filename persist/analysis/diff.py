@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from model.errors import SkitterError
-from persist.analysis.comparison import Fate, page_fates
+from persist.analysis.comparison import PageState, compare_pages
 from persist.folder import CrawlFolder
 from persist.items import StoredPage, key_in, read_pages
 from persist.stores.store import Store
@@ -67,8 +67,8 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
             CREATE TABLE items (is_new, page, type, identity, json, is_unseen, digest);
             CREATE VIEW digests AS SELECT rowid, is_new, is_unseen, digest FROM items;""")
         insert = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)"
-        for page, fate in page_fates(old, new):
-            is_unseen = fate in (Fate.LOST, Fate.LEFT_OUT)
+        for page, fate in compare_pages(old, new):
+            is_unseen = fate in (PageState.LOST, PageState.LEFT_OUT)
             db.executemany(insert, _rows(page, is_new=False, is_unseen=is_unseen))
         for _, page in read_pages(new):
             db.executemany(insert, _rows(page, is_new=True, is_unseen=False))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from persist.analysis.comparison import Fate, page_fates
+from persist.analysis.comparison import PageState, compare_pages
 from persist.items import Item, identity_of, key_in
 from persist.stores.store import Store
 
@@ -24,9 +24,11 @@ class Stale:
         """Yield the place of each earlier page that was seen or is gone, and its renamed items."""
         if self.baseline is None:
             return
-        for page, fate in page_fates(self.baseline, self.store):
-            if fate in (Fate.SEEN, Fate.GONE):
-                keyed = [item for item in page.items if item.identity] if fate is Fate.SEEN else []
+        for page, fate in compare_pages(self.baseline, self.store):
+            if fate in (PageState.SEEN, PageState.GONE):
+                keyed = (
+                    [item for item in page.items if item.identity] if fate is PageState.SEEN else []
+                )
                 yield page.place, [item for item in keyed if self._is_renamed(item, self.baseline)]
 
     def _is_renamed(self, item: Item, baseline: Store) -> bool:
