@@ -1,4 +1,4 @@
-"""crawl, demo and retry."""
+"""The commands that run a crawl: crawl, demo and retry."""
 
 import contextlib
 import dataclasses
@@ -8,20 +8,22 @@ import os
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from commands.console import plural, program, say
+from commands.console import plural, say
 from commands.options import crawl_options, given, queue_option
 from commands.queues import find_queue
 from commands.watching import beside_crawl
 from model.errors import UsageError
 from model.settings import Settings, option_of
-from support.text import redact
+from support.text import holds_secret
 
 if TYPE_CHECKING:
     from crawler.plan import Plan
+    from persist.folder import CrawlFolder
 
 DEMO_PORT = 8765
 
@@ -29,20 +31,30 @@ DEMO_PORT = 8765
 @click.command()
 @click.argument("target", required=False)
 @crawl_options
-def crawl(target: str | None, **options: Any) -> None:
+def crawl(**options: Any) -> None:
     """Crawl a URL, a .py file, or a module in parser/. The word "crawl" may be left out."""
+    run_crawl(*_target_and_settings(options), sys.argv[1:])
+
+
+def _target_and_settings(options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     settings = given(options)
-    for name in ("sitemap", "replay"):  # these may have taken the target for their own value
+    target = settings.pop("target", None)
+    # These two need no value, so in "--sitemap shop.py" click has taken the target for one.
+    for name in ("sitemap", "replay"):
         value = settings.get(name)
-        if (
-            target is None
-            and isinstance(value, str)
-            and not (name == "sitemap" and _is_sitemap(value))
-        ):
-            target, settings[name] = value, True
+        if target is None and isinstance(value, str):
+            if name == "sitemap" and _is_url_with_path(value):
+                continue
+            target = value
+            settings[name] = True
     if target is None and not settings.keys() & {"start", "seeds", "sitemap"}:
         raise click.UsageError("What should be crawled? Give a URL, a .py file or --seeds.")
-    run_crawl(target, settings)
+    return target, settings
+
+
+def _is_url_with_path(value: str) -> bool:
+    _, _, host_and_path = value.partition("://")
+    return bool(host_and_path.partition("/")[2])
 
 
 @click.command()
@@ -56,8 +68,19 @@ def crawl(target: str | None, **options: Any) -> None:
     "--serve", is_flag=True, help=f"Only serve the site, at http://127.0.0.1:{DEMO_PORT}/."
 )
 @crawl_options
-def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
+def demo(serve: bool, **options: Any) -> None:
     """Start a site of invented people on this machine, and crawl it."""
+    with _demo_site(options["people"], options["latency"]) as url:
+        if not serve:
+            run_crawl("demo", _demo_settings(url, options), sys.argv[1:])
+        say(f"Serving {options['people']:,} invented people at {url}. Ctrl-C stops it.")
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(3600)
+
+
+@contextlib.contextmanager
+def _demo_site(people: int, latency: float) -> Iterator[str]:
     from demo import server
 
     with contextlib.ExitStack() as stack:
@@ -65,13 +88,13 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
             url = stack.enter_context(server.serve(people, DEMO_PORT, latency))
         except OSError:  # the port is taken
             url = stack.enter_context(server.serve(people, 0, latency))
-        if not serve:
-            # The size is part of the URL, so that sites of two sizes are two jobs.
-            run_crawl("demo", {"demo_start": f"{url}?people={people}"} | given(options))
-        say(f"Serving {people:,} invented people at {url}. Ctrl-C stops it.")
-        with contextlib.suppress(KeyboardInterrupt):
-            while True:
-                time.sleep(3600)
+        yield url
+
+
+def _demo_settings(url: str, options: dict[str, Any]) -> dict[str, Any]:
+    settings = {k: v for k, v in given(options).items() if k not in ("people", "latency")}
+    # The size is part of the URL, so that sites of two sizes are two crawls.
+    return settings | {"demo_start": f"{url}?people={options['people']}"}
 
 
 @click.command()
@@ -79,49 +102,64 @@ def demo(people: int, latency: float, serve: bool, **options: Any) -> None:
 @queue_option
 def retry(job: str | None, queue: str | None) -> None:
     """Try a job's failed pages, or a queue's dead tasks, again."""
-    from crawler.lifecycle.retrying import revive
     from crawler.request.blocks import blocked_hosts
     from persist.finding import find_crawl
-    from persist.folder import read_label
+    from persist.folder import LABEL, read_label
 
     if tasks := find_queue(job, queue):
         say(f"Queued {plural(tasks.retry(), 'dead task')} again.")
         return
     folder = find_crawl(job, queue)
-    history = folder.history()
-    with contextlib.closing(folder.open(history.current)) as store:
-        if not store.counts().failed and not (blocked_hosts(store) and not store.is_empty()):
+    with contextlib.closing(folder.open(folder.history().current)) as store:
+        is_blocked = blocked_hosts(store) and not store.is_empty()
+        if not store.counts().failed and not is_blocked:
             say("Nothing has failed.")
             return
-
-    def queue_again(plan: "Plan | None") -> None:
-        is_same = not plan or folder.is_fleet or history.purpose.target == plan.purpose.target
-        if not is_same or (plan and plan.folder.name != folder.name):
-            raise UsageError(
-                f"the site no longer starts as it did in {folder.path}. Crawl it anew."
-            )
-        say(f"Queued {plural(revive(folder), 'failed page')} again.")
-
-    label = read_label(folder.path) if (folder.path / "job.json").exists() else None
-    if not (label and label.command):
-        queue_again(None)
+    command = read_label(folder.path).command if (folder.path / LABEL).exists() else None
+    if not command:
+        _queue_failed_pages(folder)
         say("Its command was not kept, as it held a secret or ran from Python.")
         say("Run the crawl again as before, and it will fetch just those.")
         return
-    directory, *command = label.command
+    directory, *words = command
     if directory != os.getcwd():
         say(f"Running it in {directory}, as before.")
     os.chdir(directory)
-    sys.argv[1:] = command
-    click.get_current_context().find_root().command.main(command, program(), obj=queue_again)
+    with _read_command(words) as (target, settings):
+        # Whatever the site says, this run is to go on and not to start afresh.
+        run_crawl(target, settings | {"fresh": False}, words, retrying=folder)
 
 
-def _is_sitemap(value: str) -> bool:
-    return "://" in value and bool(value.split("/", 3)[3:] and value.split("/", 3)[3])
+@contextlib.contextmanager
+def _read_command(words: list[str]) -> Iterator[tuple[str | None, dict[str, Any]]]:
+    """Yield the target and settings of a stored command. For the demo, also serve its site."""
+    command = demo if words[0] == "demo" else crawl
+    arguments = words[1:] if words[0] == command.name else list(words)
+    root = click.get_current_context().find_root()
+    with command.make_context(command.name, arguments, root) as context:
+        options = context.params
+        if command is demo:
+            with _demo_site(options["people"], options["latency"]) as url:
+                yield "demo", _demo_settings(url, options)
+        else:
+            yield _target_and_settings(options)
+
+
+def _check_same_crawl(folder: "CrawlFolder", plan: "Plan") -> None:
+    """Refuse to retry with a site that was edited so much that it is now another crawl."""
+    is_same_start = folder.history().purpose.target == plan.purpose.target
+    if plan.folder.name != folder.name or not (is_same_start or folder.backend.is_distributed):
+        raise UsageError(f"the site no longer starts as it did in {folder.path}. Crawl it anew.")
+
+
+def _queue_failed_pages(folder: "CrawlFolder") -> None:
+    from crawler.lifecycle.retrying import revive
+
+    say(f"Queued {plural(revive(folder), 'failed page')} again.")
 
 
 def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Plan":
-    """Each process of a crawl runs this, from the folder in which the command was typed."""
+    """Load the site and plan its crawl. Each process does so, in the folder of the command."""
     from crawler.plan import Plan
     from model.site import Site
     from page import generic
@@ -132,43 +170,58 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     if "-" in settings.get("output", ()):
         StdoutSink.reserve()
     settings = dict(settings)
-    no_code = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
+    parser_args = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
     if target is not None and not loader.is_url(target):
-        if no_code:
+        if parser_args:
             raise UsageError("--field and --follow are for a bare URL; a site has its own parsers")
         site = loader.load_site(target)
         if start := settings.pop("demo_start", None):  # unlike --start, it makes no trial
             site.start = [start]
         return Plan(site, settings)
     site = Site([target] if target else [], generic.parse_page)
-    site.args = no_code
+    site.args = parser_args
     return Plan(site, settings)
 
 
-def run_crawl(target: str | None, settings: dict[str, Any]) -> None:
+def run_crawl(
+    target: str | None,
+    settings: dict[str, Any],
+    words: list[str],
+    retrying: "CrawlFolder | None" = None,
+) -> NoReturn:
+    """Run a crawl in the terminal, print its summary, and exit with its status.
+
+    `words` is the command as typed. The failed pages of `retrying` are first queued again.
+    """
     from commands.progress import show_progress
     from commands.summary import summarise
+    from crawler.report import CANNOT_RUN, INTERRUPTED
     from crawler.run import Crawl
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     has_dashboard = settings.pop("dashboard", False)
-    here, for_retry = os.getcwd(), click.get_current_context().obj
-    if for_retry:
-        settings["fresh"] = False  # whatever the site says, this run is to go on
-    job = Crawl(functools.partial(make_plan, here, target, settings))
-    if for_retry:
-        for_retry(job.plan)
-    job.warn = functools.partial(say, err=True)
-    secrets = {each.name for each in dataclasses.fields(Settings) if option_of(each).secret}
-    if not settings.keys() & secrets and all(redact(word) == word for word in sys.argv):
-        job.command = [here, *(word for word in sys.argv[1:] if word != "--fresh")]
+    command = _command_to_store(words, settings)  # now, as loading a site may change the folder
+    run = Crawl(functools.partial(make_plan, os.getcwd(), target, settings))
+    run.warn = functools.partial(say, err=True)
+    run.command = command
+    if retrying:
+        _check_same_crawl(retrying, run.plan)
+        _queue_failed_pages(retrying)
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
-    job.watchers.append(functools.partial(show_progress, job.plan))
-    with beside_crawl(job.plan.folder) if has_dashboard else contextlib.nullcontext():
-        report = job.run()
+    run.watchers.append(functools.partial(show_progress, run.plan))
+    with beside_crawl(run.plan.folder) if has_dashboard else contextlib.nullcontext():
+        report = run.run()
     for line in summarise(report):
-        say(line, err="-" in job.plan.outputs or report.status in (1, 130))
+        say(line, err="-" in run.plan.outputs or report.status in (CANNOT_RUN, INTERRUPTED))
     sys.exit(report.status)
+
+
+def _command_to_store(words: list[str], settings: dict[str, Any]) -> list[str] | None:
+    """Return the folder and the words that `retry` needs, unless they hold a secret."""
+    secrets = {each.name for each in dataclasses.fields(Settings) if option_of(each).secret}
+    if secrets & settings.keys() or any(map(holds_secret, words)):
+        return None
+    return [os.getcwd(), *(word for word in words if word != "--fresh")]
 
 
 COMMANDS = (crawl, demo, retry)

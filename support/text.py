@@ -8,6 +8,7 @@ from pathlib import Path
 from support.redaction import hide_parameters, hide_userinfo
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_POSTGRES_USER = re.compile(r"(postgres(?:ql)?://)[\w.-]+@(?=[^@]*$)")
 _PACKAGE = Path(__file__).resolve().parent.parent
 _OWN_FOLDERS = (
     "commands",
@@ -32,7 +33,17 @@ def redact(text: str) -> str:
     return "\n".join([hide_parameters(hide_userinfo(line)) for line in lines])
 
 
+def holds_secret(word: str) -> bool:
+    """Say whether a word of a command has a password or a key in it.
+
+    `redact` hides a lone name before the @ too, as it may be a token. PostgreSQL's never is.
+    """
+    word = _POSTGRES_USER.sub(r"\1", word)
+    return redact(word) != word
+
+
 def printable(text: str) -> str:
+    """Escape the characters that could drive a terminal or turn the text around."""
     return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
 
 

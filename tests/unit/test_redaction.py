@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.text import redact
+from support.text import holds_secret, redact
 from tests.helpers import cli, need_module, read_jsonl
 from tests.web import free_port, html
 
@@ -108,3 +108,18 @@ def test_a_mistyped_address_is_not_echoed(web, start, words):
     message = next(line for line in process.stdout if not line.startswith("Crawling"))
     assert message.startswith(("Error", "Cannot reach"))
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("word", "is_secret"),
+    [
+        ("postgresql://ann@db.test/shop", False),
+        ("--output=postgres://ann@db.test:5432/shop?table=x", False),
+        ("postgresql://ann:pw@db.test/shop", True),
+        ("postgresql://ann@corp:pw@db.test/shop", True),
+        ("postgresql://ann@db.test/shop?password=pw", True),
+        ("https://token@shop.test/", True),
+    ],
+)
+def test_which_words_of_a_command_are_secret(word, is_secret):
+    assert holds_secret(word) is is_secret
