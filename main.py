@@ -27,17 +27,15 @@ Skitter is a fast, polite, crash-safe web crawler. `{0} crawl --help` lists its 
 
 
 class Commands(click.Group):
+    """The group of commands, in which "crawl" may be left out and errors become exit statuses."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Take a first word that is no command for a target, unless it is a mistyped command."""
         if not args:
             args = ["--help"]
         elif args[0] not in (*self.commands, "--help", "-h", "--version"):
             close = difflib.get_close_matches(args[0], self.commands, 1, 0.75)
-            if (
-                close
-                and args[0].isalpha()
-                and not Path(f"{args[0]}.py").exists()
-                and not (SITES / f"{args[0]}.py").exists()
-            ):
+            if close and args[0].isalpha() and not _is_site(args[0]):
                 raise click.UsageError(
                     f"No such command or site {args[0]!r}. Did you mean {close[0]}?", ctx
                 )
@@ -45,10 +43,12 @@ class Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Put the examples first."""
         formatter.write(EXAMPLES.format(ctx.info_name) + "\n")
         super().format_help(ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command, and show any error that is meant for the user without a traceback."""
         try:
             return super().invoke(ctx)
         except SkitterError as error:
@@ -63,12 +63,18 @@ class Commands(click.Group):
             sys.exit(130)
 
 
+def _is_site(name: str) -> bool:
+    return Path(f"{name}.py").exists() or (SITES / f"{name}.py").exists()
+
+
 @click.group(
-    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    help="",
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, prog_name="skitter")
 def cli() -> None:
-    pass
+    """Run the command that the arguments name. `EXAMPLES` takes this text's place in --help."""
 
 
 for command in (

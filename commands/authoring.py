@@ -89,12 +89,12 @@ def try_(
     from support.loader import load_module, load_site
 
     module = load_module(site)
-    trial = Preview(load_site(site), given(options))
+    preview = Preview(load_site(site), given(options))
     keywords = dict(map(_read_arg, args))
-    name = trial.choose_parser(parser, keywords)
-    page = trial.page(url, base)
+    name = preview.choose_parser(parser, keywords)
+    page = preview.page(url, base)
     say(f"{name} on {page.url}\n")  # first, as a redirect may be why the parser raises
-    result = trial.parse(name, page, keywords)
+    result = preview.parse(name, page, keywords)
     say(plural(len(result["items"]), "item"))
     for item in result["items"]:
         say(json.dumps(item, indent=2, ensure_ascii=False))
@@ -123,11 +123,11 @@ def shell(url: str, **options: Any) -> None:
     from page.generic import parse_page
 
     start = "http://localhost/" if Path(url).is_file() else url
-    trial = Preview(skitter.Site(start, parse_page), given(options))
+    preview = Preview(skitter.Site(start, parse_page), given(options))
     names = {name: getattr(skitter, name) for name in skitter.__all__}
     names |= {
-        "page": trial.page(url),
-        "fetch": lambda link: trial.page(names["page"].urljoin(link) or link),
+        "page": preview.page(url),
+        "fetch": lambda link: preview.page(names["page"].urljoin(link) or link),
     }
     with contextlib.suppress(ImportError):
         import readline
@@ -149,7 +149,8 @@ def check(site: str, update: bool) -> None:
     from page import samples
     from support.loader import load_module, load_site
 
-    trial, folder = Preview(load_site(site), {}), samples.folder_of(load_module(site))
+    preview = Preview(load_site(site), {})
+    folder = samples.folder_of(load_module(site))
     paths = sorted(folder.glob("*.json"))
     if not paths:
         raise SkitterError(
@@ -159,18 +160,21 @@ def check(site: str, update: bool) -> None:
     for path in paths:
         try:
             sample, page = samples.load(path)
-            result = trial.parse(sample.parser, page, sample.args)
+            result = preview.parse(sample.parser, page, sample.args)
         except SkitterError as error:
             say(f"ERROR    {path.name}\n{error}")
             wrong += 1
             continue
         lines = samples.difference(sample.result, result)
-        say(f"{'ok     ' if not lines else 'updated' if update else 'CHANGED'}  {path.name}")
+        if not lines:
+            say(f"ok       {path.name}")
+            continue
+        changed += 1
+        say(f"{'updated' if update else 'CHANGED'}  {path.name}")
         for line in lines:
             say(f"    {line}")
-        if lines and update:
+        if update:
             samples.update(path, sample, result)
-        changed += bool(lines)
     hint = " If the new results are right, add --update." if changed and not update else ""
     say(f"{plural(len(paths), 'sample')}: {changed} changed, {wrong} with errors.{hint}")
     sys.exit(3 if wrong or (changed and not update) else 0)

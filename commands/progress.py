@@ -19,6 +19,7 @@ from support.text import printable
 
 @contextlib.contextmanager
 def show_progress(plan: Plan, store: Store, resumed: bool) -> Iterator[None]:
+    """Show the crawl's counts and speed on standard error, for as long as the block runs."""
     is_live = sys.stderr.isatty() and not plan.settings.trace
     start = store.counts()
     samples = deque([(time.monotonic(), start.done)], maxlen=12 if is_live else 2)
@@ -40,7 +41,8 @@ def show_progress(plan: Plan, store: Store, resumed: bool) -> Iterator[None]:
             f"{plural(counts.done, 'page')} | {counts.waiting + counts.running:,} queued | "
             f"{plural(counts.items, 'item')} | {rate:,.1f} pages/s | {counts.failed:,} failed"
         )
-        line += "" if rate else _why_idle(store)
+        if not rate:
+            line += _why_idle(store)
         if is_live:
             click.echo(
                 f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", err=True, nl=False

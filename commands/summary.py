@@ -15,6 +15,7 @@ _NEEDS_A_LOGIN = (LOGGED_OUT, "HTTP 401")
 
 
 def summarise(report: Report) -> Iterator[str]:
+    """Yield the lines that say how a crawl went, what it dropped, and where its items are."""
     counts = report.counts
     if report.status == INTERRUPTED:
         yield f"Interrupted: {describe(counts)}. The same command resumes."
@@ -33,7 +34,7 @@ def summarise(report: Report) -> Iterator[str]:
         yield ""
         for count, (first, *_) in groups[:REASONS_SHOWN]:
             yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
-            yield f"      {'such as ' * (count > 1)}{first.url[:200]}"
+            yield _example(first.url, count)
         if any(first.reason == CHALLENGE for _, (first, *_) in groups):
             yield "  If those are real pages and no challenges, add --keep-challenges."
         if report.status != CANNOT_RUN:
@@ -59,6 +60,7 @@ def _blocks(blocked: dict[str, str]) -> Iterator[str]:
 
 
 def describe_block(host: str, reason: str) -> str:
+    """Say why a crawl has stopped for a host."""
     what = "asks for a login" if reason in _NEEDS_A_LOGIN else "is down or blocks the crawl"
     return f"{host} {what}: {reason}"
 
@@ -77,20 +79,28 @@ def _drops(report: Report) -> Iterator[str]:
     for tally, noun, what in tallies:
         if tally.count:
             yield f"  {plural(tally.count, noun)} {what}"
-            yield f"      {'such as ' if tally.count > 1 else ''}{tally.example[:200]}"
+            yield _example(tally.example, tally.count)
+
+
+def _example(text: str, count: int) -> str:
+    return f"      such as {text[:200]}" if count > 1 else f"      {text[:200]}"
 
 
 def describe(counts: Counts) -> str:
+    """Put a run's counts in one line."""
     parts = [plural(counts.items, "item"), f"{plural(counts.done, 'page')} done"]
     parts += [f"{counts.failed:,} failed", f"{counts.skipped:,} skipped"]
-    left = counts.waiting + counts.running
-    return ", ".join(parts + [f"{left:,} waiting"] * bool(left))
+    if left := counts.waiting + counts.running:
+        parts.append(f"{left:,} waiting")
+    return ", ".join(parts)
 
 
 def parser_table(parsers: dict[str, ParserHealth]) -> list[str]:
+    """Return a table of what each parser gave, and how often it filled each field."""
     rows: list[tuple[object, ...]] = [("parser", "pages", "items", "fields filled")]
     for name, health in parsers.items():
         fills = [f"{k} {percent(n, health.could_fill(k))}" for k, n in health.filled.items()]
-        shown = fills[:FIELDS_SHOWN] + ["..."] * (len(fills) > FIELDS_SHOWN)
-        rows.append((name.rpartition(":")[2], health.pages, health.items, ", ".join(shown)))
+        if len(fills) > FIELDS_SHOWN:
+            fills[FIELDS_SHOWN:] = ["..."]
+        rows.append((name.rpartition(":")[2], health.pages, health.items, ", ".join(fills)))
     return ["", *(f"  {line}" for line in table(rows))] if parsers else []

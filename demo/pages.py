@@ -40,7 +40,7 @@ HOBBIES = ("chess", "rowing", "pottery", "birding", "书法", "climbing", "jazz"
 
 
 def page(path: str, people: int) -> str | None:
-    """The page at this path on a site of so many people. Person n lives in city n % 10."""
+    """Return the page at this path, on a site of so many people. Person n is in city n % 10."""
     if path == "/":
         links = [_link("city", f"/city/{n}/1", name) for n, name in enumerate(CITIES[:people])]
         return layout("Cities", f"<ul>{''.join(links)}</ul>")
@@ -76,6 +76,7 @@ def _profile(person: int) -> str:
 
 
 def name_of(person: int) -> str:
+    """Invent the name of the person with this number."""
     return f"{GIVEN[person % len(GIVEN)]} {FAMILY[person % len(FAMILY)]}"
 
 
@@ -84,6 +85,7 @@ def _link(kind: str, href: str, text: str) -> str:
 
 
 def layout(title: str, content: str) -> str:
+    """Wrap the content in the site's navigation and footer."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title></head>
 <body><nav><a href="/">All cities</a></nav>

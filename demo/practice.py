@@ -21,44 +21,47 @@ fetch("/api/people", {method: "POST", body: "{}"}).then(r => r.json()).then(answ
 
 
 @dataclass
-class Answer:
+class Response:
+    """What the demo's server sends."""
+
     text: str
     type: str = "text/html"
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
 
-def answer(path: str, body: str, cookies: str, people: int) -> Answer | None:
+def respond(path: str, body: str, cookies: str, people: int) -> Response | None:
+    """Return the response for one of these pages, or None for any other path."""
     match path.split("/")[1:]:
         case ["robots.txt"]:
-            return Answer(
+            return Response(
                 "User-agent: *\nDisallow: /private/\nSitemap: /sitemap.xml\n", "text/plain"
             )
         case ["sitemap.xml"]:
             urls = "".join(f"<url><loc>/person/{n}</loc></url>" for n in range(min(people, 50_000)))
-            return Answer(f"<urlset>{urls}</urlset>", "application/xml")
+            return Response(f"<urlset>{urls}</urlset>", "application/xml")
         case ["login"]:
             if parse_qs(body) != {"csrf": ["f00d"], "user": ["guest"], "password": ["open-sesame"]}:
-                return Answer(layout("Log in", LOGIN))
-            return Answer("", status=303, headers={"Location": "/members", "Set-Cookie": SESSION})
+                return Response(layout("Log in", LOGIN))
+            return Response("", status=303, headers={"Location": "/members", "Set-Cookie": SESSION})
         case ["members"]:
             if SESSION not in cookies:
-                return Answer("", status=302, headers={"Location": "/login"})
-            return Answer(layout("Members", "".join(f"<li>{name_of(n)}</li>" for n in range(5))))
+                return Response("", status=302, headers={"Location": "/login"})
+            return Response(layout("Members", "".join(f"<li>{name_of(n)}</li>" for n in range(5))))
         case ["api", "people"]:
             first = int(json.loads(body or "{}").get("cursor") or 0)
             ids = range(first, min(first + API_PAGE, people))
             found = [{"id": n, "name": name_of(n)} for n in ids]
             cursor = str(ids.stop) if ids.stop < people else None
-            return Answer(json.dumps({"people": found, "next": cursor}), "application/json")
+            return Response(json.dumps({"people": found, "next": cursor}), "application/json")
         case ["flags"]:
-            return Answer(
+            return Response(
                 layout("Flags", "".join(f'<img src="/flag/{n}.svg">' for n in range(len(CITIES))))
             )
         case ["flag", name] if name[:1].isdigit():
             square = f'<rect width="30" height="20" fill="hsl({int(name[0]) * 36} 60% 50%)"/>'
             svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="30" height="20">{square}</svg>'
-            return Answer(svg, "image/svg+xml")
+            return Response(svg, "image/svg+xml")
         case ["app"]:
-            return Answer(layout("Made by a script", APP))
+            return Response(layout("Made by a script", APP))
     return None

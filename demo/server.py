@@ -9,30 +9,40 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from demo.pages import page
-from demo.practice import Answer, answer
+from demo.practice import Response, respond
 from support.sidecar import sidecar
 
 
 class Server(ThreadingHTTPServer):
-    people = 0
-    latency = 0.0
+    """The demo site's server, on a socket that its parent process has opened."""
+
+    def __init__(self, listener: socket.socket, people: int, latency: float) -> None:
+        super().__init__(listener.getsockname(), Handler, bind_and_activate=False)
+        self.socket = listener
+        self.people = people
+        self.latency = latency
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A crawler that hangs up is no news."""
+        """Ignore errors, which mean only that a crawler has hung up."""
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Answers the requests of one connection."""
+
     protocol_version = "HTTP/1.1"
     wbufsize = -1  # one packet for the headers and the body
     server: Server
 
     def do_GET(self) -> None:
+        """Send the page, or 304 if the crawler has it already."""
         time.sleep(self.server.latency)
-        path, people = self.path.partition("?")[0], self.server.people
+        path = self.path.partition("?")[0]
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        found = Answer(text) if (text := page(path, people)) else None
-        found = found or answer(path, sent, self.headers.get("Cookie", ""), people)
-        found = found or Answer("No such page", status=404)
+        if text := page(path, self.server.people):
+            found = Response(text)
+        else:
+            other = respond(path, sent, self.headers.get("Cookie", ""), self.server.people)
+            found = other or Response("No such page", status=404)
         body = found.text.encode()
         etag = f'"{zlib.crc32(body):x}"'
         unchanged = found.status == 200 and self.headers.get("If-None-Match") == etag
@@ -46,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_GET
 
     def log_message(self, *_: Any) -> None:
-        pass
+        """Log nothing, as the terminal is the crawl's."""
 
 
 @contextlib.contextmanager
@@ -60,6 +70,4 @@ def serve(people: int, port: int = 0, latency: float = 0.0) -> Iterator[str]:
 
 
 def _serve_forever(listener: socket.socket, people: int, latency: float) -> None:
-    server = Server(listener.getsockname(), Handler, bind_and_activate=False)
-    server.socket, server.people, server.latency = listener, people, latency
-    server.serve_forever()
+    Server(listener, people, latency).serve_forever()

@@ -17,64 +17,86 @@ _FORM_END = "skitter: end of form"
 
 
 class Source(Protocol):
+    """What a form needs of its `Page`, which cannot be imported here without a cycle."""
+
     url: str
 
     @property
-    def text(self) -> str: ...
+    def text(self) -> str:
+        """The decoded body."""
+
     @property
-    def base_url(self) -> str: ...
+    def base_url(self) -> str:
+        """What the form's action is relative to."""
+
     @property
-    def encoding(self) -> str: ...
+    def encoding(self) -> str:
+        """The page's encoding, which a form uses unless it names another."""
 
 
-def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, Any]) -> Request:
-    """`css` picks the form, or the button to press. A field set to None is left out."""
-    page_url, base_url, encoding = page.url, page.base_url, page.encoding
+def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, object]) -> Request:
+    """Build a form's request. `css` picks the form, or the button to press.
+
+    `fields` replace the form's own values, and one that is set to None is left out.
+    """
+    # The tree may close a form early, so a comment marks where its end tag was written.
     tree, _ = build_tree(re.sub(r"(?i)(?=</form\s*>)", f"<!--{_FORM_END}-->", page.text), False)
-    owners, matches = _owners(tree.root), tree.css(css)
+    owners = _owners(tree.root)
+    matches = tree.css(css)
     inside = matches[0].root.iter("form", *_CONTROLS) if matches else ()
-    if (
-        form := next((owners[each] for each in inside if owners.get(each) is not None), None)
-    ) is None:
-        raise ValueError(f"no form matches {css!r} on {page_url}")
+    form = next((owners[each] for each in inside if owners.get(each) is not None), None)
+    if form is None:
+        raise ValueError(f"no form matches {css!r} on {page.url}")
     controls = [
         c for c, f in owners.items() if f is form and c.tag != "form" and not _is_disabled(c)
     ]
-    buttons = [c for c in controls if _kind(c) in ("submit", "image")]
-    chosen = [b for b in buttons if b is matches[0].root or b.get("name") in fields]
-    chosen.sort(key=lambda button: fields.get(button.get("name")) != button.get("value"))
-    button = next(iter(chosen + buttons), None)
+    button = _pressed_button(controls, matches[0].root, fields)
 
     def attribute(name: str) -> str:
         override = None if button is None else button.get(f"form{name}")
         return str(form.get(name, "") if override is None else override).strip()
 
-    labels = map(resolve_encoding, form.get("accept-charset", "").replace(",", " ").split())
-    encoding = next(filter(None, labels), encoding)
-    encoding = "utf-8" if encoding.startswith("utf") else encoding
+    encoding = _form_encoding(form, page.encoding)
     pairs = [
         (_bytes(name, encoding), _bytes(value, encoding))
         for name, value in _fill(controls, button, fields, encoding)
     ]
-    url = resolve(base_url if attribute("action") else page_url, attribute("action"), encoding)
+    url = resolve(page.base_url if attribute("action") else page.url, attribute("action"), encoding)
     if url is None:
         raise ValueError(f"the form's action, {attribute('action')!r}, is not an http(s) URL")
-    origin = origin_of(page_url)
-    headers = {"Referer": page_url if origin_of(url) == origin else f"{origin}/"}
+    origin = origin_of(page.url)
+    headers = {"Referer": page.url if origin_of(url) == origin else f"{origin}/"}
     if attribute("method").lower() != "post":
         return Request(f"{url.partition('?')[0]}?{_urlencode(pairs)}", parser, headers=headers)
-    body, headers["Content-Type"] = _encode(pairs, attribute("enctype").lower(), controls)
-    return Request(url, parser, method="POST", data=body, headers=headers | {"Origin": origin})
+    body, content_type = _encode(pairs, attribute("enctype").lower(), controls)
+    headers |= {"Content-Type": content_type, "Origin": origin}
+    return Request(url, parser, method="POST", data=body, headers=headers)
+
+
+def _pressed_button(controls: list[Any], selected: Any, fields: Mapping[str, object]) -> Any:
+    """Return the button that the selector or a field names, or else the first, or else None."""
+    buttons = [control for control in controls if _kind(control) in ("submit", "image")]
+    named = [button for button in buttons if button is selected or button.get("name") in fields]
+    # Several buttons may share a name, and then the field's value tells them apart.
+    exact = [button for button in named if fields.get(button.get("name")) == button.get("value")]
+    return next(iter(exact + named + buttons), None)
+
+
+def _form_encoding(form: Any, page_encoding: str) -> str:
+    labels = form.get("accept-charset", "").replace(",", " ").split()
+    encoding = next(filter(None, map(resolve_encoding, labels)), page_encoding)
+    return "utf-8" if encoding.startswith("utf") else encoding
 
 
 def _fill(
     controls: list[Any], button: Any, fields: Mapping[str, Any], encoding: str
 ) -> Iterator[tuple[str, str]]:
-    """Names and values in the page's order, then the fields that the form does not have."""
+    """Yield names and values in the page's order, then the fields that the form does not have."""
     left = dict(fields)
     boxes = {control.get("name") for control in controls if _kind(control) == "checkbox"}
     for control in controls:
-        name, kind = control.get("name", ""), _kind(control)
+        name = control.get("name", "")
+        kind = _kind(control)
         if control is button and kind == "image":
             yield from ((f"{name}.{axis}".lstrip("."), "0") for axis in "xy")
         elif not name or (kind in ("submit", "image", "reset", "button") and control is not button):
@@ -107,7 +129,8 @@ def _defaults(control: Any, kind: str) -> list[str]:
     if kind != "select":
         return ["" if kind == "file" else control.get("value", "")]
     enabled = control.xpath(".//option[not(@disabled or parent::optgroup/@disabled)]")
-    selected, allowed = control.xpath(".//option[@selected]"), set(enabled)
+    selected = control.xpath(".//option[@selected]")
+    allowed = set(enabled)
     if "multiple" not in control.attrib:
         selected = selected[-1:] or enabled[:1]
     return [o.get("value", " ".join(o.text_content().split())) for o in selected if o in allowed]
@@ -141,9 +164,10 @@ def _kind(control: Any) -> str:
 
 
 def _owners(root: Any) -> dict[Any, Any]:
-    """A control belongs to the form that was open where it was written, however the tags nest."""
+    """Map each control to the form that was open where it was written, however the tags nest."""
     by_id = {form.get("id"): form for form in root.iter("form")}
-    owners, current = {}, None
+    owners = {}
+    current = None
     for element in root.iter():
         if element.tag == "form" and current is None:
             current = element

@@ -20,29 +20,32 @@ _FILE_ENDING = re.compile(r"\.(?!s?x?html?$|php$|aspx?$|jsp$|cgi$|cfm$|do$)[a-z]
 
 
 def may_be_a_file(url: str) -> bool:
-    """An ending is only a hint, to be checked with HEAD: /wiki/File:Cat.jpg is a page."""
+    """Guess from a URL's ending. HEAD must confirm it, as /wiki/File:Cat.jpg is a page."""
     return _FILE_ENDING.search(url.partition("?")[0][-8:].lower()) is not None
 
 
 def parse_page(page: Page, fields: dict[str, str] | None = None, follow: str = "") -> ParseResult:
+    """Follow a page's links, and give its `fields`, or else its title and text, as an item."""
     args = {name: value for name, value in (("fields", fields), ("follow", follow)) if value}
     requests = page.follow(follow or EVERY_LINK, parse_page, **args)
     if not fields:
-        return ParseResult(requests, [{"url": page.url, "status": page.status} | _read(page.text)])
+        return ParseResult(
+            requests, [{"url": page.url, "status": page.status} | _title_and_text(page.text)]
+        )
     found = {name.removesuffix("[]"): _field(page, name, css) for name, css in fields.items()}
     # A page on which nothing matches, such as a listing, is only a way to the others.
     return ParseResult(requests, [{"url": page.url} | found] if any(found.values()) else [])
 
 
-def _read(markup: str) -> dict[str, Any]:
+def _title_and_text(markup: str) -> dict[str, Any]:
     # A space before each block keeps "<p>a</p><p>b</p>" two words and "<b>a</b>b" one.
     found = Page("", _BLOCK_TAG.sub(" <", markup)).extract(title="title::text", text=[_VISIBLE])
-    title = found["title"] and " ".join(found["title"].split())
+    title = None if found["title"] is None else " ".join(found["title"].split())
     return {"title": title, "text": " ".join("".join(found["text"]).split())}
 
 
 def _field(page: Page, name: str, css: str) -> str | list[str] | None:
-    """An element gives its text. A name that ends in [] takes every match."""
+    """Return the text of the first match, or of every match if the name ends in []."""
     texts = filter(None, map(_text_of, page.css(css)))
     return list(texts) if name.endswith("[]") else next(texts, None)
 
@@ -50,15 +53,13 @@ def _field(page: Page, name: str, css: str) -> str | list[str] | None:
 def _text_of(match: Any) -> str:
     if isinstance(match.root, str):
         return " ".join(match.root.split())
-    return (
-        str(_read(match.get())["text"])
-        if len(match.root)
-        else " ".join((match.root.text or "").split())
-    )
+    if len(match.root):  # it has child elements
+        return str(_title_and_text(match.get())["text"])
+    return " ".join((match.root.text or "").split())
 
 
 def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, Any]:
-    """--field and --follow as arguments for `parse_page`, with every selector checked."""
+    """Turn --field and --follow into arguments for `parse_page`, and check every selector."""
     named: dict[str, str] = {}
     for field in fields:
         name, _, css = (part.strip() for part in field.partition("="))

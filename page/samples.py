@@ -20,6 +20,8 @@ from support.atomic import replacing
 
 @dataclass
 class Sample:
+    """The JSON file of a sample. The page's body is in a .page file beside it."""
+
     url: str
     status: int
     headers: dict[str, str]
@@ -29,6 +31,7 @@ class Sample:
 
 
 def folder_of(module: ModuleType) -> Path:
+    """Return the folder of a site's samples."""
     file = Path(os.path.relpath(module.__file__ or ""))
     return file.parent / "samples" / file.stem
 
@@ -41,6 +44,7 @@ def save(
     args: dict[str, Any],
     result: dict[str, list[Any]],
 ) -> Path:
+    """Keep a page, without its secret headers, and its result. Return the JSON file's path."""
     slug = re.sub(r"[^a-zA-Z0-9]+", "-", page.url.split("/", 3)[3]).strip("-")[:40] or "start"
     digest = hashlib.sha256(json.dumps([page.url, args, source]).encode()).hexdigest()[:6]
     path = folder / f"{parser.rpartition(':')[2]}-{slug}-{digest}.json"
@@ -54,6 +58,7 @@ def save(
 
 
 def update(path: Path, sample: Sample, result: dict[str, list[Any]]) -> None:
+    """Write a sample's JSON file with this result."""
     with replacing(path) as temporary:
         temporary.write_text(
             _pretty(asdict(replace(sample, result=result))) + "\n", encoding="utf-8"
@@ -61,6 +66,7 @@ def update(path: Path, sample: Sample, result: dict[str, list[Any]]) -> None:
 
 
 def load(path: Path) -> tuple[Sample, Page]:
+    """Read a sample and its page."""
     try:
         sample = msgspec.convert(json.loads(path.read_bytes()), Sample)
         body = path.with_suffix(".page").read_bytes()
@@ -70,6 +76,7 @@ def load(path: Path) -> tuple[Sample, Page]:
 
 
 def difference(saved: dict[str, list[Any]], now: dict[str, list[Any]]) -> list[str]:
+    """Return the lines of a diff between two results. The order of keys is no difference."""
     if _pretty(saved, sort_keys=True) == _pretty(now, sort_keys=True):
         return []
     old, new = _pretty(saved).split("\n"), _pretty(now).split("\n")

@@ -24,7 +24,7 @@ Wanted = tuple[tuple[str, str, bool], ...]  # each field's name, its selector, a
 
 
 def scan(text: str, wanted: Wanted) -> dict[str, Any]:
-    """Those of the fields to which frostwork gives the same value as parsel."""
+    """Extract, in one pass, those fields to which frostwork gives the same value as parsel."""
     compiled, place_matters = _compile(wanted)
     if compiled is None or (place_matters and _goes_on_after_html(text)):
         return {}
@@ -32,9 +32,10 @@ def scan(text: str, wanted: Wanted) -> dict[str, Any]:
 
 
 def _goes_on_after_html(text: str) -> bool:
-    """frostwork reads what follows </html> as a second document, but a browser adds it to the body.
+    """Say whether any content follows </html>.
 
-    Elements then have other parents and siblings, so only `build_tree` gives the right values.
+    frostwork reads that as a second document, but a browser adds it to the body. Elements then
+    have other parents and siblings, so only `build_tree` gives the right values.
     """
     end = _HTML_END.search(text)
     return end is not None and not _NOTHING_MORE.fullmatch(text, end.end())
@@ -42,16 +43,19 @@ def _goes_on_after_html(text: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
+    """Compile the fields that frostwork can run, and say if any depends on an element's place."""
     fields = frostwork.Page()
     for name, css, every in wanted:
         if css.startswith(("/", "./")):
             raise ValueError(f"{css!r} is XPath. This takes CSS; use page.xpath() for the other.")
         # A selector of whole elements is left to parsel, which writes their markup anew.
         if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
-            (fields.field_all if every else fields.field)(name, css, syntax="css")
+            add = fields.field_all if every else fields.field
+            add(name, css, syntax="css")
     parts = [part for _, css, _ in wanted for part in _SELECTOR.findall(css)]
     place_matters = not all(map(_ANY_PLACE.fullmatch, parts))
-    return fields if len(fields) and fields.check().ok else None, place_matters
+    is_usable = len(fields) > 0 and fields.check().ok
+    return (fields if is_usable else None), place_matters
 
 
 @functools.lru_cache(maxsize=1024)
@@ -62,12 +66,12 @@ def link_query(css: str) -> str:
 
 
 def escape_stray_ampersands(xml: bytes) -> bytes:
-    """Feeds and sitemaps are full of them, and lxml would drop them with the text that follows."""
+    """Escape each bare &. Feeds have many, and lxml would drop them with the text that follows."""
     return _STRAY_AMPERSAND.sub(lambda found: found[1] or b"&amp;", xml)
 
 
 def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
-    """parsel's selector, and a warning if lxml could not hold the whole document."""
+    """Return parsel's selector, and a warning if lxml could not hold the whole document."""
     from lxml import etree, html
     from parsel import Selector
 
@@ -85,9 +89,13 @@ def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
     warning = "the page nests more than 2,048 elements, and .css() saw only what came before"
     if root is None:
         root = etree.fromstring(b"<html/>", parser)
-    for stray in list(root.itersiblings("html")):  # what follows </html> is a browser's body too
+    for stray in list(root.itersiblings("html")):  # a browser adds what follows </html> to the body
         body = root.find("body")
-        (root if body is None else body).append(stray)
-        stray.tag = "body" if body is None else stray.tag
-        etree.strip_tags(root[-1] if body is None else body, "html", "body")
+        if body is None:
+            stray.tag = "body"
+            root.append(stray)
+            body = stray
+        else:
+            body.append(stray)
+        etree.strip_tags(body, "html", "body")
     return Selector(root=root, type="html"), warning if cut else ""

@@ -1,4 +1,4 @@
-"""Items in their stored form: JSON, with a note of the fields that were dates or decimals."""
+"""Items in their stored form: JSON, with a list of the fields that were dates or decimals."""
 
 import dataclasses
 import math
@@ -19,7 +19,7 @@ DICT_TYPE = "items"  # the type of an item that is a plain dict
 _EXACT = frozenset([str, int, bool, type(None)])
 _PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
 _KINDS = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
-_REVIVE: dict[str, Callable[[str], object]] = {
+_RESTORE: dict[str, Callable[[str], object]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
     "time": time.fromisoformat,
@@ -28,16 +28,19 @@ _REVIVE: dict[str, Callable[[str], object]] = {
 
 
 class Item(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One item as it is stored. The order of these fields is part of the stored format."""
+
     json: msgspec.Raw  # the user's fields and nothing else
     type: str = DICT_TYPE
     identity: str = ""  # from the site's key, if it has one
-    kinds: dict[str, str] = {}
+    kinds: dict[str, str] = {}  # the fields that were dates, times or decimals
     changes: dict[str, str] = {}  # how values were changed to fit JSON, and a field for each
 
     def fields(self) -> dict[str, Any]:
+        """Return the item as a dict, with its dates and decimals restored."""
         fields: dict[str, Any] = msgspec.json.decode(self.json)
         for name, kind in self.kinds.items():
-            fields[name] = _REVIVE[kind](fields[name])
+            fields[name] = _RESTORE[kind](fields[name])
         return fields
 
 
@@ -46,7 +49,7 @@ Items = Callable[[], Iterable[Item]]
 
 
 class StoredPage(msgspec.Struct, omit_defaults=True):
-    """The body of a record."""
+    """A parsed page with its items: the body of a record. The field names are stored."""
 
     url: str  # where the request landed
     asked: str  # the URL that was asked for, if that is another
@@ -58,8 +61,8 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     size: int = 0  # of its body
     file: str = ""  # where it was saved, if it is a download
     is_data: bool = False  # such as JSON, which has no layout around what it lists
-    refused_calls: int = 0  # of its own requests, if it was rendered
-    likeness: int = 0  # a checksum, if it has so few links that it could stand in for a page
+    refused_calls: int = 0  # how many of a rendered page's own requests were refused
+    likeness: int = 0  # a checksum, kept if it has so few links that it may be an error page
     has_form: bool = False  # known only with a likeness
     is_logged_in: bool = False  # it offers a way to log out
     filtered: int = 0  # how many items the site's pipeline dropped
@@ -129,7 +132,7 @@ def key_in(identity: str) -> str:
 
 
 def _inspect(value: object, field: str, depth: int, changes: dict[str, str]) -> None:
-    """Refuse a value that nests too deeply, and note any that JSON cannot hold as it is."""
+    """Refuse a value that nests too deeply, and record any that JSON cannot hold as it is."""
     if depth > MAX_NESTING:
         raise ValueError(f"the item's {field!r} nests more than {MAX_NESTING} deep")
     inner: Iterable[object] = ()
@@ -162,7 +165,7 @@ def _kind(value: object) -> str | None:
 
 
 def _replace_surrogates(value: object) -> object:
-    """JSON from the web can hold half of a surrogate pair, which UTF-8 cannot."""
+    """Replace each half of a surrogate pair, which JSON can hold and UTF-8 cannot."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, list | tuple | set):
@@ -186,7 +189,7 @@ def read_pages(store: Store, after: int = 0) -> Iterator[tuple[int, StoredPage]]
 
 
 def of_type(page: StoredPage, wanted: str | None) -> list[Item]:
-    """`wanted` names a dataclass, or the parser function that made the items."""
+    """Pick a page's items. `wanted` names a dataclass, or the parser function that made them."""
     if wanted is None or wanted == page.parser.rpartition(":")[2]:
         return page.items
     return [item for item in page.items if item.type.lower() == wanted.lower()]
@@ -196,10 +199,12 @@ Placed = tuple[str, int, Item]  # with its page's place, and its number among al
 
 
 def placed(page: StoredPage, wanted: str | None = None) -> list[Placed]:
+    """Pick items as `of_type` does, each with its place, which stands in for a missing key."""
     chosen = set(map(id, of_type(page, wanted)))
     return [(page.place, n, item) for n, item in enumerate(page.items) if id(item) in chosen]
 
 
 def read_items(store: Store, wanted: str | None = None) -> Iterator[Item]:
+    """Yield a run's items in the order in which they were stored."""
     for _, page in read_pages(store):
         yield from of_type(page, wanted)

@@ -8,12 +8,14 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 
 def encoding_of(body: bytes, content_type: str | None = None, url: str | None = None) -> str:
+    """Name the encoding that a browser would choose."""
     if _ends_in_meta(body):
         body += b" "
     return html_encoding(content_type, body, url=url)
 
 
 def text_of(body: bytes, content_type: str | None = None, url: str | None = None) -> str:
+    """Decode a body. Bytes that are not valid in its encoding become U+FFFD."""
     if _ends_in_meta(body):
         return text_of(body + b" ", content_type, url)[:-1]
     return html_to_unicode(content_type, body, url=url)[1]

@@ -23,17 +23,20 @@ shadowed: dict[str, ModuleType] = {}
 
 
 def bundled_sites() -> list[str]:
+    """Name the sites in parser/, without importing them."""
     pattern = re.compile(rb"^site\b.*=", re.MULTILINE)
     return sorted(path.stem for path in FOLDER.glob("*.py") if pattern.search(path.read_bytes()))
 
 
 def is_url(target: str) -> bool:
+    """Tell a URL, which may lack its scheme, from the name of a site or its file."""
     if "://" in target or target.startswith(("http:", "https:")):
         return True
     return not target.endswith(".py") and bool(re.match(r"[\w-]+[.:]\w|localhost\b|\[", target))
 
 
 def load_site(target: str) -> Site:
+    """Import a site's module, and return its `site`."""
     module = load_module(target)
     site = getattr(module, "site", None)
     if not isinstance(site, Site):
@@ -43,6 +46,7 @@ def load_site(target: str) -> Site:
 
 
 def load_module(target: str) -> ModuleType:
+    """Import a bundled site by its name, or a .py file. Any error names the user's line."""
     path = Path(target)
     try:
         if target.isidentifier() and (FOLDER / f"{target}.py").is_file():
@@ -91,7 +95,7 @@ def _load_file(path: Path) -> ModuleType:
 
 
 def _root_of(path: Path) -> Path:
-    """The folder above the file's packages."""
+    """Return the folder above the file's packages."""
     root = next(folder for folder in path.parents if not _is_package(folder))
     top = path.relative_to(root).parts[0]
     # In shop/, "shop" means the neighbour shop.py, unless the file shows that it means the package.
@@ -102,12 +106,13 @@ def _root_of(path: Path) -> Path:
 
 
 def _is_package(folder: Path) -> bool:
-    """One that has the name of a standard module could not be imported."""
+    """Say whether the folder can be imported. One named like a standard module cannot."""
     is_free = folder.name.isidentifier() and folder.name not in sys.stdlib_module_names
     return is_free and (folder / "__init__.py").exists()
 
 
 def _run(path: Path, *names: str) -> ModuleType:
+    """Run a file as a module that has all these names."""
     spec = importlib.util.spec_from_file_location(names[0], path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
@@ -119,13 +124,18 @@ def _run(path: Path, *names: str) -> ModuleType:
 
 @contextlib.contextmanager
 def _neighbours(folder: Path, packages: tuple[str, ...]) -> Iterator[None]:
-    """While a file loads, its neighbours come first. Later they come last, behind our packages."""
+    """Let a file import its neighbours while it loads, even those named like our packages.
+
+    In the checkout, "model" or "page" would otherwise mean ours. Afterwards they do again.
+    """
     root = FOLDER.resolve().parent
-    ours = [] if SITES_PACKAGE != "parser" or folder == root else root.glob("*/__init__.py")
+    ours = []
+    if SITES_PACKAGE == "parser" and folder != root:  # once installed, we claim no such names
+        ours = [path.parent.name for path in root.glob("*/__init__.py")]
     is_outside = not folder.is_relative_to(root)
     clashes = {
         name
-        for name in (path.parent.name for path in ours)
+        for name in ours
         if (folder / f"{name}.py").exists()
         or (folder / name / "__init__.py").exists()
         or (is_outside and name in packages[:1])

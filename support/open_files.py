@@ -7,6 +7,7 @@ import sys
 
 
 def limit() -> int:
+    """Return how many files this process may have open."""
     if sys.platform == "win32":
         return sys.maxsize
     import resource
@@ -16,7 +17,7 @@ def limit() -> int:
 
 
 def raise_limit(count: int) -> None:
-    """Raise it as far as the hard limit lets us. Many systems start a process at 256 or 1,024."""
+    """Raise the limit towards `count`. Many systems start a process at only 256 or 1,024."""
     if limit() < count:
         import resource
 
@@ -28,7 +29,7 @@ def raise_limit(count: int) -> None:
 
 
 def in_use() -> int:
-    """How many files this process has open, or 0 if the system does not say."""
+    """Return how many files this process has open, or 0 if the system does not say."""
     try:
         return len(os.listdir("/dev/fd"))
     except OSError as error:

@@ -24,7 +24,8 @@ def every(
     """Repeat an action on another thread for as long as the block runs.
 
     An unexpected error is logged, and the action is tried again. If the action keeps failing,
-    `on_failure` is called, so that work which depends on it can stop.
+    `on_failure` is called, so that work which depends on it can stop. At the end, an action that
+    is under way is given `patience` seconds to finish, or as long as it needs if that is None.
     """
     over = threading.Event()
 
@@ -52,7 +53,8 @@ def every(
     try:
         yield
     except KeyboardInterrupt:
-        patience = patience and 0.1  # the user has asked twice
+        if patience:
+            patience = 0.1  # this is the second Ctrl-C, so the user does not want to wait
         raise
     finally:
         over.set()

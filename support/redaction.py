@@ -51,6 +51,7 @@ _SECRET_PARAMETER = re.compile(
 
 
 def hide_userinfo(line: str) -> str:
+    """Replace each "user:password@" with "***@"."""
     # Up to the last at sign, a search for one cannot fail, and so no text is searched twice.
     head, at, tail = line.rpartition("@")
     if not at:
@@ -60,6 +61,7 @@ def hide_userinfo(line: str) -> str:
 
 
 def hide_parameters(line: str) -> str:
+    """Replace the value of each "password=", "token=" and the like with "***"."""
     if "=" not in line:
         return line
     password = _DATABASE_PASSWORD if _DATABASE.search(line) else _PASSWORD

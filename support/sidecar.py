@@ -11,6 +11,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def sidecar(target: Callable[..., None], *args: Any) -> Iterator[None]:
+    """Run `target(*args)` in another process, until the block or this process ends."""
     context = multiprocessing.get_context("spawn")
     process = context.Process(target=_main, args=(target, *args), daemon=True)
     process.start()

@@ -48,7 +48,7 @@ def printable(text: str) -> str:
 
 
 def blame(error: BaseException) -> tuple[str, str]:
-    """One line that points into the user's code, and the traceback.
+    """Describe an error: one line that points into the user's code, and the traceback.
 
     Call it where the error was caught, in the frame that called the user's function.
     """
@@ -57,14 +57,14 @@ def blame(error: BaseException) -> tuple[str, str]:
     while len(frames) > 1 and is_library(frames[0].filename):
         del frames[0]
     report.stack[:] = frames
-    ours = [frame for frame in frames if not is_library(frame.filename)]
+    users = [frame for frame in frames if not is_library(frame.filename)]
     # The __init__ that a dataclass generates has no file to point into.
-    ours = [f for f in ours if (f.filename, f.name) != ("<string>", "__init__")]
-    ours = ours or [f for f in frames[:1] if not _own_folder(Path(f.filename))]
-    where = (
-        f" ({Path(ours[-1].filename).name}:{ours[-1].lineno} in {ours[-1].name})" if ours else ""
-    )
-    line = f"{type(error).__name__}: {str(error)[:500]}".removesuffix(": ") + where
+    users = [f for f in users if (f.filename, f.name) != ("<string>", "__init__")]
+    if not users:  # the user's function may itself be in an installed package
+        users = [f for f in frames[:1] if not _own_folder(Path(f.filename))]
+    line = f"{type(error).__name__}: {str(error)[:500]}".removesuffix(": ")
+    if users:
+        line += f" ({Path(users[-1].filename).name}:{users[-1].lineno} in {users[-1].name})"
     return _storable(line), _storable("".join(report.format())[-20_000:])
 
 
@@ -80,6 +80,7 @@ def _own_folder(path: Path) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def is_library(filename: str) -> bool:
+    """Say whether a file is Skitter's, Python's or an installed package's, and not the user's."""
     path = Path(filename)
     if folder := _own_folder(path):
         return folder != "parser"

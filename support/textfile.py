@@ -16,7 +16,7 @@ _JSON_START = re.compile(r"""\ufeff?\s*(\{|\[\s*["'{\[\]])""")
 
 
 def read_lines(name: str) -> Iterator[str]:
-    """The file's lines with their endings, streamed."""
+    """Stream the file's lines, with their endings."""
     with open_text(name) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE or "\0" in line:
@@ -25,12 +25,13 @@ def read_lines(name: str) -> Iterator[str]:
 
 
 def is_json(name: str) -> bool:
-    """The content decides. A bracket alone is no sign, as it may open an IPv6 address."""
+    """Tell JSON by its content. A bracket alone is no sign, as it may open an IPv6 address."""
     with open_text(name) as text:
         return bool(_JSON_START.match(text.read(4096)))
 
 
 def read_json(name: str) -> Any:
+    """Read a whole JSON file. An error names the line."""
     with open_text(name) as text:
         try:
             return json.loads(text.read().removeprefix("\ufeff"))
@@ -41,6 +42,7 @@ def read_json(name: str) -> Any:
 
 @contextlib.contextmanager
 def open_text(name: str) -> Iterator[TextIO]:
+    """Open a file in the encoding that its first megabyte suggests."""
     path = Path(name)
     if name == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
         raise UsageError(f"{name} is a pipe, and a resume must read it again. Save it as a file.")

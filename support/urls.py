@@ -26,7 +26,7 @@ class Resolved(str):
 
 
 def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
-    """The absolute http(s) URL that a link leads to, without its fragment, or None."""
+    """Return the absolute http(s) URL that a link leads to, without its fragment, or None."""
     if not href.isascii() and not encoding.startswith("utf"):
         # A browser writes the path in UTF-8, but the query in the page's own encoding.
         path, mark, query = href.partition("?")
@@ -49,7 +49,7 @@ def _escape(text: str, encoding: str) -> str:
 
 
 def typed_url(text: str) -> str:
-    """A URL as a person types it: the scheme may be missing."""
+    """Read a URL as a person types it, which may be without a scheme."""
     url = text.strip().removeprefix("//")
     if not re.match(r"[a-z][a-z0-9+.-]*:(?!\d+(/|\?|$))", url, re.IGNORECASE):
         host = re.split("[/?#]", url)[0]
@@ -71,21 +71,22 @@ def typed_url(text: str) -> str:
 
 
 def host_of(url: str) -> str:
-    """The host, with its port unless that is the scheme's default."""
+    """Return the host, with its port unless that is the scheme's default."""
     return url.split("/", 3)[2].rpartition("@")[2]
 
 
 def origin_of(url: str) -> str:
+    """Return the part before the path, such as "https://shop.example:8443"."""
     return url[: url.index("/", 8)]
 
 
 def host_key(url: str) -> str:
-    """A host and its www. twin are one site: they share a ticker and a place in the scope."""
+    """Return the host without www., as the two share a ticker and a place in the scope."""
     return host_of(url).removeprefix("www.")
 
 
 def split_credentials(url: str) -> tuple[str, str]:
-    """The URL without its user:password part, and that part."""
+    """Return the URL without its user:password part, and that part."""
     if "@" not in url:
         return url, ""
     scheme, _, authority, rest = url.split("/", 3)
@@ -94,7 +95,7 @@ def split_credentials(url: str) -> tuple[str, str]:
 
 
 def dedupe_key(url: str) -> str:
-    """The same string for URLs that differ only in needless escapes or parameter order."""
+    """Return one string for all URLs that differ only in needless escapes or parameter order."""
     if "%" in url:
         url = _ESCAPE.sub(_plainest_escape, url)
     if "?" not in url or "#" in url:

@@ -10,7 +10,7 @@ from model.errors import UsageError, require
 
 
 def excel_table(file: str, choice: str) -> tuple[Table, str]:
-    """The choice is a column, a sheet, or "sheet!column". Return the table and the column."""
+    """Return the chosen sheet and column. `choice` is a column, a sheet, or "sheet!column"."""
     sheets = {sheet.title: sheet for sheet in _open(file).worksheets}
     title, _, column = choice.partition("!")
     if title in sheets:
@@ -51,9 +51,9 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 
 def _text(cell: Any) -> str:
-    """A cell that shows a label and links to a page gives the link."""
+    """Return a cell's text, or its link if it shows only a label."""
     text = "" if cell.value is None else str(cell.value).strip()
-    link = (cell.hyperlink and cell.hyperlink.target) or ""
+    link = getattr(cell.hyperlink, "target", None) or ""
     return link if SCHEME.match(link) and not is_url(text) else text
 
 

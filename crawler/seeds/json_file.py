@@ -14,7 +14,7 @@ JSON_LINES = (".jsonl", ".ndjson", ".jl")
 
 
 def json_table(file: str) -> Table:
-    """Each key of the objects is a column."""
+    """Read JSON as a table, in which each key of the objects is a column."""
     entries = _lines(file) if _is_json_lines(file) else enumerate(_array(file), 1)
     records = ((number, _fields(entry)) for number, entry in entries)
     sample = list(itertools.islice(records, SAMPLE))
@@ -43,7 +43,7 @@ def _lines(file: str) -> Iterator[tuple[int, Any]]:
 
 
 def _value(line: str) -> Any:
-    """A line that is not JSON stays text, and is reported later as a bad line."""
+    """Parse a line. One that is not JSON stays text, and is reported later as a bad line."""
     try:
         return json.loads(line)
     except ValueError:
@@ -71,11 +71,12 @@ def _has_url(entries: list[Any]) -> bool:
 
 
 def _fields(entry: Any, name: str = "") -> dict[str, str]:
-    """The entry's values as text. A nested one has a name such as "shop.url"."""
+    """Return the entry's values as text. A nested one has a name such as "shop.url"."""
     if isinstance(entry, list) and not name:
         entry = {str(number): value for number, value in enumerate(entry, 1)}
     if not isinstance(entry, dict):
-        return {name or "url": "" if entry is None else str(entry).strip()}
+        text = "" if entry is None else str(entry).strip()
+        return {name or "url": text}
     fields = {}
     for key, value in entry.items():
         fields.update(_fields(value, f"{name}.{key}" if name else key))

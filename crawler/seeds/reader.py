@@ -21,13 +21,15 @@ from support.urls import split_credentials, typed_url
 
 @dataclass
 class BadLine:
+    """An entry that gives no URL. It is reported, and the others are still crawled."""
+
     number: int  # of the line, of the sheet's row, or of the entry in a JSON array
     text: str
     problem: str
 
 
 def read_seeds(file: str) -> Iterator[str | BadLine]:
-    """The file's layout is checked at once. Its URLs are then streamed."""
+    """Check the file's layout at once, and then stream its URLs."""
     file, column_name = _split_column(file)
     suffix = Path(file).suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
@@ -50,22 +52,24 @@ def read_seeds(file: str) -> Iterator[str | BadLine]:
 
 
 def _split_column(file: str) -> tuple[str, str]:
-    """shops.csv#website names a column."""
+    """Split a name such as shops.csv#website into the file and the column."""
     name, _, column = file.rpartition("#")
     return (name, column) if name and not Path(file).exists() else (file, "")
 
 
 def seeds_path(file: str) -> Path:
+    """Return the file that --seeds names, without any #column."""
     return Path(_split_column(file)[0])
 
 
 def _header(rows: list[list[str]]) -> list[str]:
-    """The fullest row above the first URL. Of equals it is the last, as a title comes first."""
+    """Return the fullest row above the first URL: of equals the last, as a title comes first."""
     above = itertools.takewhile(lambda cells: not any(map(is_url, cells)), rows)
     return max(reversed(list(above)), key=lambda cells: sum(map(bool, cells)), default=[])
 
 
 def _column(file: str, rows: list[list[str]], header: list[str], name: str) -> int:
+    """Find the column of URLs: by the name given, by its heading, or by what its cells hold."""
     votes = Counter(index for cells in rows for index, cell in enumerate(cells) if is_url(cell))
     if not votes:
         raise UsageError(f"{file} has no URL in its first {SAMPLE} lines")
@@ -81,7 +85,8 @@ def _column(file: str, rows: list[list[str]], header: list[str], name: str) -> i
             return header.index(heading)
     candidates = [index for index, count in votes.items() if count >= max(votes.values()) / 2]
     with_scheme = [i for i in candidates if any(SCHEME.match(_cell(cells, i)) for cells in rows)]
-    if len(candidates := with_scheme or candidates) > 1:
+    candidates = with_scheme or candidates
+    if len(candidates) > 1:
         choices = [_cell(header, index) or str(index + 1) for index in candidates]
         raise UsageError(
             f"{file} has URLs in several columns ({', '.join(choices)}). "

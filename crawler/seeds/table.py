@@ -17,13 +17,17 @@ Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 @dataclass
 class Table:
+    """The rows of a seeds file, whatever its format."""
+
     rows: Iterator[Row]
     header: list[str] = field(default_factory=list)  # if empty, a header may be among the rows
 
 
 def is_url(cell: str) -> bool:
+    """Say whether a cell looks like a URL or a bare host name."""
     return bool(SCHEME.match(cell) or _BARE_HOST.fullmatch(cell))
 
 
 def is_comment(line: str) -> bool:
+    """Say whether a line is a comment. "#,url" is not: it is a header whose first cell is "#"."""
     return line.lstrip().startswith("#") and not re.match(r"#[\t;,|]", line)

@@ -34,6 +34,7 @@ log = logging.getLogger("skitter")
 
 
 def text_table(file: str, *, has_columns: bool) -> Table:
+    """Read text as CSV if a delimiter divides it into columns, or else as one URL a line."""
     lines = read_lines(file)
     sample = list(itertools.islice(lines, SAMPLE))
     content = [line.strip(" \r\n") for line in sample if line.strip() and not is_comment(line)]
@@ -53,6 +54,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _makes_columns(file: str, lines: list[str], delimiter: str, has_columns: bool) -> bool:
+    """Decide whether this delimiter divides the lines into columns, or is part of their URLs."""
     with_url = [line for line in lines if any(map(is_url, _split(line, delimiter)))]
     if not with_url:
         return False
@@ -83,7 +85,7 @@ def _makes_columns(file: str, lines: list[str], delimiter: str, has_columns: boo
 
 
 def _sign(line: str, delimiter: str) -> Literal["column", "url", "none"]:
-    """Whether this line's first delimiter seems to start a column, or to be part of the URL."""
+    """Say whether this line's first delimiter seems to start a column, or to be in the URL."""
     before, _, after = line.partition(delimiter)
     before = before.strip()
     if delimiter == "\t" or not is_url(before):
@@ -99,7 +101,7 @@ def _sign(line: str, delimiter: str) -> Literal["column", "url", "none"]:
 
 
 def _width(rows: list[list[str]]) -> int:
-    """How many cells the header has, or else the shortest row, in which "_Texas" is no cell."""
+    """Count the header's cells, or else the shortest row's, in which "_Texas" is no cell."""
     above = list(itertools.takewhile(lambda cells: not any(map(is_url, cells)), rows))
     if (widest := max(map(len, above), default=0)) > 1:
         return widest
@@ -122,7 +124,7 @@ def _csv_rows(file: str, lines: Iterable[str], delimiter: str, width: int) -> It
 
 
 def _rejoin_url(cells: list[str], delimiter: str, width: int) -> None:
-    """A row that was typed by hand has too many cells if its URL holds the delimiter."""
+    """Rejoin a URL that held the delimiter and was not quoted, and so gave too many cells."""
     for at in range(width):
         while len(cells) > width and is_url(cells[at]) and _REST_OF_URL.match(cells[at + 1]):
             cells[at] += delimiter + cells.pop(at + 1)
@@ -165,5 +167,5 @@ def _unquoted(text: str) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _warn_once(message: str) -> None:
-    """A crawl reads its seeds several times: to check them, to find their hosts, to queue them."""
+    """Warn only once, although a crawl reads its seeds several times."""
     log.warning(printable(message))

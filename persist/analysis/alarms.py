@@ -1,4 +1,4 @@
-"""Whether a run's figures have fallen too far below the job's norm.
+"""Whether a run's figures have fallen too far below the crawl's norm.
 
 The norm is the best that a good run has given, and not the last. Otherwise each small fall would
 lower the bar for the next one.
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from persist.analysis.health import Health, ParserHealth, percent
 
 TOLERANCE = 0.2  # the share by which a figure may fall
-FEW = 3  # so many items may always go, as long as they are at most half
+FEW = 3  # this many items may always be lost, as long as they are at most half
 
 
 @dataclass
@@ -27,13 +27,18 @@ class Norm:
 
 def updated_norms(norms: dict[str, Norm], health: Health) -> dict[str, Norm]:
     """Return the norms that hold after a good run with these figures."""
-    earlier = {_successor(name, norms, health): norm for name, norm in norms.items()}
+    earlier = {_current_name(name, norms, health): norm for name, norm in norms.items()}
     result = {}
     for name, parser in health.parsers.items():
         old = earlier.get(name, Norm())
         best = old if old.items > parser.items else parser
-        norm = result[name] = Norm(best.pages, best.items, best.largest_page)
-        norm.commonest, norm.page_with_items = parser.commonest, parser.page_with_items
+        norm = result[name] = Norm(
+            best.pages,
+            best.items,
+            best.largest_page,
+            commonest=parser.commonest,
+            page_with_items=parser.page_with_items,
+        )
         for key, count in parser.filled.items():
             norm.filled[key] = max(count, old.filled.get(key, 0))
             norm.fill_rates[key] = max(parser.fill_rate(key), old.fill_rates.get(key, 0.0))
@@ -44,13 +49,15 @@ def find_falls(norms: dict[str, Norm], health: Health) -> list[str]:
     """Compare a run with norms that were made from the pages that it should have seen."""
     alarms = []
     for name, norm in norms.items():
-        parser = health.parsers.get(_successor(name, norms, health), ParserHealth())
+        parser = health.parsers.get(_current_name(name, norms, health), ParserHealth())
         if norm.items and (not health.has_items or _has_lost_items(norm, parser)):
             example = parser.page_without_items or norm.page_with_items
             alarms.append(
                 f"{name} gave {parser.items:,} items, down from {norm.items:,}. See {example}"
             )
-        for key in norm.filled if parser.items else ():
+        if not parser.items:
+            continue
+        for key in norm.filled:
             if _has_lost_values(norm, parser, key):
                 alarms.append(_empty_field(name, norm, parser, key))
             elif _has_become_alike(norm, parser, key):
@@ -63,12 +70,16 @@ def find_falls(norms: dict[str, Norm], health: Health) -> list[str]:
 
 
 def find_sure_signs(before: Health, health: Health) -> list[str]:
-    """Compare a run with one of other pages, where only what was always there can be missed."""
-    alarms, norms = [], updated_norms({}, before)
+    """Compare a run with an earlier one that crawled other pages.
+
+    Counts cannot be compared then, so an alarm needs the loss of what nearly every page gave.
+    """
+    alarms = []
+    norms = updated_norms({}, before)
     for name, norm in norms.items():
         if norm.items <= FEW:
             continue
-        parser = health.parsers.get(_successor(name, norms, health), ParserHealth())
+        parser = health.parsers.get(_current_name(name, norms, health), ParserHealth())
         had_no_empty_page = not before.parsers[name].page_without_items
         if had_no_empty_page and parser.pages and parser.items <= parser.pages / 10:
             alarms.append(
@@ -84,7 +95,9 @@ def find_sure_signs(before: Health, health: Health) -> list[str]:
 
 
 def find_lost_session(before: Health, health: Health) -> list[str]:
-    was, now = before.logged_in / max(before.pages, 1), health.logged_in / max(health.pages, 1)
+    """Give an alarm if far fewer pages than before show that the crawl is logged in."""
+    was = before.logged_in / max(before.pages, 1)
+    now = health.logged_in / max(health.pages, 1)
     if was <= 0.5 or was - now <= TOLERANCE or health.logged_in >= before.logged_in:
         return []
     return [
@@ -94,7 +107,7 @@ def find_lost_session(before: Health, health: Health) -> list[str]:
 
 
 def _could_fill(parser: ParserHealth, key: str, before: ParserHealth) -> int:
-    """On other pages, a parser may give none of the dataclass that has this field."""
+    """Count the items that could have the field. A field of one dataclass is not in another."""
     return parser.could_fill(key) if key in before.declared else parser.items
 
 
@@ -110,7 +123,8 @@ def _has_lost_items(norm: Norm, parser: ParserHealth) -> bool:
 
 
 def _has_lost_values(norm: Norm, parser: ParserHealth, key: str) -> bool:
-    filled, items = parser.filled.get(key, 0), parser.could_fill(key) or parser.items
+    filled = parser.filled.get(key, 0)
+    items = parser.could_fill(key) or parser.items
     if not filled:
         return norm.filled[key] > FEW or norm.fill_rates[key] * items > _allowance(items)
     # New items that lack the field are no loss, and neither are old ones that have left the site.
@@ -136,8 +150,8 @@ def _empty_field(name: str, norm: Norm, parser: ParserHealth, key: str) -> str:
     )
 
 
-def _successor(name: str, norms: dict[str, Norm], health: Health) -> str:
-    """Return the parser's name in this run. A new one with the same fields is it, renamed."""
+def _current_name(name: str, norms: dict[str, Norm], health: Health) -> str:
+    """Return the parser's name in this run. A new one with the same fields counts as renamed."""
     if name in health.parsers:
         return name
     for other, parser in health.parsers.items():

@@ -19,6 +19,8 @@ from support.urls import LOGIN_PATH
 
 
 class PageState(StrEnum):
+    """What became of one page of the earlier run."""
+
     SEEN = "seen"  # it was parsed again
     GONE = "gone"  # it answers 404, has moved away, or is no longer linked
     LOST = "lost"  # it failed, was refused or came back broken, or so did a page that led to it
@@ -28,56 +30,58 @@ class PageState(StrEnum):
 _COLUMNS = "place, url, asked, parent, is_plain, "
 _COLUMNS += "size, least_size, weight, is_login, refused_calls, likeness"
 _TABLES = f"""
-CREATE TABLE old ({_COLUMNS}, fate);
+CREATE TABLE old ({_COLUMNS}, state);
 CREATE TABLE new ({_COLUMNS});
-CREATE TABLE ended (place, url, fate);
+CREATE TABLE ended (place, url, state);
 """
-_OWN_FATES = """
+_OWN_STATES = """
 CREATE INDEX ended_by_url ON ended (url);
-UPDATE old SET fate = 'seen' WHERE place IN (SELECT place FROM new);
-UPDATE old SET fate = ended.fate FROM ended WHERE old.fate IS NULL AND ended.place = old.place;
+UPDATE old SET state = 'seen' WHERE place IN (SELECT place FROM new);
+UPDATE old SET state = ended.state FROM ended WHERE old.state IS NULL AND ended.place = old.place;
 -- A page that was simply asked for by its URL may have been given another parser, or have moved.
-UPDATE old SET fate = 'seen' WHERE fate IS NULL AND is_plain
+UPDATE old SET state = 'seen' WHERE state IS NULL AND is_plain
     AND (url IN (SELECT url FROM new) OR asked IN (SELECT asked FROM new));
-UPDATE old SET fate = (SELECT max(fate) FROM ended WHERE ended.url IN (old.asked, old.url))
-    WHERE fate IS NULL;
--- An error can come with status 200. It is a login form, or gives less and shows another sign.
+UPDATE old SET state = (SELECT max(state) FROM ended WHERE ended.url IN (old.asked, old.url))
+    WHERE state IS NULL;
+-- An error can come with status 200. Such a page is a login form, or it gives less than before
+-- and is also empty, far smaller, or has had more of its own requests refused.
 WITH pairs AS (
     SELECT old.rowid AS was, new.rowid AS now FROM old JOIN new USING (place)
     UNION SELECT old.rowid, new.rowid FROM old JOIN new USING (asked)
     WHERE old.is_plain AND new.is_plain AND new.url != old.url)
-UPDATE old SET fate = 'lost' WHERE rowid IN (
+UPDATE old SET state = 'lost' WHERE rowid IN (
     SELECT was FROM pairs JOIN old ON old.rowid = was JOIN new ON new.rowid = now
     WHERE new.is_login > old.is_login OR (new.weight < old.weight AND (
         new.size = 0 OR new.size < old.least_size OR new.refused_calls > old.refused_calls)));
--- So is one page that has come to stand in for several different ones.
-UPDATE old SET fate = 'lost' WHERE weight > 0 AND place IN (
+-- Pages are lost too if several that used to differ now all have the same body.
+UPDATE old SET state = 'lost' WHERE weight > 0 AND place IN (
     SELECT place FROM new WHERE likeness IN (
         SELECT new.likeness FROM old JOIN new USING (place)
         WHERE new.likeness NOT IN (0, old.likeness) AND old.size > 0 GROUP BY new.likeness
         HAVING count(DISTINCT iif(old.likeness, old.likeness, old.url)) > 3));
 -- A few pages may come to redirect to another. Many at once are sent to an error page.
-UPDATE old SET fate = (
-    SELECT iif(total(fate = 'merged' AND weight > 0) > max(3, count() / 20), 'lost', 'gone')
+UPDATE old SET state = (
+    SELECT iif(total(state = 'merged' AND weight > 0) > max(3, count() / 20), 'lost', 'gone')
     FROM old
-) WHERE fate = 'merged';
-UPDATE old SET fate = 'left out' WHERE fate IS NULL AND parent = '';
+) WHERE state = 'merged';
+UPDATE old SET state = 'left out' WHERE state IS NULL AND parent = '';
 """
 # Sitemaps and logins are not stored as pages, so what they led to has no parent among them.
 _FROM_SITEMAPS = """
-UPDATE old SET fate = iif(:lost, 'lost',
+UPDATE old SET state = iif(:lost, 'lost',
     iif(:same OR parent IN (SELECT parent FROM new), 'gone', 'left out'))
-WHERE fate IS NULL AND parent NOT IN (SELECT url FROM old)
+WHERE state IS NULL AND parent NOT IN (SELECT url FROM old)
 """
-# A page that was not asked for is hidden if the page that led to it is. Otherwise its link is gone.
-_INHERITED_FATES = """
-CREATE INDEX old_by_parent ON old (parent) WHERE fate IS NULL;
-CREATE TABLE hidden AS WITH RECURSIVE below(url, fate) AS (
-    SELECT url, fate FROM old WHERE fate IN ('lost', 'left out')
-    UNION SELECT old.url, below.fate FROM below
-    JOIN old ON old.parent = below.url AND old.fate IS NULL)
-    SELECT url, max(fate) AS fate FROM below GROUP BY url;
-UPDATE old SET fate = hidden.fate FROM hidden WHERE old.fate IS NULL AND old.parent = hidden.url;
+# A page that was not asked for is lost or left out if the page that led to it is. Any other page
+# that was not asked for is gone, as nothing links to it any more.
+_INHERITED_STATES = """
+CREATE INDEX old_by_parent ON old (parent) WHERE state IS NULL;
+CREATE TABLE hidden AS WITH RECURSIVE below(url, state) AS (
+    SELECT url, state FROM old WHERE state IN ('lost', 'left out')
+    UNION SELECT old.url, below.state FROM below
+    JOIN old ON old.parent = below.url AND old.state IS NULL)
+    SELECT url, max(state) AS state FROM below GROUP BY url;
+UPDATE old SET state = hidden.state FROM hidden WHERE old.state IS NULL AND old.parent = hidden.url;
 """
 
 
@@ -89,25 +93,33 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
             insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({', '.join('?' * 11)})"
             db.executemany(insert, (_row(page) for _, page in read_pages(store)))
         failed_before = {
-            place_of(decode_request(each.payload)) for each in old.failures() if _may_lose(each)
+            place_of(decode_request(each.payload))
+            for each in old.failures()
+            if _may_still_exist(each)
         }
         has_lost_a_sitemap = False
-        for setback in new.failures():
-            visit, fate = decode_request(setback.payload), _fate_of(setback)
-            if setback.state in ("failed", "skipped") and place_of(visit) not in failed_before:
-                db.execute("INSERT INTO ended VALUES (?, ?, ?)", [place_of(visit), visit.url, fate])
-                has_lost_a_sitemap |= "sitemap" in visit.kind and fate is PageState.LOST
-        db.executescript(_OWN_FATES)
+        for failure in new.failures():
+            request = decode_request(failure.payload)
+            state = _state_of(failure)
+            if failure.state in ("failed", "skipped") and place_of(request) not in failed_before:
+                db.execute(
+                    "INSERT INTO ended VALUES (?, ?, ?)", [place_of(request), request.url, state]
+                )
+                has_lost_a_sitemap |= "sitemap" in request.kind and state is PageState.LOST
+        db.executescript(_OWN_STATES)
         is_same = old.get_metadata("target") == new.get_metadata("target")
         db.execute(_FROM_SITEMAPS, {"lost": has_lost_a_sitemap, "same": is_same})
-        db.executescript(_INHERITED_FATES)
-        fates = db.execute("SELECT ifnull(fate, 'gone') FROM old ORDER BY rowid")
-        for (_, page), (name,) in zip(read_pages(old), fates, strict=False):
+        db.executescript(_INHERITED_STATES)
+        states = db.execute("SELECT ifnull(state, 'gone') FROM old ORDER BY rowid")
+        for (_, page), (name,) in zip(read_pages(old), states, strict=False):
             yield page, PageState(name)
 
 
 def _row(page: StoredPage) -> tuple[Any, ...]:
-    """A page's weight is how much it gave. Its least size is the smallest that is believable."""
+    """Return a page's values for `_COLUMNS`.
+
+    Its weight is how much data it gave. A later body below its least size is not believable.
+    """
     is_plain = not page.instance and page.key.count(" ") <= 2  # its key names no method and body
     weight = page.size if page.file else sum([len(item.json) for item in page.items])
     least_size = 0 if page.is_data or page.size < 500 else page.size / 10
@@ -116,15 +128,15 @@ def _row(page: StoredPage) -> tuple[Any, ...]:
     return *where, page.size, least_size, weight, is_login, page.refused_calls, page.likeness
 
 
-def _may_lose(setback: FailureRecord) -> bool:
+def _may_still_exist(failure: FailureRecord) -> bool:
     """Say whether the request failed or was refused, although its page may still exist."""
-    return setback.reason == FORBIDDEN or (setback.state == "failed" and setback.reason not in GONE)
+    return failure.reason == FORBIDDEN or (failure.state == "failed" and failure.reason not in GONE)
 
 
-def _fate_of(setback: FailureRecord) -> str:
-    if _may_lose(setback):
+def _state_of(failure: FailureRecord) -> str:
+    if _may_still_exist(failure):
         return PageState.LOST
-    if setback.reason == SAME_PAGE:
+    if failure.reason == SAME_PAGE:
         return "merged"  # it becomes lost or gone, by how many there are
-    has_moved = setback.reason.startswith(f"{OUT_OF_SCOPE}: ")
-    return PageState.GONE if has_moved or setback.reason in GONE else PageState.LEFT_OUT
+    has_moved = failure.reason.startswith(f"{OUT_OF_SCOPE}: ")
+    return PageState.GONE if has_moved or failure.reason in GONE else PageState.LEFT_OUT

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -32,6 +32,8 @@ GROUP BY identity ORDER BY min(id)
 
 @dataclass
 class Change:
+    """One item that differs between two runs."""
+
     kind: str  # added, changed, removed, or unknown where the page could not be seen
     url: str
     type: str
@@ -40,6 +42,7 @@ class Change:
     key: str = ""  # the values of the site's key
 
     def changed_fields(self) -> list[str]:
+        """Name the fields that were added, removed or changed. 1 and 1.0 count as different."""
         old, new = self.old or {}, self.new or {}
         return [
             n for n in old | new if n not in old or n not in new or repr(old[n]) != repr(new[n])
@@ -47,6 +50,7 @@ class Change:
 
 
 def changes_of(folder: CrawlFolder) -> Iterator[Change]:
+    """Compare a crawl's latest run with the last good run, or else the run, before it."""
     history = folder.history()
     if history.last_finished != history.current:
         what = "fetched nothing" if history.state == "failed" else "has not finished"
@@ -61,14 +65,17 @@ def changes_of(folder: CrawlFolder) -> Iterator[Change]:
 
 
 def diff(old: Store, new: Store) -> Iterator[Change]:
-    """Items are matched by the site's key, or else by being the one item that changed on a page."""
+    """Yield the changes from one run to another.
+
+    Items are matched by the site's key, or else by being the one item that changed on a page.
+    """
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript("""
             CREATE TABLE items (is_new, page, type, identity, json, is_unseen, digest);
             CREATE VIEW digests AS SELECT rowid, is_new, is_unseen, digest FROM items;""")
         insert = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)"
-        for page, fate in compare_pages(old, new):
-            is_unseen = fate in (PageState.LOST, PageState.LEFT_OUT)
+        for page, state in compare_pages(old, new):
+            is_unseen = state in (PageState.LOST, PageState.LEFT_OUT)
             db.executemany(insert, _rows(page, is_new=False, is_unseen=is_unseen))
         for _, page in read_pages(new):
             db.executemany(insert, _rows(page, is_new=True, is_unseen=False))
@@ -87,12 +94,17 @@ def _rows(page: StoredPage, *, is_new: bool, is_unseen: bool) -> Iterator[tuple[
 
 
 def _changes(group: list[list[Any]], key: str) -> Iterator[Change]:
-    fields = [msgspec.json.decode(row[3]) for row in group]
-    if [row[0] for row in group] == [0, 1]:
-        yield Change("changed", group[1][1], group[1][2], fields[0], fields[1], key)
-        return
-    for (is_new, url, kind, _, is_unseen), item in zip(group, fields, strict=True):
+    """Turn the differing items of one identity into changes. An old and a new one are a pair."""
+    changes = []
+    for is_new, url, type_name, json, is_unseen in group:
+        fields = msgspec.json.decode(json)
         if is_new:
-            yield Change("added", url, kind, None, item, key)
+            changes.append(Change("added", url, type_name, None, fields, key))
         else:
-            yield Change("unknown" if is_unseen else "removed", url, kind, item, None, key)
+            kind = "unknown" if is_unseen else "removed"
+            changes.append(Change(kind, url, type_name, fields, None, key))
+    match changes:
+        case [Change(new=None) as before, Change(old=None) as after]:
+            yield replace(after, kind="changed", old=before.old)
+        case _:
+            yield from changes

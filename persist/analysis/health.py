@@ -16,6 +16,8 @@ ITEMS_AT_ONCE = 2000
 
 @dataclass
 class ParserHealth:
+    """What one parser gave in a run. The field names are stored with the run's assessment."""
+
     pages: int = 0
     items: int = 0
     filled: dict[str, int] = field(default_factory=dict)
@@ -29,19 +31,23 @@ class ParserHealth:
     page_without: dict[str, str] = field(default_factory=dict)  # where each field was empty
 
     def could_fill(self, name: str) -> int:
-        """Any dict could, but one dataclass is not expected to fill another's fields."""
+        """Count the items that could have a field: all dicts, and dataclasses that declare it."""
         return self.items - self.typed + self.declared.get(name, 0)
 
     def fill_rate(self, name: str) -> float:
+        """Return the share of the items that could have the field in which it has a value."""
         return self.filled.get(name, 0) / max(self.could_fill(name), 1)
 
 
 @dataclass
 class Tally:
+    """How often something happened, with the first example."""
+
     count: int = 0
     example: str = ""
 
     def add(self, example: str, count: int = 1) -> None:
+        """Count more cases, and keep the example if it is the first."""
         self.count += count
         self.example = self.example or example
 
@@ -55,11 +61,13 @@ class _Texts:
         self._common: dict[str, Counter[int]] = {}
 
     def make_room(self) -> None:
+        """Count one more item, and after every so many keep only the commonest hashes."""
         self._items += 1
         if self._items % ITEMS_AT_ONCE == 0:
             self.commonest()
 
     def commonest(self) -> dict[str, int]:
+        """Return, for each field, about how many items had its commonest text."""
         for name, hashes in self.hashes.items():
             counts = self._common.get(name, Counter())
             counts.update(hashes)
@@ -70,6 +78,8 @@ class _Texts:
 
 @dataclass
 class Health:
+    """The figures of a whole run, which can be brought up to date while it goes on."""
+
     parsers: dict[str, ParserHealth] = field(default_factory=dict)
     types: list[str] = field(default_factory=list)
     has_identities: bool = False
@@ -82,29 +92,33 @@ class Health:
 
     @property
     def pages(self) -> int:
+        """How many pages were parsed."""
         return sum(parser.pages for parser in self.parsers.values())
 
     @property
     def has_items(self) -> bool:
+        """Whether any parser gave an item."""
         return any(parser.items for parser in self.parsers.values())
 
     def update(self, store: Store) -> "Health":
         """Count the pages stored since the last call."""
+        return self.add(self._unread_pages(store))
 
-        def unread() -> Iterator[StoredPage]:
-            for self.position, page in read_pages(store, self.position):  # noqa: B020
-                yield page
-
-        return self.add(unread())
+    def _unread_pages(self, store: Store) -> Iterator[StoredPage]:
+        for position, page in read_pages(store, self.position):
+            self.position = position
+            yield page
 
     def add(self, pages: Iterable[StoredPage]) -> "Health":
+        """Count these pages too."""
         texts: defaultdict[str, _Texts] = defaultdict(_Texts)
         forms: dict[int, tuple[int, str]] = {}  # by likeness: how many, and the last URL
         for page in pages:
             self._add_page(page, texts[page.parser])
             if page.has_form and (page.likeness in forms or len(forms) < ITEMS_AT_ONCE):
                 count, url = forms.get(page.likeness, (0, ""))
-                forms[page.likeness] = count + (url != page.url), page.url
+                if url != page.url:
+                    forms[page.likeness] = count + 1, page.url
         self.same_form = Tally(*max(forms.values(), default=(0, "")))
         for name, seen in texts.items():
             self.parsers[name].commonest |= seen.commonest()
@@ -137,7 +151,8 @@ class Health:
 
 
 def _add_fields(parser: ParserHealth, item: Item, url: str, hashes: dict[str, list[int]]) -> None:
-    filled, is_typed = parser.filled, item.type != DICT_TYPE
+    filled = parser.filled
+    is_typed = item.type != DICT_TYPE
     parser.typed += is_typed
     for name, value in msgspec.json.decode(item.json).items():
         if name not in filled:
@@ -156,6 +171,7 @@ def _add_fields(parser: ParserHealth, item: Item, url: str, hashes: dict[str, li
 
 
 def is_filled(value: Any) -> bool:
+    """Say whether a value holds anything but None, white space and empty containers."""
     if type(value) is str:
         return value != "" and not value.isspace()
     if not isinstance(value, list | dict):
@@ -172,5 +188,8 @@ def is_filled(value: Any) -> bool:
 
 
 def percent(part: int, whole: int) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{min(max(round(100 * part / whole), part > 0), 100 - (part < whole))}%"
+    """Round a share to a percentage, which is 100% only for all and 0% only for none."""
+    rounded = round(100 * part / whole)
+    if 0 < part < whole:
+        rounded = min(max(rounded, 1), 99)
+    return f"{min(rounded, 100)}%"

@@ -10,39 +10,56 @@ import msgspec
 from scheduler.job_queue import SchedulerStore
 from support.periodic import every
 
-NOTE = "pace"
+METADATA_NAME = "pace"
 MAX_SAMPLES = 300
 
 
-def pacing(job_queue: SchedulerStore) -> AbstractContextManager[None]:
-    record_pace(job_queue)
-    return every(1.0, lambda: record_pace(job_queue), "pace")
+class _Sample(NamedTuple):
+    """The counts at one moment. It is stored as a JSON array, so the order must not change."""
 
-
-def record_pace(job_queue: SchedulerStore) -> None:
-    """Every node calls this once a second, and the first to come adds the sample."""
-    samples = msgspec.json.decode(job_queue.get_metadata(NOTE) or "[]")
-    counts, now = job_queue.counts(), round(time.time(), 2)
-    if samples and abs(now - samples[-1][0]) < 0.7:
-        return
-    sample = [now, counts.done + counts.failed, counts.items, counts.waiting + counts.running]
-    if len(samples) < 5 or samples[-5][1] != sample[1]:  # an idle queue writes nothing
-        job_queue.set_metadata(
-            NOTE, msgspec.json.encode([*samples[1 - MAX_SAMPLES :], sample]).decode()
-        )
+    at: float
+    ended: int
+    items: int
+    left: int
 
 
 class Pace(NamedTuple):
+    """How fast the work went between two samples. Each rate is in so many a second."""
+
     at: float
-    jobs: float  # each is a rate, in so many a second
+    jobs: float
     items: float
-    draining: float  # how fast the backlog shrinks
+    draining: float  # how fast the job queue shrinks
+
+
+def pacing(job_queue: SchedulerStore) -> AbstractContextManager[None]:
+    """Sample the counts once a second, for as long as the block runs."""
+    _add_sample(job_queue)
+    return every(1.0, lambda: _add_sample(job_queue), "pace")
 
 
 def read_pace(job_queue: SchedulerStore) -> list[Pace]:
-    pairs = itertools.pairwise(msgspec.json.decode(job_queue.get_metadata(NOTE) or "[]"))
-    return [
-        Pace(b[0], max(b[1] - a[1], 0) / seconds, (b[2] - a[2]) / seconds, (a[3] - b[3]) / seconds)
-        for a, b in pairs
-        if (seconds := b[0] - a[0]) > 0
-    ]
+    """Return the rates between each sample and the next, oldest first."""
+    paces = []
+    for old, new in itertools.pairwise(_samples(job_queue)):
+        if (seconds := new.at - old.at) > 0:
+            jobs = max(new.ended - old.ended, 0) / seconds
+            items = (new.items - old.items) / seconds
+            paces.append(Pace(new.at, jobs, items, (old.left - new.left) / seconds))
+    return paces
+
+
+def _samples(job_queue: SchedulerStore) -> list[_Sample]:
+    return msgspec.json.decode(job_queue.get_metadata(METADATA_NAME) or "[]", type=list[_Sample])
+
+
+def _add_sample(job_queue: SchedulerStore) -> None:
+    samples = _samples(job_queue)
+    counts = job_queue.counts()
+    now = round(time.time(), 2)
+    if samples and abs(now - samples[-1].at) < 0.7:
+        return  # another node has added this second's sample
+    new = _Sample(now, counts.done + counts.failed, counts.items, counts.waiting + counts.running)
+    if len(samples) < 5 or samples[-5].ended != new.ended:  # an idle queue writes nothing
+        kept = [*samples, new][-MAX_SAMPLES:]
+        job_queue.set_metadata(METADATA_NAME, msgspec.json.encode(kept).decode())

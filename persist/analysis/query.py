@@ -28,11 +28,12 @@ class Query:
 
 
 def spaced(text: str) -> str:
+    """Put spaces around each character of a script that has none between its words."""
     return text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
 
 
 def comparable(text: str) -> int | float | str:
-    """Scraped numbers are often text. They must still sort and compare as numbers."""
+    """Return the value by which a text sorts, which is a number if the text spells one."""
     text = text.strip()
     if _NUMBER.fullmatch(text):
         return float(text) if "." in text else int(text)
@@ -40,6 +41,7 @@ def comparable(text: str) -> int | float | str:
 
 
 def parse(text: str, fields: list[str]) -> Query:
+    """Read a search, over items that have these fields."""
     if text.count('"') % 2:
         raise UsageError('A quote is not closed. Write a phrase like this: "São Paulo"')
     query = Query()
@@ -49,7 +51,8 @@ def parse(text: str, fields: list[str]) -> Query:
     for term in terms:
         negated, name, operator, value = term.groups("")
         column = column_of(name.strip('"'), fields) if name else ""
-        is_phrase, value = value.startswith('"'), value.strip('"')
+        is_phrase = value.startswith('"')
+        value = value.strip('"')
         if not value:
             raise UsageError(
                 f"{term[0].strip()} needs a value after it, as in city:Paris or age:<30"
@@ -61,10 +64,11 @@ def parse(text: str, fields: list[str]) -> Query:
         elif not any(map(str.isalnum, value)):
             raise UsageError(f"{value!r} has no letter or digit to search for.")
         else:
-            phrase = f'"{spaced(value)}"' + " *" * (value.endswith("*") and not is_phrase)
-            (query.unwanted if negated else query.wanted).append(
-                f"{column}: {phrase}" if column else phrase
-            )
+            phrase = f'"{spaced(value)}"'
+            if value.endswith("*") and not is_phrase:
+                phrase += " *"
+            phrases = query.unwanted if negated else query.wanted
+            phrases.append(f"{column}: {phrase}" if column else phrase)
     return query
 
 
@@ -79,9 +83,12 @@ def _comparison(column: str, operator: str, value: int | float | str) -> str:
 
 
 def column_of(name: str, fields: list[str]) -> str:
-    for spelling in (fields, [each.lower() for each in fields]):
-        if (wanted := name if spelling is fields else name.lower()) in spelling:
-            return f"c{spelling.index(wanted)}"
+    """Return the index's column for a field. An exact match of letter case comes first."""
+    if name in fields:
+        return f"c{fields.index(name)}"
+    lowered = [each.lower() for each in fields]
+    if name.lower() in lowered:
+        return f"c{lowered.index(name.lower())}"
     close = difflib.get_close_matches(name, fields, 1)
     hint = f"Did you mean {close[0]}?" if close else f"The fields are: {', '.join(fields[:30])}."
     raise UsageError(f"No item has a field {name!r}. {hint} To search for a colon, use quotes.")

@@ -5,7 +5,7 @@ import itertools
 import re
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +23,17 @@ PAGES_AT_ONCE = 2000
 
 @dataclass
 class Results:
+    """One page of the items that match a search."""
+
     fields: list[str]
     count: int  # it stops just above COUNT_LIMIT, unless the query is empty
     rows: list[tuple[str, dict[str, Any]]]  # the page's URL, and the item
 
 
-@dataclass
+@dataclass(frozen=True)
 class State:
+    """How much of which run the index holds. The field names are stored in the index."""
+
     run: str  # which run it is of
     position: int = 0
     items: int = 0
@@ -37,6 +41,11 @@ class State:
 
 
 class SearchIndex:
+    """An SQLite file in which a run's items can be searched, filtered and sorted.
+
+    `items` holds their JSON, `cells` their values for comparing, and `words` their text for FTS5.
+    """
+
     def __init__(self, path: Path) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,6 +63,7 @@ class SearchIndex:
 
     @property
     def state(self) -> State:
+        """What the index holds now."""
         row = self._db.execute("SELECT json FROM state").fetchone()
         return msgspec.json.decode(row[0], type=State) if row else State("")
 
@@ -71,8 +81,8 @@ class SearchIndex:
                     return
 
     def _start_again(self, state: State) -> State:
-        """FTS5 cannot add a column, so a new field means a new index."""
-        columns = "".join(f"c{n}, " for n in range(len(state.fields)))
+        """Empty the index. FTS5 cannot add a column, so each new field needs this."""
+        columns = _columns(state)
         for table in ("items", "cells", "words"):
             self._db.execute(f"DROP TABLE IF EXISTS {table}")
         self._db.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, url, json)")
@@ -88,44 +98,43 @@ class SearchIndex:
         )
 
     def _add_batch(self, store: Store, state: State) -> bool:
-        items, cells, words = [], [], []
-        known, start = set(state.fields), state.position
-        for state.position, page in itertools.islice(read_pages(store, start), PAGES_AT_ONCE):
+        """Index some more pages. Return False if there were none left."""
+        items: list[tuple[int, str, bytes]] = []
+        cells, words = [], []
+        known = set(state.fields)
+        position = state.position
+        for at, page in itertools.islice(read_pages(store, state.position), PAGES_AT_ONCE):
+            position = at
             for item in page.items:
                 fields = msgspec.json.decode(item.json)
                 if len(known) < MAX_FIELDS and not known.issuperset(fields):
                     self._start_again(State(state.run, fields=_all_fields(store)))
                     return True
-                state.items += 1
+                number = state.items + len(items) + 1
                 texts = [_text(fields.pop(name, None)) for name in state.fields]
-                items.append((state.items, page.url, bytes(item.json)))
-                cells.append([*(comparable(text) if text else None for text in texts), state.items])
-                words.append(
-                    [state.items, *map(spaced, texts), spaced(_text(fields)) if fields else ""]
-                )
+                items.append((number, page.url, bytes(item.json)))
+                cells.append([*(comparable(text) if text else None for text in texts), number])
+                words.append([number, *map(spaced, texts), spaced(_text(fields)) if fields else ""])
             if len(items) > 10 * PAGES_AT_ONCE:
                 break
-        places, columns = (
-            ", ?" * len(state.fields),
-            "".join(f"c{n}, " for n in range(len(state.fields))),
-        )
+        places = ", ?" * len(state.fields)
         self._db.executemany("INSERT INTO items VALUES (?, ?, ?)", items)
         self._db.executemany(f"INSERT INTO cells VALUES (?{places})", cells)
         self._db.executemany(
-            f"INSERT INTO words (rowid, {columns} others) VALUES (?, ?{places})", words
+            f"INSERT INTO words (rowid, {_columns(state)} others) VALUES (?, ?{places})", words
         )
-        self._save(state)
-        return state.position > start
+        self._save(replace(state, position=position, items=state.items + len(items)))
+        return position > state.position
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        """One view of an index that may be growing."""
+        """Keep one view of the index for the block, although another process may add to it."""
         with self._db:
             self._db.execute("BEGIN")
             yield
 
     def search(self, text: str, sort: str = "", offset: int = 0, limit: int = 50) -> Results:
-        """`sort` is a field's name, after a minus for descending order."""
+        """Find one page of matches. `sort` is a field's name, after a minus if descending."""
         with self.frozen():
             state = self.state
             if not state.items:
@@ -140,8 +149,10 @@ class SearchIndex:
         return Results(list(state.fields), count, rows)
 
     def every_match(self, text: str, sort: str = "") -> Iterator[Item]:
-        for number in self._ids(text, sort, is_common=True) if self.state.items else ():
-            yield Item(msgspec.Raw(self._item(number)[1]))
+        """Yield all the matches, for an export."""
+        if self.state.items:
+            for number in self._ids(text, sort, is_common=True):
+                yield Item(msgspec.Raw(self._item(number)[1]))
 
     def _item(self, number: int) -> Any:
         return self._db.execute("SELECT url, json FROM items WHERE id = ?", [number]).fetchone()
@@ -151,28 +162,31 @@ class SearchIndex:
     ) -> Iterator[int]:
         fields = list(self.state.fields)
         is_descending = sort.startswith("-") and sort not in fields
-        column = column_of(sort[is_descending:], fields) if sort else ""
+        name = sort[1:] if is_descending else sort
+        column = column_of(name, fields) if sort else ""
         # Many matches are soon met by walking in order. A few are quicker to find and then sort.
         source, values = self._source(text, walk=column if is_common else None)
-        direction = " DESC" * is_descending
+        direction = " DESC" if is_descending else ""
         first = "words.rowid" if source.startswith("words") else "id"
         order = f"cells.{column}{direction}, id{direction}" if column else first
-        query = f"SELECT id FROM {source} ORDER BY {'+' * (not is_common)}{order} LIMIT ? OFFSET ?"
+        if not is_common:
+            order = f"+{order}"  # a plus keeps SQLite from using a column's index
+        query = f"SELECT id FROM {source} ORDER BY {order} LIMIT ? OFFSET ?"
         return (number for (number,) in self._db.execute(query, [*values, *window]))
 
     def _source(self, text: str, walk: str | None = None) -> tuple[str, list[Any]]:
-        """The FROM and WHERE of a query. `walk` names the column in whose order it will be read."""
+        """Return a query's FROM and WHERE. `walk` is the column in whose order it will be read."""
         query = parse(text, list(self.state.fields))
-        # A plus keeps SQLite from choosing a column's index over the order that was asked for.
-        conditions = [
-            re.sub(r"\bc\d+", lambda c: f"{'+' * (walk not in (None, c[0]))}cells.{c[0]}", each)
-            for each in query.conditions
-        ]
-        source, values, matching = (
-            "cells",
-            query.values,
-            "IN (SELECT rowid FROM words WHERE words MATCH ?)",
-        )
+
+        def qualified(column: re.Match[str]) -> str:
+            # A plus keeps SQLite from choosing a column's index over the order that was asked for.
+            plus = "" if walk in (None, column[0]) else "+"
+            return f"{plus}cells.{column[0]}"
+
+        conditions = [re.sub(r"\bc\d+", qualified, each) for each in query.conditions]
+        source = "cells"
+        values = query.values
+        matching = "IN (SELECT rowid FROM words WHERE words MATCH ?)"
         if query.wanted:
             values.append(" NOT ".join([f"({' AND '.join(query.wanted)})", *query.unwanted]))
             conditions.append(f"+id {matching}" if walk else "words MATCH ?")
@@ -181,6 +195,10 @@ class SearchIndex:
             values.append(" OR ".join(query.unwanted))
             conditions.append(f"+id NOT {matching}")
         return f"{source} WHERE {' AND '.join(conditions) or 1}", values
+
+
+def _columns(state: State) -> str:
+    return "".join(f"c{n}, " for n in range(len(state.fields)))
 
 
 def _all_fields(store: Store) -> tuple[str, ...]:

@@ -15,12 +15,14 @@ _FORMULA = re.compile(r"(?![-+]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-+=@
 
 
 def write_csv(items: Items, path: Path) -> None:
+    """Write one table, with a column for every field that any item has."""
     # The byte order mark is how Excel knows that the file is UTF-8.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(csv_rows(items))
 
 
 def csv_rows(items: Items) -> Iterator[list[Any]]:
+    """Yield the header, and then a row for each item."""
     columns: dict[str, Any] = {}
     for item in items():
         columns.update(msgspec.json.decode(item.json))

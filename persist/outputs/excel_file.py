@@ -1,4 +1,4 @@
-"""Excel, one sheet for each type of item. What does not fit carries on; it is never cut."""
+"""Excel, one sheet for each type of item. What does not fit goes on in the next cell or sheet."""
 
 import math
 import re
@@ -22,17 +22,20 @@ _DATE_FORMATS = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd hh:mm:ss", "time"
 
 
 def write_excel(items: Items, path: Path) -> None:
+    """Write a workbook, row by row, so that it is never all in memory."""
     # For each type, how many cells each field needs: long text goes on in the next column.
     widths: dict[str, dict[str, int]] = defaultdict(dict)
     for item in items():
-        cells, is_short = widths[item.type], len(item.json) < MAX_CELL
+        cells = widths[item.type]
+        is_short = len(item.json) < MAX_CELL
         for name, value in item.fields().items():
-            cells[name] = max(cells.get(name, 1), 1 if is_short else len(_pieces(as_text(value))))
+            needed = 1 if is_short else len(_pieces(as_text(value)))
+            cells[name] = max(cells.get(name, 1), needed)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".skitter-") as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         try:
-            with xlsxwriter.Workbook(path, options) as book:
-                sheets = {name: _Sheets(book, name, cells) for name, cells in widths.items()}
+            with xlsxwriter.Workbook(path, options) as workbook:
+                sheets = {name: _Sheets(workbook, name, cells) for name, cells in widths.items()}
                 for item in items():
                     sheets[item.type].append(item.fields())
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -42,10 +45,12 @@ def write_excel(items: Items, path: Path) -> None:
 class _Sheets:
     """The sheet for one type of item, and those that follow it when it is full."""
 
-    def __init__(self, book: Any, name: str, cells: dict[str, int]) -> None:
-        self._book = book
+    def __init__(self, workbook: Any, name: str, cells: dict[str, int]) -> None:
+        self._workbook = workbook
         self._name = re.sub(r"[\[\]:*?/\\']", "_", name)[:25]
-        self._formats = {k: book.add_format({"num_format": v}) for k, v in _DATE_FORMATS.items()}
+        self._formats = {
+            k: workbook.add_format({"num_format": v}) for k, v in _DATE_FORMATS.items()
+        }
         self._header: list[str] = []
         self._first_column = {}
         for field, count in cells.items():
@@ -56,22 +61,24 @@ class _Sheets:
         self._new_sheet()
 
     def _new_sheet(self) -> None:
-        taken = {sheet.name.lower() for sheet in self._book.worksheets()} | {"history"}
+        taken = {sheet.name.lower() for sheet in self._workbook.worksheets()} | {"history"}
         names = [self._name] + [f"{self._name} ({n})" for n in range(2, len(taken) + 2)]
-        self._sheet = self._book.add_worksheet(next(n for n in names if n.lower() not in taken))
+        self._sheet = self._workbook.add_worksheet(next(n for n in names if n.lower() not in taken))
         self._sheet.freeze_panes(1, 0)
         self._sheet.set_column(0, max(len(self._header) - 1, 0), 20)
         self._row = 0
-        bold = self._book.add_format({"bold": True})
+        bold = self._workbook.add_format({"bold": True})
         for column, name in enumerate(self._header):
             self._write_text(column, name, bold)
 
     def append(self, fields: dict[str, Any]) -> None:
+        """Write one item as a row, each value in the Excel type that holds it unchanged."""
         if self._row + 1 == MAX_ROWS:
             self._new_sheet()
         self._row += 1
         for name, value in fields.items():
-            column, kind = self._first_column[name], kind_of(value)
+            column = self._first_column[name]
+            kind = kind_of(value)
             if kind in ("int", "float") or (kind == "decimal" and _is_exact_as_float(value)):
                 self._sheet.write_number(self._row, column, value)
             elif kind == "bool":
@@ -91,6 +98,7 @@ class _Sheets:
 
 
 def _pieces(text: str) -> list[str]:
+    """Cut a text into pieces that each fit in a cell."""
     if len(text) <= MAX_CELL // 2:
         return [text]
     size = MAX_CELL if max(text) <= "\uffff" else MAX_CELL // 2

@@ -10,6 +10,8 @@ from support.text import redact
 
 
 class KafkaSink(Sink):
+    """Sends items to a topic: during the crawl if it is the first run, or else once it is good."""
+
     batch = 500
 
     def __init__(self, url: str, store: Store, follows_a_good_run: bool) -> None:
@@ -21,7 +23,7 @@ class KafkaSink(Sink):
 
     def deliver(self, items: list[Placed], *, is_good: bool) -> bool:
         if self._follows_a_good_run and not is_good:
-            return False  # for its readers, a message takes the place of the last with its key
+            return False  # a message replaces the last one with its key, which a good run sent
         for page, number, item in items:
             name = f"{item.identity}{self._site}" if item.identity else f"{page} {number}"
             key = hashlib.sha256(name.encode()).hexdigest()

@@ -27,6 +27,7 @@ _MISFIT = (pa.ArrowException, OverflowError, TypeError)
 
 
 def write_parquet(items: Items, path: Path) -> None:
+    """Write one table. The items are first read through, to find each column's type."""
     columns = survey(items, by_type=False).get("", Table()).columns
     nested = _nested_types(items, [name for name, c in columns.items() if c.kind == "json"])
     schema = pa.schema([(name, nested.get(name) or _type(c)) for name, c in columns.items()])
@@ -37,10 +38,12 @@ def write_parquet(items: Items, path: Path) -> None:
 
 
 def _groups(items: Items) -> Iterator[list[dict[str, Any]]]:
+    """Yield the items in row groups, each small enough to hold in memory."""
     rows, size = [], 0
     for item in items():
         rows.append(item.fields())
-        if (size := size + len(item.json)) > GROUP_BYTES:
+        size += len(item.json)
+        if size > GROUP_BYTES:
             yield rows
             rows, size = [], 0
     if rows:
@@ -62,10 +65,12 @@ def _array(values: list[Any], arrow_type: Any) -> Any:
 
 
 def _nested_types(items: Items, names: list[str]) -> dict[str, Any]:
-    """The type of each nested column that has one. The others are written as JSON text."""
+    """Find the type of each nested column that has one. The others are written as JSON text."""
+    if not names:
+        return {}
     schemas = {name: pa.schema([(name, pa.null())]) for name in names}
     shapes: dict[str, dict[str, type]] = {name: {} for name in names}
-    for rows in _groups(items) if names else ():
+    for rows in _groups(items):
         for name in list(schemas):
             try:
                 for row in rows:
@@ -80,7 +85,10 @@ def _nested_types(items: Items, names: list[str]) -> dict[str, Any]:
 
 
 def _check_shape(value: Any, path: str, leaves: dict[str, type]) -> None:
-    """Arrow would turn true into 1.0 beside a float, and give a column to each key of a mapping."""
+    """Raise `TypeError` for a value that Arrow would change, or spread over too many columns.
+
+    Arrow would turn true into 1.0 beside a float, and give a column to each key of a mapping.
+    """
     if isinstance(value, dict):
         for key, inner in value.items():
             _check_shape(inner, f"{path}.{key}", leaves)

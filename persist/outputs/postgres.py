@@ -2,11 +2,12 @@
 
 Rows that are sure to be new are inserted while the crawl runs. The rest wait until it is good.
 
-Each row has one column beside the user's, `_id`. It is "job:page:number", or "key:digest" for an
+Each row has one column beside the user's, `_id`. It is "crawl:page:number", or "key:digest" for an
 item that has a key.
 """
 
 import contextlib
+import functools
 import hashlib
 import logging
 import re
@@ -20,7 +21,7 @@ from psycopg.sql import SQL, Identifier, Literal
 
 from model.errors import SkitterError, UsageError
 from persist.items import DICT_TYPE, Placed, placed, read_pages
-from persist.outputs.feeds import SinkDownError
+from persist.outputs.feeds import Sink, SinkDownError
 from persist.outputs.postgres_tables import (
     Connection,
     fit_table,
@@ -34,18 +35,22 @@ from persist.stores.store import Store
 from support.text import redact
 
 ID = "_id"
+MAX_NAME = 63  # bytes in the name of a table or a column
+_LIMIT_EXCEEDED = "54"  # the class of SQLSTATE for too many columns and the like
 _RESERVED = re.compile(r"_*id|tableoid|[xc]m(in|ax)|ctid")
 _MISTAKE = re.compile("password|authentication|does not exist|pg_hba|permission denied")
 _DELETE = SQL("""
 DELETE FROM {table} WHERE _id IN (SELECT id FROM skitter_known WHERE what = {stale});
-DELETE FROM {table} t WHERE _id LIKE {job}
+DELETE FROM {table} t WHERE _id LIKE {crawl}
     AND ({whole} OR split_part(_id, ':', 2) IN (SELECT id FROM skitter_known WHERE what = 'page'))
     AND NOT EXISTS (SELECT FROM skitter_known k WHERE k.what = {kept} AND k.id = t._id)
 """)
 log = logging.getLogger("skitter")
 
 
-class PostgresSink:
+class PostgresSink(Sink):
+    """Upserts items into their tables, and deletes the rows that a good run has made stale."""
+
     batch = 500
 
     def __init__(self, url: str, store: Store, follows_a_good_run: bool) -> None:
@@ -56,9 +61,9 @@ class PostgresSink:
         options = dict(parse_qsl(query))
         self._table = options.pop("table", None)
         self._url = base + "?" + urlencode({"connect_timeout": 5} | options).replace("+", "%20")
-        self._job = _digest(store.get_metadata("source") or "")[:8]
+        self._crawl = _digest(store.get_metadata("source") or "")[:8]
         self._connection: Connection | None = None
-        try:  # a mistake shows now, but an outage stops nothing
+        try:  # a wrong URL or table is reported at once, but an outage does not stop the crawl
             with self._transaction() as db:
                 if self._table:
                     read_columns(db, self._table)
@@ -69,12 +74,15 @@ class PostgresSink:
         tables: dict[str, list[Placed]] = defaultdict(list)
         # Without a key, a row that looks new may be an old item in a new place.
         must_wait = self._follows_a_good_run and not is_good
-        ready = [each for each in items if each[2].identity or not must_wait]
-        for each in ready:
-            tables[self._table_of(each[2].type)].append(each)
+        is_complete = True
+        for page, number, item in items:
+            if item.identity or not must_wait:
+                tables[self._table_of(item.type)].append((page, number, item))
+            else:
+                is_complete = False
         with self._transaction() as db:
             written = [self._write(db, table, rows, is_good) for table, rows in tables.items()]
-        return all(written) and len(ready) == len(items)
+        return is_complete and all(written)
 
     def _write(self, db: Connection, table: str, items: list[Placed], is_good: bool) -> bool:
         rows = [{_column_name(k): v for k, v in item.fields().items()} for *_, item in items]
@@ -90,20 +98,26 @@ class PostgresSink:
         return _insert(db, table, dict(zip(ids, rows, strict=True)), kinds, overwrite=is_good)
 
     def _key_prefix(self, db: Connection, table: str, *, may_claim: bool) -> str:
-        """Two sites may both have an item 7. The first to write to a table gets the plain keys."""
+        """Return what the ids of this site's keyed rows begin with.
+
+        Two sites may both have an item 7. The first to write to a table gets the plain "key:".
+        """
         if self._site is None:
             return "key:"
-        ours, column = f"Keys of {_digest(self._site)[:8]}", Identifier(table, ID)
+        site = _digest(self._site)[:8]
+        ours = f"Keys of {site}"
         find = "SELECT col_description(%s::regclass, 1)"
         [(comment,)] = db.execute(find, [Identifier(table).as_string(db)]).fetchall()
         if comment is None and may_claim:
-            db.execute(SQL("COMMENT ON COLUMN {} IS {}").format(column, Literal(ours)))
-        return "key:" if comment in (None, ours) else f"key:{_digest(self._site)[:8]}:"
+            db.execute(
+                SQL("COMMENT ON COLUMN {} IS {}").format(Identifier(table, ID), Literal(ours))
+            )
+        return "key:" if comment in (None, ours) else f"key:{site}:"
 
     def delete_stale(self, stale: Stale) -> None:
-        """Delete this job's rows whose items are gone, or now stand under other ids."""
+        """Delete this crawl's rows whose items are gone, or now stand under other ids."""
         with self._transaction() as db:
-            # Only this output's tables: the job may have written others by another ?table=.
+            # Only this output's tables: the crawl may have written others by another ?table=.
             ours = [t for t in set(map(self._table_of, stale.types)) if is_ours(db, t)]
             prefixes = {table: self._key_prefix(db, table, may_claim=False) for table in ours}
             db.execute("CREATE TEMP TABLE skitter_known (what text, id text) ON COMMIT DROP")
@@ -115,14 +129,14 @@ class PostgresSink:
                         row = prefixes.get(table, "") + _digest(item.identity)
                         copy.write_row([f"stale {table}", row])
                 for _, page in read_pages(stale.store):
-                    copy.write_row(["page", _digest(page.place)])
+                    copy.write_row(["page", _page_digest(page.place)])
                     for place, number, item in placed(page):
                         if not item.identity:
                             table = self._table_of(item.type)
                             copy.write_row([f"kept {table}", self._place_id(place, number)])
             db.execute("ANALYZE skitter_known")
             for table in ours:
-                names = {"table": Identifier(table), "job": f"{self._job}:%"}
+                names = {"table": Identifier(table), "crawl": f"{self._crawl}:%"}
                 names |= {"kept": f"kept {table}", "stale": f"stale {table}"}
                 db.execute(_DELETE.format(whole=stale.is_whole, **names))
 
@@ -131,14 +145,20 @@ class PostgresSink:
             self._connection.close()
 
     def _place_id(self, page: str, number: int) -> str:
-        return f"{self._job}:{_digest(page)}:{number}"
+        return f"{self._crawl}:{_page_digest(page)}:{number}"
 
     def _table_of(self, type_name: str) -> str:
-        parts = [self._table, None if self._table and type_name == DICT_TYPE else type_name.lower()]
-        return sql_name("_".join(filter(None, parts)), 63)
+        if not self._table:
+            name = type_name.lower()
+        elif type_name == DICT_TYPE:
+            name = self._table
+        else:
+            name = f"{self._table}_{type_name.lower()}"
+        return sql_name(name, MAX_NAME)
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[Connection]:
+        """Connect if need be, and tell an outage, which can be waited for, from a mistake."""
         try:
             if self._connection is None or self._connection.closed:
                 self._connection = psycopg.connect(
@@ -149,7 +169,8 @@ class PostgresSink:
         except psycopg.Error as error:
             connected = self._connection is not None and not self._connection.closed
             reason = f"{self.name}: {redact(str(error).strip().splitlines()[0])}"
-            if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "")[:2] != "54":
+            is_too_large = (error.sqlstate or "").startswith(_LIMIT_EXCEEDED)
+            if isinstance(error, psycopg.OperationalError) and not is_too_large:
                 if connected or not _MISTAKE.search(str(error)):
                     raise SinkDownError(reason) from None
             elif not connected:
@@ -169,7 +190,8 @@ def _insert(
     overwrite: bool,
 ) -> bool:
     """Write rows by their ids. Return False if some were left out, as their ids were taken."""
-    name, columns = Identifier(table), SQL(", ").join(map(Identifier, [ID, *kinds]))
+    name = Identifier(table)
+    columns = SQL(", ").join(map(Identifier, [ID, *kinds]))
     db.execute(SQL("CREATE TEMP TABLE skitter_batch (LIKE {})").format(name))
     with db.cursor().copy(SQL("COPY skitter_batch ({}) FROM STDIN").format(columns)) as copy:
         for row_id, fields in rows.items():
@@ -185,15 +207,21 @@ def _insert(
 
 
 def _text(value: Any) -> str | None:
-    """PostgreSQL has no room for NUL, bare or escaped in JSON."""
+    """Return a value as COPY takes it. PostgreSQL cannot store NUL, even escaped in JSON."""
     if isinstance(value, list | dict):
         return re.sub(r"\\u0000|(\\.)", lambda escape: escape[1] or "\ufffd", as_text(value))
     return None if value is None else as_text(value).replace("\0", "\ufffd")
 
 
 def _column_name(field: str) -> str:
-    return sql_name(f"_{field}" if field != "id" and _RESERVED.fullmatch(field) else field, 63)
+    is_reserved = field != "id" and _RESERVED.fullmatch(field)
+    return sql_name(f"_{field}" if is_reserved else field, MAX_NAME)
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@functools.lru_cache(maxsize=1)  # a page's items come one after another
+def _page_digest(place: str) -> str:
+    return _digest(place)

@@ -27,7 +27,7 @@ _KINDS = {sql_type: kind for kind, sql_type in _TYPES.items()}
 
 
 def read_columns(db: Connection, table: str) -> dict[str, str] | None:
-    """The kind of each column, or None if there is no such table."""
+    """Return the kind of each column, or None if there is no such table."""
     find = "SELECT to_regclass(%(t)s)::oid, obj_description(to_regclass(%(t)s), 'pg_class')"
     [(oid, comment)] = db.execute(find, {"t": Identifier(table).as_string(db)}).fetchall()
     if oid is None:
@@ -54,9 +54,10 @@ def fit_table(
 ) -> dict[str, str] | None:
     """Create the table, or add and widen columns, and return the kinds of the rows' columns.
 
-    Return None, and change nothing, if values that it holds would become text and may not.
+    Unless `may_lose_types`, return None and change nothing if a typed column would become text.
     """
-    name, wanted = Identifier(table), Table()
+    name = Identifier(table)
+    wanted = Table()
     for fields in rows:
         wanted.take(fields)
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"skitter {table}"])
@@ -69,7 +70,7 @@ def fit_table(
         old = before.get(field, "")
         kinds[field] = widen(old, column.kind) or "text"
         if old == "text" and column.kind not in ("", "text") and _is_empty(db, table, field):
-            kinds[field] = column.kind  # it was text for want of a value
+            kinds[field] = column.kind  # it was text only because it had no value yet
         elif kinds[field] == "text" and old not in ("", "text") and not may_lose_types:
             return None
     for field, kind in kinds.items():

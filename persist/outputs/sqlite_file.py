@@ -1,4 +1,4 @@
-"""An SQLite file with one table for each job and type of item. Its other tables are left alone."""
+"""An SQLite file with one table for each crawl and type of item. Other tables are left alone."""
 
 import contextlib
 import re
@@ -23,19 +23,20 @@ def check_sqlite(path: Path) -> None:
             raise SkitterError(f"cannot write {path}: it is not an SQLite database")
 
 
-def write_sqlite(items: Items, path: Path, job: str) -> str:
-    """Replace the job's tables. Return a remark if one could not have its usual name."""
-    tables, remarks = survey(items, by_type=True), []
+def write_sqlite(items: Items, path: Path, crawl: str) -> str:
+    """Replace the crawl's tables. Return a remark if one could not have its usual name."""
+    tables = survey(items, by_type=True)
+    remarks = []
     with contextlib.closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")
         known = dict(db.execute("SELECT lower(name), ifnull(sql, '') FROM sqlite_master"))
         if not tables:
-            for name in (name for name, sql in known.items() if _owner(job) in sql):
+            for name in (name for name, sql in known.items() if _owner(crawl) in sql):
                 db.execute(f"DELETE FROM {_quote(name)}")
         for (kind, table), usual in zip(tables.items(), distinct(tables), strict=True):
             fields = table.columns or {"": Column()}
             columns = list(map(_quote, distinct(sql_name(field, 1000) for field in fields)))
-            name = _choose_name(usual, known, job, columns)
+            name = _choose_name(usual, known, crawl, columns)
             if MARK not in known.get(name.lower(), MARK):
                 raise SkitterError(
                     f"{path} has a table {name!r} that Skitter did not make, so it was left "
@@ -46,7 +47,7 @@ def write_sqlite(items: Items, path: Path, job: str) -> str:
             types = [_type(column) for column in fields.values()]
             definition = ", ".join(map(" ".join, zip(columns, types, strict=True)))
             db.execute(f"DROP TABLE IF EXISTS {_quote(name)}")
-            db.execute(f"CREATE TABLE {_quote(name)} ({MARK} {_owner(job)} {definition})")
+            db.execute(f"CREATE TABLE {_quote(name)} ({MARK} {_owner(crawl)} {definition})")
             rows = (item.fields() for item in items() if item.type == kind)
             db.executemany(
                 f"INSERT INTO {_quote(name)} VALUES ({','.join('?' * len(types))})",
@@ -56,15 +57,15 @@ def write_sqlite(items: Items, path: Path, job: str) -> str:
     return " ".join(remarks)
 
 
-def _owner(job: str) -> str:
-    return f"/* for {job[:8]} */"
+def _owner(crawl: str) -> str:
+    return f"/* for {crawl[:8]} */"
 
 
-def _choose_name(usual: str, known: dict[str, str], job: str, columns: list[str]) -> str:
-    """Return the job's table: `usual` or, where other jobs came first, `usual_2` and so on."""
+def _choose_name(usual: str, known: dict[str, str], crawl: str, columns: list[str]) -> str:
+    """Return the crawl's table: `usual` or, where other crawls came first, `usual_2` and so on."""
     names = [usual] + [f"{usual}_{n}" for n in range(2, len(known) + 2)]
     for name in names:
-        if _owner(job) in known.get(name.lower(), ""):
+        if _owner(crawl) in known.get(name.lower(), ""):
             return name
     sql = known.get(usual.lower(), "")
     # A table from release 0.1.0 names no owner, so its columns must tell.

@@ -1,6 +1,7 @@
 """Items as rows: which columns there are, and the narrowest type that holds each without loss."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
@@ -16,12 +17,13 @@ _SIMPLE = {str: "text", bool: "bool", float: "float", date: "date", list: "json"
 
 
 def kind_of(value: Any) -> str:
+    """Name the narrowest kind of column that holds the value, or "" for None."""
     if kind := _SIMPLE.get(type(value)):
         return kind
     if isinstance(value, int):
-        return (
-            "int" if abs(value) < 10**EXACT_DIGITS else "long" if abs(value) < 2**63 else "decimal"
-        )
+        if abs(value) < 10**EXACT_DIGITS:
+            return "int"
+        return "long" if abs(value) < 2**63 else "decimal"
     if isinstance(value, datetime):
         return "instant" if value.tzinfo else "datetime"
     if isinstance(value, time):
@@ -30,7 +32,7 @@ def kind_of(value: Any) -> str:
 
 
 def widen(one: str, other: str) -> str:
-    """The kind that holds both. "" is a column with no value so far."""
+    """Return the kind that holds both. "" is a column with no value so far."""
     kinds = {one, other} - {""}
     if len(kinds) < 2:
         return one or other
@@ -41,16 +43,20 @@ def widen(one: str, other: str) -> str:
 
 @dataclass(slots=True)
 class Column:
+    """What the values of one field have needed so far."""
+
     kind: str = ""
     whole_digits: int = 1  # of the longest number, before and after its point
     scale: int = 0
 
     def take(self, value: Any) -> None:
+        """Widen the column's kind to hold this value too."""
         kind = kind_of(value)
         if kind != self.kind:
             self.kind = widen(self.kind, kind)
 
     def measure(self, value: Any) -> None:
+        """Make room for this number's digits."""
         _, digits, exponent = Decimal(str(value)).as_tuple()
         self.whole_digits = max(self.whole_digits, len(digits) + int(exponent))
         self.scale = max(self.scale, -int(exponent))
@@ -58,27 +64,33 @@ class Column:
 
 @dataclass
 class Table:
+    """The columns of a table, in the order in which their fields first appeared."""
+
     columns: dict[str, Column] = field(default_factory=dict)
 
     def take(self, fields: dict[str, Any]) -> None:
+        """Add and widen columns to hold this item too."""
         columns = self.columns
         for name, value in fields.items():
-            column = columns.get(name) or columns.setdefault(name, Column())
-            if type(value) is not str or column.kind != "text":
+            if name not in columns:
+                columns[name] = Column()
+            column = columns[name]
+            if type(value) is not str or column.kind != "text":  # this skips the commonest case
                 column.take(value)
 
 
 def survey(items: Items, *, by_type: bool) -> dict[str, Table]:
-    """Read ahead, so that a column counts whichever item first has it."""
-    tables: dict[str, Table] = {}
+    """Read all the items to find their columns: one table for each type, or one named ""."""
+    tables: dict[str, Table] = defaultdict(Table)
     for item in items():
-        name = item.type if by_type else ""
-        (tables.get(name) or tables.setdefault(name, Table())).take(item.fields())
+        tables[item.type if by_type else ""].take(item.fields())
     decimals = {
         name: [(key, column) for key, column in table.columns.items() if column.kind == "decimal"]
         for name, table in tables.items()
     }
-    for item in items() if any(decimals.values()) else ():
+    if not any(decimals.values()):
+        return tables
+    for item in items():
         fields = msgspec.json.decode(item.json)
         for key, column in decimals[item.type if by_type else ""]:
             if fields.get(key) is not None:
@@ -87,7 +99,7 @@ def survey(items: Items, *, by_type: bool) -> dict[str, Table]:
 
 
 def as_text(value: Any) -> str:
-    """Nested values become JSON, and dates ISO 8601."""
+    """Write a value as text. Nested values become JSON, and dates ISO 8601."""
     if isinstance(value, str):
         return value
     if isinstance(value, date | time):
@@ -98,7 +110,7 @@ def as_text(value: Any) -> str:
 
 
 def sql_name(name: str, max_bytes: int) -> str:
-    """A name that SQL can hold. One that had to change gets a digest, so no two become one."""
+    """Fit a name for SQL. One that had to change gets a digest, so that no two become one."""
     if name and "\0" not in name and len(name.encode()) <= max_bytes:
         return name
     stem = name.replace("\0", "").encode()[: max_bytes - 9].decode(errors="ignore")
@@ -106,10 +118,11 @@ def sql_name(name: str, max_bytes: int) -> str:
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """For places that ignore letter case: "Name" and "name" become "Name" and "name_2"."""
+    """Make names differ in more than letter case: "Name" and "name" give "Name" and "name_2"."""
     taken: dict[str, str] = {}
     for name in names:
-        candidate, number = name, 1
+        candidate = name
+        number = 1
         while candidate.lower() in taken:
             number += 1
             candidate = f"{name}_{number}"
