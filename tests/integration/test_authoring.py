@@ -20,7 +20,7 @@ from tests.helpers import (
     write,
     write_site,
 )
-from tests.integration.test_everyday import behind_a_login
+from tests.integration.test_logins import behind_a_login
 from tests.web import Answer, html, in_turn, redirect
 
 

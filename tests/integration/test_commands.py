@@ -114,15 +114,18 @@ def test_a_site_file_imports_its_neighbours_whatever_they_are_called(web, name):
         "work/model.py",
         "from dataclasses import make_dataclass\nBook = make_dataclass('Book', ['path'])",
     )
-    write("work/later.py", "PATH = '/late'")
+    write("work/page.py", "SLASH = '/'")
+    write("work/support.py", "from page import SLASH\ndef path(name): return SLASH + name")
+    write("work/later.py", "NAME = 'late'")
     write(
         "work/parser.py",
         """
+        import support
         from model import Book
         from skitter import ParseResult
         def parse_book(page):
             import later
-            return ParseResult(items=[Book(later.PATH)])
+            return ParseResult(items=[Book(support.path(later.NAME))])
         """,
     )
     write(

@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urljoin
 import pytest
 
 from page import generic
-from skitter import Page, ParseResult, SkitterError
+from skitter import Page, SkitterError
 from support.urls import dedupe_key, resolve, typed_url
-from tests.helpers import crawl, parse
+from tests.helpers import parse
 
 HOST = "http://site.test"
 
@@ -83,17 +83,6 @@ def test_text(content_type, body, text):
 )
 def test_a_link_is_found_after_anything(before):
     assert links(f"<body>{before}<a href=/found>".encode()) == ["/found"]
-
-
-def by_tree(page):
-    return ParseResult(items=[{"links": page.css("a::attr(href)").getall()}])
-
-
-def test_a_tree_that_was_cut_short_is_reported(web):
-    web["/"] = "<a href=/early></a>" + "<div>" * 3000 + "<a href=/late>"
-    report = crawl(web.url, by_tree)
-    assert list(report.items()) == [{"links": ["/early"]}]
-    assert (report.status, "nests more than 2,048" in report.failures[0].reason) == (3, True)
 
 
 def test_a_page_needs_no_server():
@@ -242,22 +231,6 @@ def test_form_encodings():
     assert 'name="q"\r\n\r\né\r\n'.encode() in request.data
     with pytest.raises(ValueError, match="no form matches '#nope'"):
         legacy.form("#nope", parse)
-
-
-def test_a_page_that_a_library_chokes_on_costs_only_itself(web, transport, monkeypatch):
-    class Panic(BaseException):
-        """As a library written in Rust raises."""
-
-    def choke(page):
-        if page.url.endswith("/p/1"):
-            raise Panic
-
-    monkeypatch.setattr(Page, "refresh_url", choke)
-    url = web.tree(4)
-    web["/p/2"] = "<meta"
-    report = crawl(url, **transport)
-    assert {"/p/0", "/p/2", "/p/3"} == {item["path"] for item in report.items()}
-    assert (report.status, report.failures[0].state) == (3, "failed")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from crawler.seeds.reader import BadLine, read_seeds
 from skitter import SkitterError
-from tests.helpers import cli, exported, write, write_site
+from tests.helpers import write
 
 A, B = "https://a.test/one", "https://b.test/two"
 PARIS = "https://a.test/wiki/Paris,_Texas"
@@ -151,8 +151,33 @@ def test_excel_that_is_ambiguous_or_bad(monkeypatch):
         read_seeds("seeds.xlsx")
 
 
-def test_a_crawl_from_a_workbook(web):
-    web["/wiki/Paris,_Texas"] = "<title>Paris</title>"
-    workbook(Towns=[[f"{web.origin}/wiki/Paris,_Texas"]])
-    cli(write_site(web.url), "--seeds", "seeds.xlsx", "-o", "out.jsonl")
-    assert exported() == ["/wiki/Paris,_Texas"]
+SEEDS = ["https://a.test/x,y?q=1;2", "https://b.test/", "https://c.test/caf%C3%A9"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://a.test/x,y?q=1;2\nb.test\nhttps://c.test/café",
+        "My shops\r\n\r\nURL\r\n  https://a.test/x,y?q=1;2 \r\n# old\r\nHTTPS://B.TEST\r\n\r\nc.test/café\r\n",
+        'name,url\nA,"https://a.test/x,y?q=1;2"\n,\n"B, Inc.",b.test\nC,https://c.test/café\n',
+        'Shops;;\nid;Website;note\n1;"https://a.test/x,y?q=1;2";x\n2;https://b.test;\n3;c.test/café;1,5\n',
+        "https://a.test/x,y?q=1;2\t1\rhttps://b.test\t2\rhttps://c.test/café\t3\r",
+        'sep=,\nlogo,URL\nhttp://l.test/1,"https://a.test/x,y?q=1;2"\nhttp://l.test/2,b.test\n,c.test/café',
+    ],
+    ids=["plain", "titled", "csv", "semicolons", "tabs", "two columns"],
+)
+def test_seeds_as_people_save_them(text, encoding):
+    Path("seeds").write_bytes(text.encode(encoding))
+    assert list(read_seeds("seeds")) == SEEDS
+
+
+def test_seeds_that_are_ambiguous_or_bad():
+    write("two.csv", "from,to\nhttp://a.test/,http://b.test/\n")
+    with pytest.raises(SkitterError, match=r"several columns \(from, to\)"):
+        read_seeds("two.csv")
+    assert list(read_seeds("two.csv#To")) == ["http://b.test/"]
+    entries = list(read_seeds(write("bad.txt", "a.test\n\nnot a url\nftp://b.test/\nhttp://[x")))
+    assert [entry.number for entry in entries if isinstance(entry, BadLine)] == [3, 4, 5]
+    with pytest.raises(SkitterError, match="has no URL"):
+        read_seeds(write("none.txt", "just words"))

@@ -83,3 +83,27 @@ def test_a_partly_expired_file_draws_one_warning(web):
     write("export.json", json.dumps(EXPORTS["Selenium"]))
     output = cli(write_site(web.tree(3)), "--cookie-file", "export.json", "--processes", 2).text
     assert output.count("1 of the 3 cookies in export.json expired and will not be sent (old)") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_browsers_cookies_txt(web, encoding):
+    lines = [
+        "# Netscape HTTP Cookie File",
+        "",
+        "#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t0\tsid\tabc",
+        "127.0.0.1 FALSE / FALSE 9999999999.5 spaces Ж",
+        "127.0.0.1\tFALSE\t/\tFALSE\t1\texpired\t1",
+        "127.0.0.1\tFALSE\t/\tTRUE\t0\tsecure\t1",
+        "127.0.0.1\tFALSE\t/\tFALSE\t0\tempty\t",
+        ".other.test\tTRUE\t/\tFALSE\t0\tother\t1",
+    ]
+    Path("cookies.txt").write_bytes("\r\n".join(lines).encode(encoding))
+    web["/"] = html()
+    crawl(web.url, cookie_file="cookies.txt")
+    assert sorted(web.log[-1].headers["Cookie"].split("; ")) == [
+        "empty=",
+        "sid=abc",
+        "spaces=\xd0\x96",
+    ]
+    with pytest.raises(SkitterError, match=r"bad\.txt, line 2"):
+        crawl(web.url, cookie_file=write("bad.txt", "\nsid=abc"))
