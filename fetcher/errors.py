@@ -1,6 +1,15 @@
 """The ways in which an exchange can fail. An error status, such as 404, is not one of them."""
 
+import errno
+import re
+import ssl
+import time
+
+from model.errors import SkitterError
+from model.http import HttpRequest
 from support.text import redact
+
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class FetchError(Exception):
@@ -16,3 +25,40 @@ class TransientError(FetchError):
 
 class RefusedError(FetchError):
     """The crawler's own rules forbid the exchange, so the URL is skipped."""
+
+
+def too_slow(request: HttpRequest) -> FetchError:
+    """Return the error for a request that has passed its deadline."""
+    return TransientError(f"timed out after {request.timeout:g} s")
+
+
+def too_large(request: HttpRequest) -> FetchError:
+    """Return the error for a body that is over the request's size limit."""
+    return FetchError(f"larger than the size limit of {request.max_size:,} bytes")
+
+
+def cannot_save(error: OSError) -> SkitterError:
+    """Return the error for a disk that fails. It ends the crawl, as every page would fail alike."""
+    return SkitterError(
+        f"cannot save a download: {error.strerror or error}. The same command will resume."
+    )
+
+
+def explain(request: HttpRequest, error: BaseException) -> FetchError | SkitterError:
+    """Turn a library's error into a short reason, without the layers that wrapped it."""
+    while not isinstance(error, ssl.SSLError | FetchError) and (cause := _cause(error)):
+        error = cause
+    if isinstance(error, FetchError):
+        return error
+    if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+        return cannot_save(error)
+    if isinstance(error, TimeoutError) or time.monotonic() > request.deadline:
+        return too_slow(request)
+    reason = re.sub(r" \(_ssl\.c:\d+\)", "", str(error))[:300] or type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return FetchError(reason)
+    return TransientError(reason)
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    return error.__cause__ if error.__suppress_context__ else error.__context__

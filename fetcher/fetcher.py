@@ -1,48 +1,60 @@
-"""Makes one exchange: prepare the call, send it through an adapter, read the reply.
+"""Makes one HTTP exchange: prepare a request, send it through a transport, read the response.
 
-Cookies, decoding and limits sit here, above the adapter, so every transport behaves alike.
+Cookies, decoding and limits are handled here, above the transport, so they are the same on all.
 Redirects are not followed here: each hop goes back through the scheduler.
 """
 
+import io
 import os
 import ssl
 import string
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 from urllib.parse import quote
 
 import requests
-import urllib3
-from msgspec.structs import asdict, replace
-from requests.adapters import BaseAdapter
-from requests.hooks import dispatch_hook
-from requests.structures import CaseInsensitiveDict
+from msgspec.structs import replace
 
-from fetcher.body import read_body
-from fetcher.errors import FetchError, TransientError
+from fetcher.decoding import decode
+from fetcher.errors import (
+    FetchError,
+    RefusedError,
+    TransientError,
+    cannot_save,
+    explain,
+    too_large,
+    too_slow,
+)
+from fetcher.files import make_folder, save
 from fetcher.policy import addresses
 from fetcher.policy.cookie_file import check_expiry, live_cookies
 from fetcher.policy.cookies import Cookies, merge_cookies
 from fetcher.policy.credentials import Credentials
 from fetcher.policy.proxies import Proxies
-from fetcher.prepared import HttpRequest as Prepared
-from fetcher.prepared import explain
-from fetcher.transports.budget import CURL_COST, PYTHON_COST, make_budget, shortage_behind
-from fetcher.transports.spool import Spool
-from model.errors import SkitterError, UsageError
-from model.http import Headers, HttpRequest, HttpResponse
+from fetcher.policy.proxy_list import proxy_url
+from fetcher.transports.budget import make_budget, shortage_behind
+from fetcher.transports.protocol import AwaitedTransport
+from fetcher.transports.registry import choose_transport
+from model.errors import UsageError
+from model.http import Headers, HttpRequest, HttpResponse, media_type
 from model.settings import Settings
 from support.urls import host_of, origin_of
 
 if TYPE_CHECKING:
-    from fetcher.transports.aiohttp import AiohttpTransport
+    from fetcher.transports.warc import Recorder
 
 REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetcher:
+    """Turns an HttpRequest into an HttpResponse. All the workers of a process share one.
+
+    `must_be_public` says whether a URL comes under the address rule. With --record, the responses
+    are written to `recording_folder` as part of the run with this number.
+    """
+
     def __init__(
         self,
         settings: Settings,
@@ -53,182 +65,169 @@ class Fetcher:
     ) -> None:
         self.settings = settings
         self.credentials = credentials
-        self.cookies = Cookies()
         self.proxies = Proxies(settings.proxy)
-        self.ca_file = _ca_file(settings)
-        self.budget = make_budget(settings, CURL_COST if _uses_curl(settings) else PYTHON_COST)
-        self.adapter = settings.adapter or _adapter(settings, self.ca_file, self.budget.idle)
-        self.on_reply: Callable[[Prepared, HttpResponse], None] | None = None
-        self._aiohttp: AiohttpTransport | None = None
+        self.cookies = Cookies(live_cookies(settings.cookie_file) if settings.cookie_file else ())
         self._must_be_public = must_be_public
-        for cookie in live_cookies(settings.cookie_file) if settings.cookie_file else ():
-            self.cookies.add(cookie)
+        self._ca_file = _ca_file(settings)
 
-        self._close_recorder: Callable[[], None] = lambda: None
-        if settings.replay:
-            from fetcher.transports.warc import Replay
+        kind = choose_transport(settings)
+        self.budget = make_budget(settings, kind.cost)
+        self._checks_addresses = kind.checks_addresses
+        self._transport = kind.make(settings, self._ca_file, self.budget.idle)
+        if credentials.auth:
+            from fetcher.transports.bridge import AuthTransport
 
-            self.adapter = Replay(Path(str(settings.replay)))
-        elif settings.record:
-            from fetcher.transports.warc import Recorder
+            self._transport = AuthTransport(self._transport, credentials, self._ca_file)
+        # True if aiohttp cannot do the sending, so that the asyncio engine needs a thread for it.
+        self.must_block = not kind.is_ordinary or bool(credentials.auth) or self.proxies.has_socks
+        self._awaited: AwaitedTransport | None = None
 
-            recorder = Recorder(recording_folder, run)
-            self.on_reply, self._close_recorder = recorder.write, recorder.close
+        self._recorder = _open_recorder(recording_folder, run) if settings.record else None
 
     def prepare(self, request: HttpRequest) -> HttpRequest:
         """Add credentials, cookies, the proxy, the address rule and the default limits."""
-        url, credentials = request.url.partition("#")[0], self.credentials
-        headers = (credentials.private if credentials.is_for(url) else credentials.public).copy()
-        if credentials.in_urls and origin_of(url) in credentials.in_urls:
-            headers["Authorization"] = credentials.in_urls[origin_of(url)]
-        for name, value in request.headers.items():
-            headers[name.title()] = value
-        if request.body:
-            headers["Content-Length"] = str(len(request.body))
-        if cookies := self.cookies.header(url):
-            headers["Cookie"] = merge_cookies(headers.get("Cookie", ""), cookies)
-        proxy = self.proxies.pick(url) if request.proxy is None else request.proxy
+        url = request.url.partition("#")[0]
+        proxy = ""
+        if request.proxy:
+            proxy = proxy_url(request.proxy, "a request's proxy")
+        elif request.proxy is None and self.proxies.in_use:
+            proxy = self.proxies.pick(url)
         must_be_public = self._must_be_public(url)
         if must_be_public:
             addresses.check_name(host_of(url))
         return replace(
             request,
             url=url,
-            headers=headers,
+            headers=self._headers_for(url, request),
             proxy=proxy,
             public_only=must_be_public and not proxy,  # the user chose the proxy, wherever it is
             timeout=request.timeout or self.settings.timeout,
             max_size=request.max_size or self.settings.max_size,
         )
 
+    def _headers_for(self, url: str, request: HttpRequest) -> dict[str, str]:
+        credentials = self.credentials
+        headers = dict(credentials.private if credentials.is_for(url) else credentials.public)
+        if credentials.in_urls and origin_of(url) in credentials.in_urls:
+            headers["Authorization"] = credentials.in_urls[origin_of(url)]
+        for name, value in request.headers.items():
+            headers[name.title()] = value  # one spelling, so that it replaces the default
+        if request.body:
+            headers["Content-Length"] = str(len(request.body))
+        if self.cookies.in_use and (cookies := self.cookies.header(url)):
+            headers["Cookie"] = merge_cookies(headers.get("Cookie", ""), cookies)
+        return headers
+
     def fetch(self, request: HttpRequest) -> HttpResponse:
-        call = _started(request)
+        """Send a prepared request. Any status is a response, and no answer is a FetchError."""
+        started = time.monotonic()
+        request = _start(request, started)
         try:
-            with self._send(call) as response:
-                return self.read(call, response)
-        except (FetchError, OSError, urllib3.exceptions.HTTPError) as error:
-            raise _reported(call, error) from None
+            if request.public_only and not self._checks_addresses:
+                addresses.public_addresses(addresses.bare_name(host_of(request.url)), None)
+            raw = self._transport.send(request)
+        except (FetchError, OSError) as error:
+            raise shortage_behind(error) or explain(request, error) from None
+        return self._read(request, raw, started)
 
     async def fetch_async(self, request: HttpRequest) -> HttpResponse:
-        if self._aiohttp is None:
+        """Do as `fetch` does, but await the network."""
+        if self.must_block:
+            import asyncio
+
+            return await asyncio.to_thread(self.fetch, request)
+        if self._awaited is None:
             from fetcher.transports.aiohttp import AiohttpTransport
 
-            self._aiohttp = AiohttpTransport(self.ca_file, self.budget.idle)
-        call = _started(request)
+            self._awaited = AiohttpTransport(self._ca_file, self.budget.idle, self._transport)
+        started = time.monotonic()
+        request = _start(request, started)
         try:
-            if (response := await self._aiohttp.send(call)) is not None:
-                with response:
-                    return self.read(call, response)
+            raw = await self._awaited.send(request)
         except (FetchError, OSError) as error:
-            raise _reported(call, error) from None
-        import asyncio
+            raise shortage_behind(error) or explain(request, error) from None
+        return self._read(request, raw, started)
 
-        return await asyncio.to_thread(self.fetch, replace(request, deadline=call.deadline))
-
-    @property
-    def must_block(self) -> bool:
-        """There is no awaiting a `requests` adapter or auth object, and aiohttp has no SOCKS."""
-        return (
-            bool(self.settings.adapter or self.settings.replay)
-            or self.credentials.auth is not None
-            or self.proxies.has_socks
-        )
-
-    def _send(self, call: Prepared) -> requests.Response:
-        if self.credentials.auth or not hasattr(self.adapter, "takes_plain_headers"):
-            call.headers = CaseInsensitiveDict(call.headers)
-        if self.credentials.auth and self.credentials.is_for(call.url):
-            call._cookies = requests.cookies.RequestsCookieJar()
-            call.prepare_auth(self.credentials.auth)
-        if self.settings.adapter and call.public_only:
-            try:  # there is no seeing where another's adapter connects, so ask beforehand
-                addresses.public_addresses(addresses.bare_name(host_of(call.url)), None)
-            except (OSError, UnicodeError) as error:
-                raise explain(call, error) from None
-        options: dict[str, Any] = {
-            "stream": True,
-            "timeout": call.time_left(),
-            "verify": self.ca_file,
-            "proxies": {"all": call.proxy} if call.proxy else {},
-        }
-        response = self.adapter.send(call, **options)
-        if call.hooks["response"]:
-            return dispatch_hook("response", call.hooks, response, **options)
-        return response
-
-    def read(self, call: Prepared, response: requests.Response) -> HttpResponse:
-        status, headers = response.status_code, response.headers
-        reply = HttpResponse(call.url, status, Headers.of(headers.items()))
-        if status == 407:
-            raise TransientError("the proxy refused its credentials (HTTP 407)")
-        if "set-cookie" in headers:
-            self.cookies.receive(call.url, _values(response, "set-cookie"))
+    def _read(self, request: HttpRequest, raw: HttpResponse, started: float) -> HttpResponse:
+        """Take the cookies from a transport's response, and decode its body within the limits."""
+        status, headers = raw.status, raw.headers
+        if not isinstance(headers, Headers):  # a user's transport may give any mapping
+            headers = Headers.of(headers.items())
+        with raw.stream or io.BytesIO(raw.body) as stream:
+            if status == 407:
+                raise TransientError("the proxy refused its credentials (HTTP 407)")
+            if "set-cookie" in headers:
+                self.cookies.receive(request.url, headers.get_all("set-cookie"))
+            if not request.wants_body(status, headers):
+                if not request.wants_type(status, headers):
+                    raise RefusedError(f"not a page ({media_type(headers)[:60]})")
+                raise too_large(request)
+            body, path = _read_body(request, status, headers, stream)
+        location = None
         if status in REDIRECTS and "location" in headers:
             # Whatever bytes the server sent are the bytes it expects back.
-            sent = _values(response, "location")[0].encode("latin-1", "replace")
-            reply.location = quote(sent, string.punctuation + " \t")
-        if not isinstance(response, Spool):  # which has done so before it took the body
-            call.check_headers(status, headers)
-        try:
-            if call.save_under and 200 <= status < 300:
-                from fetcher.files import save
-
-                reply.path = save(call, headers, read_body(call, response), call.save_under)
-            else:
-                reply.body = b"".join(read_body(call, response))
-        except TransientError:
-            if status < 300 or time.monotonic() > call.deadline:
-                raise  # otherwise nobody needs the body of a redirect or an error
-        reply.seconds = time.monotonic() - call.started
-        if self.on_reply:
-            self.on_reply(call, reply)
-        return reply
+            sent = headers.get_all("location")[0].encode("latin-1", "replace")
+            location = quote(sent, string.punctuation + " \t")
+        seconds = time.monotonic() - started
+        response = HttpResponse(request.url, status, headers, body, location, path, seconds)
+        if self._recorder:
+            self._recorder.write(request, response)
+        return response
 
     async def close_async(self) -> None:
-        if self._aiohttp:
-            await self._aiohttp.close()
+        """Close the connections that belong to the event loop. Call it on that loop."""
+        if self._awaited:
+            await self._awaited.close()
 
     def close(self) -> None:
-        self._close_recorder()
-        if not self.settings.adapter:
-            self.adapter.close()
+        if self._recorder:
+            self._recorder.close()
+        self._transport.close()
+
+
+def _open_recorder(folder: Path, run: int) -> "Recorder":
+    from fetcher.transports.warc import Recorder
+
+    return Recorder(folder, run)
+
+
+def _start(request: HttpRequest, now: float) -> HttpRequest:
+    if request.save_under:
+        make_folder(request.save_under)  # a transport buffers a large download in it
+    return request if request.deadline else replace(request, deadline=now + request.timeout)
+
+
+def _read_body(
+    request: HttpRequest, status: int, headers: Headers, stream: IO[bytes]
+) -> tuple[bytes, Path | None]:
+    """Return the decoded body, or else the file that it was saved in."""
+    try:
+        if request.save_under and 200 <= status < 300:
+            return b"", save(request, headers, stream, request.save_under)
+        if "content-encoding" in headers:
+            return b"".join(decode(request, headers, stream)), None
+        if stream.seek(0, io.SEEK_END) > request.max_size:
+            raise too_large(request)
+        stream.seek(0)
+        return stream.read(), None
+    except TransientError:
+        if status < 300:
+            raise
+        return b"", None  # the body is damaged, but nobody needs that of a redirect or an error
+    except TimeoutError:
+        raise too_slow(request) from None
+    except OSError as error:
+        raise shortage_behind(error) or cannot_save(error) from None
 
 
 def check_settings(settings: Settings) -> None:
-    """Raise now for whatever would keep a Fetcher from being made."""
+    """Raise now for whatever would keep a Fetcher from being made, in this process or another."""
+    choose_transport(settings)
     _ca_file(settings)
     Credentials.of(settings, bool, {})
     Proxies(settings.proxy)
     if settings.cookie_file and not settings.replay:  # a replay sends nothing
         check_expiry(settings.cookie_file)
-
-
-def _started(request: HttpRequest) -> Prepared:
-    call = Prepared()
-    vars(call).update(asdict(request), body=request.body or None, headers=request.headers.copy())
-    call.start()
-    return call
-
-
-def _reported(call: Prepared, error: Exception) -> Exception:
-    """The error as the crawler is to see it."""
-    if shortage := shortage_behind(error):
-        return shortage
-    if isinstance(error, requests.RequestException | urllib3.exceptions.HTTPError):
-        return explain(call, error)
-    if isinstance(error, OSError):  # the adapters have their own errors for sockets
-        return SkitterError(
-            f"cannot save a download: {error.strerror or error}. The same command will resume."
-        )
-    return error
-
-
-def _values(response: requests.Response, name: str) -> list[str]:
-    """A header's lines. `response.headers` joins them with commas, which cookies contain."""
-    if isinstance(response, Spool):
-        return [value for key, value in response.pairs if key == name]
-    lines: Any = getattr(response.raw, "headers", None)
-    return (lines.getlist(name) if hasattr(lines, "getlist") else []) or [response.headers[name]]
 
 
 def _ca_file(settings: Settings) -> str:
@@ -241,18 +240,3 @@ def _ca_file(settings: Settings) -> str:
         return settings.ca_file
     named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     return named or requests.utils.DEFAULT_CA_BUNDLE_PATH
-
-
-def _uses_curl(settings: Settings) -> bool:
-    # libcurl would block gevent's hub, so greenlets use the stock adapter's patched sockets.
-    return settings.transport == "curl" and settings.engine != "gevent"
-
-
-def _adapter(settings: Settings, ca_file: str, max_idle: int) -> BaseAdapter:
-    if _uses_curl(settings):
-        from fetcher.transports.curl import CurlAdapter
-
-        return CurlAdapter(ca_file, max_idle)
-    from fetcher.transports.stock import StockAdapter
-
-    return StockAdapter(ca_file, max_idle)

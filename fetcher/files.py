@@ -1,49 +1,53 @@
 """Saves a download under a name that is safe on every system, whatever the server suggests."""
 
 import contextlib
-import filecmp
 import hashlib
 import mimetypes
-import os
 import re
 from collections.abc import Iterable, Mapping
 from email.message import Message
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote, urlsplit
 
-from fetcher.prepared import HttpRequest
-from model.http import media_type
+from fetcher.decoding import decode
+from fetcher.errors import cannot_save
+from model.http import Headers, HttpRequest, media_type
+from support.atomic import replacing
 
-PARTIAL = "partial"  # the subfolder where files are written before they get their names
 _REQUEST = re.compile(r"(-[0-9a-f]{16})(?=(-[0-9a-f]{8})?(\.|$))")  # its digest, in a name
 
 
-def save(
-    call: HttpRequest, headers: Mapping[str, str], chunks: Iterable[bytes], folder: Path
-) -> Path:
-    """Return the file's path. A file that has changed is saved beside its last version."""
-    first = folder / file_name(
-        call.url, headers, call.body if isinstance(call.body, bytes) else b""
-    )
-    scratch, content = folder / PARTIAL, hashlib.sha256()
-    scratch.mkdir(parents=True, exist_ok=True)
-    temporary = scratch / f"{os.urandom(8).hex()}.partial"
+def make_folder(folder: Path) -> None:
+    """Make the folder for downloads, or end the crawl if that cannot be done."""
     try:
-        with temporary.open("wb") as file:
-            for chunk in chunks:
-                file.write(chunk)
-                content.update(chunk)
-            file.flush()
-            os.fsync(file.fileno())
-        version = first.with_name(_REQUEST.sub(rf"\1-{content.hexdigest()[:8]}", first.name))
-        is_changed = first.exists() and not filecmp.cmp(first, temporary, shallow=False)
-        return temporary.replace(version if is_changed or version.exists() else first)
-    finally:
-        temporary.unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_save(error) from None
+
+
+def save(request: HttpRequest, headers: Headers, stream: IO[bytes], folder: Path) -> Path:
+    """Return the file's path. A file that has changed is saved beside its last version."""
+    # The body is read twice, because the file's name depends on its content.
+    content = hashlib.sha256()
+    for chunk in decode(request, headers, stream):
+        content.update(chunk)
+    path = folder / file_name(request.url, headers, request.body)
+    version = path.with_name(_REQUEST.sub(rf"\1-{content.hexdigest()[:8]}", path.name))
+    if version.exists() or (path.exists() and _digest_of(path) != content.digest()):
+        path = version
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines(decode(request, headers, stream))
+    return path
+
+
+def _digest_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def delete_other_versions(folder: Path, current: Iterable[str]) -> None:
-    """A good run has these files, so what their requests gave in other runs can go."""
+    """Keep the current files of a good run, and delete what their requests gave in other runs."""
     names = {Path(path).name for path in current}
     requests = {found[1] for name in names if (found := _REQUEST.search(name))}
     for file in folder.iterdir() if names and folder.is_dir() else ():

@@ -1,6 +1,7 @@
 """One HTTP exchange as plain data: the request, the response and its headers."""
 
 import re
+import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import IO, TypeVar, overload
 
 import msgspec
 
+IN_MEMORY = 1024 * 1024  # a larger body waits in a temporary file while it arrives
 PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
 REFUSED_STATUSES = (401, 403, 451)
 # Headers with such names are left out of recordings and samples.
@@ -102,6 +104,12 @@ class HttpRequest(msgspec.Struct, frozen=True):
         """Say whether the response's media type is one that was asked for."""
         return not self.pages_only or not 200 <= status < 300 or media_type(headers) in PAGE_TYPES
 
+    def open_buffer(self) -> IO[bytes]:
+        """Return an empty file for the response's body, which stays in memory while it is small."""
+        # A download waits beside its destination, as the usual temporary folder may be in memory.
+        folder = str(self.save_under) if self.save_under else None
+        return tempfile.SpooledTemporaryFile(IN_MEMORY, dir=folder)
+
 
 class HttpResponse(msgspec.Struct):
     """What came back. A transport gives the body as it was sent, and the fetcher decodes it."""
@@ -114,7 +122,7 @@ class HttpResponse(msgspec.Struct):
     path: Path | None = None  # the file that a download was saved in
     seconds: float = 0.0
     refused_calls: int = 0  # how many of a rendered page's requests its own host refused
-    # A transport may hand the fetcher an open file in place of `body`. The fetcher closes it.
+    # A transport may hand the fetcher a seekable file in place of `body`. The fetcher closes it.
     stream: IO[bytes] | None = None
 
     def take_body(self) -> bytes:

@@ -4,10 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from requests.adapters import HTTPAdapter
 
 from tests.helpers import MAIN, ROOT, need_module, need_program
 from tests.servers import Postgres, Redis
 from tests.web import Web
+
+TRANSPORTS = ["curl", "urllib3", "aiohttp", "browser-tls"]
 
 
 @pytest.fixture(autouse=True)
@@ -37,13 +40,17 @@ def other():
         yield server
 
 
-@pytest.fixture(params=["curl", "urllib3", "aiohttp"])
+@pytest.fixture(params=TRANSPORTS)
 def transport(request):
     """The settings for each way of fetching."""
-    if request.param != "aiohttp":
-        return {"transport": request.param}
-    need_module("aiohttp", "asyncio")
-    return {"engine": "asyncio"}
+    if request.param == "aiohttp":
+        need_module("aiohttp", "asyncio")
+        return {"engine": "asyncio"}
+    if request.param == "adapter":  # only the contract suite asks for this one
+        return {"adapter": HTTPAdapter()}
+    if request.param == "browser-tls":
+        need_module("curl_cffi", "browser-tls")
+    return {"transport": request.param}
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from support.urls import WEB_SCHEMES, host_key, host_of, origin_of, resolve, spl
 
 PAGES_AT_ONCE = 4
 QUIET = 0.5  # a page is complete when it has asked for nothing for this many seconds
-LOOKS = 5  # in that time, at each of which the page must answer
+CHECKS = 5  # the page must answer this many times within those seconds
 FLAGS = [
     # Closes the ways round the routing, such as WebSockets.
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -36,7 +36,18 @@ FLAGS = [
     "--disable-gpu",
 ]
 _NOT_NEEDED = ("image", "media", "font", "eventsource", "ping", "manifest")
-_FETCHERS_OWN = ("cookie", "user-agent", "accept-encoding", "host", "content-length", "connection")
+# The fetcher and its transport set these, so the browser's values are not passed on.
+_FETCHERS_OWN = (
+    "sec-ch-ua",
+    "sec-ch-ua-mobile",
+    "sec-ch-ua-platform",
+    "cookie",
+    "user-agent",
+    "accept-encoding",
+    "host",
+    "content-length",
+    "connection",
+)
 _ALREADY_APPLIED = (
     "content-encoding",
     "content-length",
@@ -48,6 +59,8 @@ _ALREADY_APPLIED = (
 
 @dataclass
 class Tab:
+    """The state of one page while it is being rendered."""
+
     document: HttpResponse
     context: BrowserContext
     served: bool = False
@@ -60,6 +73,8 @@ class Tab:
 
 
 class Chromium:
+    """One browser process, which renders a few pages at a time, each in a context of its own."""
+
     def __init__(self, fetcher: Fetcher, fetch: Callable[[HttpRequest], HttpResponse]) -> None:
         self._fetcher = fetcher
         self._fetch = fetch
@@ -69,16 +84,18 @@ class Chromium:
         self._starting = asyncio.Lock()
         self._tabs = asyncio.Semaphore(PAGES_AT_ONCE)
 
-    async def render(self, url: str, reply: HttpResponse, seconds: float) -> HttpResponse:
+    async def render(self, url: str, response: HttpResponse, seconds: float) -> HttpResponse:
+        """Return the page once its scripts have run, or a redirect if they leave it."""
         async with self._tabs:
-            browser, tab = await self._running(), None
+            browser = await self._running()
+            tab = None
             try:
                 async with asyncio.timeout(seconds):
                     agent = self._fetcher.credentials.public["User-Agent"]
                     context = await browser.new_context(
                         user_agent=agent, service_workers="block", accept_downloads=False
                     )
-                    tab = Tab(reply, context)
+                    tab = Tab(response, context)
                     return await self._load(url, tab)
             except TimeoutError:
                 raise TransientError(f"rendering timed out after {seconds:.0f} s") from None
@@ -104,15 +121,17 @@ class Chromium:
         if tab.error:
             raise tab.error
         await self._share_cookies(tab)
-        reply = tab.document
+        response = tab.document
         if tab.leaves_for:
-            return HttpResponse(reply.url, 303, reply.headers, b"", tab.leaves_for)
+            return HttpResponse(response.url, 303, response.headers, b"", tab.leaves_for)
         await page.wait_for_load_state("domcontentloaded", timeout=0)
         body = (await page.content()).encode(errors="replace")
         if len(body) > (limit := self._fetcher.settings.max_size):
             raise FetchError(f"larger than the size limit of {limit:,} bytes once rendered")
-        headers = Headers(reply.headers | {"content-type": "text/html; charset=utf-8"})
-        return HttpResponse(reply.url, reply.status, headers, body, refused_calls=tab.refused_calls)
+        headers = Headers(response.headers | {"content-type": "text/html; charset=utf-8"})
+        return HttpResponse(
+            response.url, response.status, headers, body, refused_calls=tab.refused_calls
+        )
 
     async def _route(self, route: Route, tab: Tab) -> None:
         request = route.request
@@ -142,11 +161,11 @@ class Chromium:
         exchange = request.url, request.method, request.post_data_buffer or b"", headers
         is_own = host_key(request.url) == host_key(tab.document.url)
         try:
-            reply = await asyncio.get_running_loop().run_in_executor(
+            response = await asyncio.get_running_loop().run_in_executor(
                 self._threads, self._follow, *exchange
             )
-            if reply.status == 429 or reply.status >= 500:
-                raise TransientError(f"HTTP {reply.status}")
+            if response.status == 429 or response.status >= 500:
+                raise TransientError(f"HTTP {response.status}")
         except FetchError as error:
             # The page's own data is missing, so what it shows now would be a wrong result.
             if is_own and isinstance(error, TransientError):
@@ -155,18 +174,19 @@ class Chromium:
         except SkitterError as error:
             tab.error = error
         else:
-            tab.refused_calls += is_own and reply.status in REFUSED_STATUSES
+            if is_own and response.status in REFUSED_STATUSES:
+                tab.refused_calls += 1
             await self._share_cookies(tab)
-            await _answer(route, reply)
+            await _answer(route, response)
 
     def _follow(self, url: str, method: str, body: bytes, headers: dict[str, str]) -> HttpResponse:
         """The browser would follow a redirect by itself, past the routing."""
         for _ in range(20):
             url = split_credentials(url)[0]
-            reply = self._fetch(self._fetcher.prepare(HttpRequest(url, method, body, headers)))
-            if not reply.location or not (target := resolve(url, reply.location)):
-                return reply
-            if reply.status not in (307, 308):
+            response = self._fetch(self._fetcher.prepare(HttpRequest(url, method, body, headers)))
+            if not response.location or not (target := resolve(url, response.location)):
+                return response
+            if response.status not in (307, 308):
                 method, body = "GET", b""
             if origin_of(target) != origin_of(url):
                 headers = {}
@@ -175,14 +195,16 @@ class Chromium:
 
     async def _share_cookies(self, tab: Tab) -> None:
         """Scripts read and write cookies too, so the browser's jar and ours are kept alike."""
-        url, fetcher = tab.document.url, self._fetcher
+        url = tab.document.url
+        fetcher = self._fetcher
         for theirs in await tab.context.cookies():
             place = theirs["domain"], theirs["path"], theirs["name"]
             if tab.cookies.get(place) != theirs["value"] and theirs["value"].isascii():
                 tab.cookies[place] = theirs["value"]
                 expires = theirs["expires"] if theirs["expires"] > 0 else None
                 fetcher.cookies.add(Cookie(*place, theirs["value"], theirs["secure"], expires))
-        given = fetcher.credentials.private.get("Cookie", "") * fetcher.credentials.is_for(url)
+        credentials = fetcher.credentials
+        given = credentials.private.get("Cookie", "") if credentials.is_for(url) else ""
         pairs = [pair.strip().partition("=") for pair in given.split(";") if pair]
         typed = [Cookie(bare_name(host_of(url)), "/", name, value) for name, _, value in pairs]
         ours = {(c.domain, c.path, c.name): c for c in typed + fetcher.cookies.of_host(url)}
@@ -229,15 +251,15 @@ class Chromium:
 
 async def _wait_for_quiet(page: Page, tab: Tab) -> None:
     """A page that is busy, or has been denied the CPU, asks for nothing either, but is not done."""
-    looks = 0
-    while looks < LOOKS and not (tab.leaves_for or tab.error):
+    checks = 0
+    while checks < CHECKS and not (tab.leaves_for or tab.error):
         tab.changed.clear()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(tab.changed.wait(), QUIET / LOOKS)
+            await asyncio.wait_for(tab.changed.wait(), QUIET / CHECKS)
         if not (tab.pending or tab.changed.is_set()):
             with contextlib.suppress(BrowserError):  # it is between two documents
                 await page.evaluate("0")
-        looks = 0 if tab.pending or tab.changed.is_set() else looks + 1
+        checks = 0 if tab.pending or tab.changed.is_set() else checks + 1
 
 
 def _can_sandbox() -> bool:
@@ -246,6 +268,6 @@ def _can_sandbox() -> bool:
     return not is_root and not os.environ.get("SKITTER_NO_SANDBOX")
 
 
-async def _answer(route: Route, reply: HttpResponse) -> None:
-    headers = {k: v for k, v in reply.headers.items() if k.lower() not in _ALREADY_APPLIED}
-    await route.fulfill(status=reply.status, headers=headers, body=reply.body)
+async def _answer(route: Route, response: HttpResponse) -> None:
+    headers = {k: v for k, v in response.headers.items() if k.lower() not in _ALREADY_APPLIED}
+    await route.fulfill(status=response.status, headers=headers, body=response.body)

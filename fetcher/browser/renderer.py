@@ -13,10 +13,15 @@ if TYPE_CHECKING:
 
 
 class Loop(Protocol):
-    def run(self, awaitable: Awaitable[Any]) -> Any: ...
+    """The event loop on which the browser is driven."""
+
+    def run(self, awaitable: Awaitable[Any]) -> Any:
+        """Run it on the loop, and wait for its result."""
 
 
 class Browser:
+    """Renders pages for any worker. `fetch` makes the requests of their scripts."""
+
     def __init__(
         self, fetcher: Fetcher, loop: Loop, fetch: Callable[[HttpRequest], HttpResponse]
     ) -> None:
@@ -26,7 +31,7 @@ class Browser:
         self._chromium: Chromium | None = None
         self._lock = threading.Lock()
 
-    def render(self, url: str, reply: HttpResponse, seconds: float) -> HttpResponse:
+    def render(self, url: str, response: HttpResponse, seconds: float) -> HttpResponse:
         """The page as it stands once its scripts have run, or a redirect if they leave it."""
         with self._lock:
             if self._chromium is None:
@@ -34,7 +39,7 @@ class Browser:
                 from fetcher.browser.chromium import Chromium
 
                 self._chromium = Chromium(self._fetcher, self._fetch)
-        rendered: HttpResponse = self._loop.run(self._chromium.render(url, reply, seconds))
+        rendered: HttpResponse = self._loop.run(self._chromium.render(url, response, seconds))
         return rendered
 
     def close(self) -> None:

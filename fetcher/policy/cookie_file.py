@@ -31,13 +31,15 @@ class Exported(msgspec.Struct, rename="camel"):
 
 
 def live_cookies(file: str) -> list[Cookie]:
+    """Return the file's cookies that have not expired."""
     now = time.time()
     return [cookie for cookie in _read(file) if cookie.is_live(now)]
 
 
 def check_expiry(file: str) -> None:
-    """An expired cookie is never sent, so the crawl would see the site as a stranger does."""
-    cookies, now = _read(file), time.time()
+    """Warn of expired cookies, or raise if all are, as the crawl would not be logged in."""
+    cookies = _read(file)
+    now = time.time()
     expired = [cookie.name for cookie in cookies if not cookie.is_live(now)]
     advice = "Log in with the browser, and export them again."
     if len(expired) == len(cookies):

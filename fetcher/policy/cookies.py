@@ -19,7 +19,7 @@ import msgspec
 from fetcher.policy.addresses import bare_name
 from support.urls import host_of
 
-NOTE = "cookie "
+METADATA_PREFIX = "cookie "
 MAX_COOKIE = 8192
 MAX_COOKIES_A_DOMAIN = 200
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -27,6 +27,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 @dataclass(frozen=True, slots=True)
 class Cookie:
+    """One cookie, and where and until when it is sent."""
+
     domain: str  # with a leading dot, it takes in subdomains
     path: str
     name: str
@@ -35,20 +37,26 @@ class Cookie:
     expires: float | None = None
 
     def is_live(self, now: float) -> bool:
+        """Say whether it has not expired yet."""
         return self.expires is None or self.expires > now
 
 
 class Cookies:
-    def __init__(self) -> None:
+    """The cookie jar. Threads may share it."""
+
+    def __init__(self, cookies: Iterable[Cookie] = ()) -> None:
+        self.in_use = False  # until the first cookie arrives, requests need not ask for a header
         self._domains: dict[str, dict[tuple[str, str], Cookie]] = {}
-        self._changes: dict[str, Cookie] = {}  # not yet stored, by the name of their note
+        self._changes: dict[str, Cookie] = {}  # not yet stored, by the name of their metadata
         self._lock = threading.Lock()
-        self._writer = os.urandom(4).hex()
+        self._writer = os.urandom(4).hex()  # tells our own stored changes from those of others
+        for cookie in cookies:
+            self.add(cookie)
 
     def header(self, url: str) -> str:
-        if not self._domains:
-            return ""
-        path, is_secure = _path_of(url), url.startswith("https:")
+        """Return the Cookie header for the URL, with the longest paths first."""
+        path = _path_of(url)
+        is_secure = url.startswith("https:")
         found = [
             c for c in self.of_host(url) if _covers(c.path, path) and (is_secure or not c.secure)
         ]
@@ -56,50 +64,57 @@ class Cookies:
         return "; ".join([f"{c.name}={c.value}" if c.name else c.value for c in found])
 
     def of_host(self, url: str) -> list[Cookie]:
+        """Return the live cookies of the URL's host, whatever their paths."""
         now = time.time()
         with self._lock:
             jars = filter(None, map(self._domains.get, _domains_of(host_of(url))))
             return [cookie for jar in jars for cookie in jar.values() if cookie.is_live(now)]
 
     def receive(self, url: str, set_cookies: Iterable[str]) -> None:
+        """Keep the cookies that a response from this URL has set."""
         for line in set_cookies:
             if cookie := _parse(line, url):
                 self.add(cookie)
 
-    def add(self, cookie: Cookie, *, is_news: bool = True) -> None:
-        """A cookie that has expired deletes the one in its place."""
+    def add(self, cookie: Cookie, *, is_new: bool = True) -> None:
+        """Keep a cookie. One that has expired deletes the cookie in its place."""
         with self._lock:
-            jar, place = self._domains.setdefault(cookie.domain, {}), (cookie.path, cookie.name)
-            if is_news and jar.get(place) != cookie:
-                self._changes[NOTE + msgspec.json.encode([cookie.domain, *place]).decode()] = cookie
+            self.in_use = True
+            jar = self._domains.setdefault(cookie.domain, {})
+            place = cookie.path, cookie.name
+            if is_new and jar.get(place) != cookie:
+                name = msgspec.json.encode([cookie.domain, *place]).decode()
+                self._changes[METADATA_PREFIX + name] = cookie
             jar[place] = cookie
             if not cookie.is_live(time.time()):
                 del jar[place]
             elif len(jar) > MAX_COOKIES_A_DOMAIN:
-                # The deepest goes, as a session's path is short.
+                # The cookie with the deepest path is dropped, as a session's path is short.
                 del jar[max(jar, key=lambda place: place[0].count("/"))]
 
     def forget(self, names: set[str]) -> None:
+        """Delete the cookies with these names, on every domain."""
         with self._lock:
             found = [c for jar in self._domains.values() for c in jar.values() if c.name in names]
         for cookie in found:
             self.add(replace(cookie, expires=0.0))
 
     def take_changes(self) -> dict[str, str]:
-        """What changed since the last call, as notes for the store."""
+        """Return what has changed since the last call, as metadata for the store."""
         with self._lock:
-            changes, self._changes = self._changes, {}
+            changes = self._changes
+            self._changes = {}
         return {
             k: msgspec.json.encode([self._writer, *astuple(c)]).decode() for k, c in changes.items()
         }
 
-    def restore(self, notes: Mapping[str, str]) -> None:
+    def restore(self, metadata: Mapping[str, str]) -> None:
         """Apply what an earlier process, or another node, stored."""
-        for name, stored in notes.items():
-            if name.startswith(NOTE) and name not in self._changes:
+        for name, stored in metadata.items():
+            if name.startswith(METADATA_PREFIX) and name not in self._changes:
                 writer, *fields = msgspec.json.decode(stored)
                 if writer != self._writer:
-                    self.add(Cookie(*fields), is_news=False)
+                    self.add(Cookie(*fields), is_new=False)
 
 
 def _parse(line: str, url: str) -> Cookie | None:
@@ -109,23 +124,20 @@ def _parse(line: str, url: str) -> Cookie | None:
     if len(line) > MAX_COOKIE or _CONTROL.search(line) or not (name or value):
         return None
     given = {k.strip().lower(): v.strip() for k, _, v in (part.partition("=") for part in rest)}
-    host, domain = bare_name(host_of(url)), given.get("domain", "").removeprefix(".").lower()
-    is_wide = (
-        f".{domain}" in _domains_of(host_of(url)) and _can_be_owned(domain) if domain else False
-    )
+    host = bare_name(host_of(url))
+    domain = given.get("domain", "").removeprefix(".").lower()
+    is_wide = bool(domain) and f".{domain}" in _domains_of(host_of(url)) and _can_be_owned(domain)
     if domain and not is_wide and domain != host:
         return None
+    if not equals:  # a browser takes a lone word for a value with no name
+        name, value = "", name
     path = given.get("path", "")
+    if not path.startswith("/"):
+        path = _path_of(url).rpartition("/")[0] or "/"
     expires = _date(given.get("expires", ""))
     if re.fullmatch(r"-?[0-9]{1,15}", given.get("max-age", "")):
         expires = time.time() + int(given["max-age"])
-    return Cookie(
-        f".{domain}" if is_wide else host,
-        path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/",
-        *((name, value) if equals else ("", name)),
-        secure="secure" in given,
-        expires=expires,
-    )
+    return Cookie(f".{domain}" if is_wide else host, path, name, value, "secure" in given, expires)
 
 
 def _date(text: str) -> float | None:
@@ -133,7 +145,9 @@ def _date(text: str) -> float | None:
         seconds: float | None = http2time(text) if text else None
     except (ValueError, OverflowError):
         return None
-    return 0.0 if seconds is None and re.search(r"\b(19[0-6]\d|1601|0001)\b", text) else seconds
+    if seconds is None and re.search(r"\b(19[0-6]\d|1601|0001)\b", text):
+        return 0.0  # http2time refuses a year before 1970, which servers use to delete a cookie
+    return seconds
 
 
 @functools.lru_cache(maxsize=4096)

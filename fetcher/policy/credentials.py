@@ -3,40 +3,40 @@
 import base64
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from fetcher.decoding import ACCEPT_ENCODING
 from fetcher.policy.cookies import merge_cookies
 from model.errors import UsageError
 from model.settings import Settings
 
-HARMLESS = ("user-agent", "accept", "accept-language")
+DEFAULT_HEADERS = {
+    "User-Agent": Settings().user_agent,
+    "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
+    "Accept-Encoding": "gzip, deflate, br",
+}
+HARMLESS = ("user-agent", "accept", "accept-language")  # any host may see these
 
 
 @dataclass
 class Credentials:
-    """Settings are merged here once, so that a request only has to copy the result."""
+    """The headers for each kind of host. They are merged once, so a request only copies them."""
 
     is_for: Callable[[str], bool]  # is this URL on a host that they were given for?
-    public: dict[str, str]
-    private: dict[str, str]
-    auth: Any = None  # a `requests` auth object
+    public: dict[str, str]  # the headers for any other host
+    private: dict[str, str]  # the headers for those hosts
+    auth: object = None  # a `requests` auth object
     in_urls: dict[str, str] = field(default_factory=dict)  # origin -> Authorization
 
     @classmethod
     def of(
         cls, settings: Settings, is_for: Callable[[str], bool], passwords: Mapping[str, str]
     ) -> "Credentials":
-        public = {
-            "User-Agent": settings.user_agent,
-            "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
-            "Accept-Encoding": ACCEPT_ENCODING,
-        }
+        """Merge the settings, and the passwords that were taken out of URLs, by origin."""
+        public = DEFAULT_HEADERS | {"User-Agent": settings.user_agent}
         public.update({k: v for k, v in settings.headers.items() if k.lower() in HARMLESS})
-        private = public.copy()
-        private.update(settings.headers)
-        private["Accept-Encoding"] = ACCEPT_ENCODING  # a header pasted from a browser offers more
+        private = public | settings.headers
+        # A header pasted from a browser may offer an encoding that we cannot decode.
+        private["Accept-Encoding"] = public["Accept-Encoding"]
         if any("=" not in cookie for cookie in settings.cookie):
             raise UsageError("a cookie must look like name=value. For a file, use --cookie-file.")
         if settings.cookie:
@@ -48,7 +48,8 @@ class Credentials:
             pair = auth if isinstance(auth, str) else ":".join(auth)
             if ":" not in pair:
                 raise UsageError("auth must look like user:password")
-            private["Authorization"], auth = basic(pair.encode()), None
+            private["Authorization"] = basic(pair.encode())
+            auth = None
         in_urls = {
             origin: basic(unquote_to_bytes(pair if ":" in pair else f"{pair}:"))
             for origin, pair in passwords.items()
@@ -57,4 +58,5 @@ class Credentials:
 
 
 def basic(pair: bytes) -> str:
+    """Return the Authorization header for user:password."""
     return "Basic " + base64.b64encode(pair).decode()

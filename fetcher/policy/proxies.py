@@ -12,14 +12,16 @@ from fetcher.errors import FetchError, TransientError
 from fetcher.policy.proxy_list import proxy_url, read_proxies
 from support.urls import origin_of
 
-REST = 30.0
+REST = 30.0  # seconds for which a proxy is left out after it has failed
 
 
 class Proxies:
+    """The user's proxies, used in rotation, or else those that the environment names."""
+
     def __init__(self, given: Sequence[str]) -> None:
         """Each entry is a proxy's URL, or a file that lists some."""
         self.listed = [proxy for entry in given for proxy in read_proxies(entry)]
-        self._turn = itertools.count()
+        self._picks = itertools.count()
         self._resting: dict[str, float] = {}
         variables = urllib.request.getproxies()
         every = self.listed or [
@@ -30,13 +32,14 @@ class Proxies:
         self._from_environment = functools.lru_cache(4096)(_from_environment)
 
     def pick(self, url: str) -> str:
-        """The next proxy in turn that is not resting, or "" for a direct connection."""
+        """Return the next proxy that is not resting, or "" for a direct connection."""
         if not self.listed:
-            return self._from_environment(origin_of(url)) if self.in_use else ""
+            return self._from_environment(origin_of(url))
         choices = self.working() or self.listed
-        return choices[next(self._turn) % len(choices)]
+        return choices[next(self._picks) % len(choices)]
 
     def working(self) -> list[str]:
+        """Return the listed proxies that are not resting."""
         now = time.monotonic()
         return [proxy for proxy in self.listed if self._resting.get(proxy, 0.0) <= now]
 

@@ -16,6 +16,8 @@ MAX_ORIGINS = 20_000
 
 @dataclass(slots=True)
 class RobotRules:
+    """The rules of one origin, and how long they hold."""
+
     agent: str
     parsed: Protego | None = None  # None allows everything
     unreachable: str = ""  # why the file could not be read; that forbids everything
@@ -24,10 +26,13 @@ class RobotRules:
     status: int = 0  # that the file was answered with
 
     def allows(self, url: str) -> bool:
+        """Say whether the rules let our agent fetch the URL."""
         return self.parsed is None or self.parsed.can_fetch(url, self.agent)
 
 
 class Robots:
+    """The rules of the origins that were met most recently. Threads may share it."""
+
     def __init__(self, user_agent: str) -> None:
         # Rules are addressed to the product's name. "Mozilla/5.0 (compatible; Bot/1.0)" is Bot.
         token = re.search(r"compatible;\s*([\w-]+)", user_agent) or re.search(
@@ -38,14 +43,15 @@ class Robots:
         self._lock = threading.Lock()
 
     def rules(self, origin: str) -> RobotRules | None:
-        """None means that the file has to be fetched."""
+        """Return the origin's rules, or None if its file has to be fetched."""
         rules = self._known.get(origin)
         return rules if rules and rules.expires > time.monotonic() else None
 
-    def learn(self, origin: str, body: bytes) -> RobotRules:
+    def learn(self, origin: str, body: bytes, status: int = 0) -> RobotRules:
+        """Parse an origin's robots.txt, and keep its rules for a day."""
         if len(body) > MAX_BYTES:
             body = body[:MAX_BYTES].rpartition(b"\n")[0]  # half a rule could match too much
-        rules = RobotRules(self._agent, expires=time.monotonic() + DAY)
+        rules = RobotRules(self._agent, expires=time.monotonic() + DAY, status=status)
         if body:
             rules.parsed = Protego.parse(body.decode("utf-8-sig", "replace"))
             delay = rules.parsed.crawl_delay(self._agent) or 0.0

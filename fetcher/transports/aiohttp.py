@@ -1,5 +1,7 @@
-"""The transport of the asyncio engine. It only moves bytes; the fetcher does the rest."""
+"""The transport of the asyncio engine, on aiohttp."""
 
+import asyncio
+import contextlib
 import functools
 import socket
 import ssl
@@ -10,49 +12,62 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
+from fetcher.errors import explain
 from fetcher.policy import addresses
-from fetcher.prepared import HttpRequest, explain
 from fetcher.transports.pool import IdlePool
-from fetcher.transports.spool import Spool
+from fetcher.transports.protocol import Transport
+from model.http import Headers, HttpRequest, HttpResponse
 
 MAX_HEADER = 100 * 1024  # as much as libcurl takes
 
 
 class AiohttpTransport:
-    def __init__(self, ca_file: str, max_idle: int) -> None:
+    """Awaits each exchange. What aiohttp cannot do goes to a blocking transport, on a thread."""
+
+    def __init__(self, ca_file: str, max_idle: int, fallback: Transport) -> None:
         self._ca_file = ca_file
+        self._fallback = fallback
         self._idle: IdlePool[ResponseHandler] = IdlePool(max_idle)
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
 
-    async def send(self, call: HttpRequest) -> Spool | None:
-        """None if aiohttp is stricter about these headers than a browser, and so cannot do it."""
-        if not all(value.isascii() and value.isprintable() for value in call.headers.values()):
-            return None
-        try:
-            async with self._session(call.public_only).request(
-                call.method,
-                URL(call.url, encoded=True),
-                data=call.body,
-                headers=call.headers,
-                proxy=call.proxy or None,
-                ssl=self._tls
-                if call.url.startswith("https") or call.proxy.startswith("https")
-                else True,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(call.time_left(), ceil_threshold=1e9),
-            ) as response:
-                pairs = [
-                    (k.decode("latin-1").lower(), v.decode("latin-1"))
-                    for k, v in response.raw_headers
-                ]
-                spool = Spool(call, response.status, pairs)
-                async for chunk in response.content.iter_any():
-                    spool.write(chunk)
-                return spool.rewound()
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            if type(error) is aiohttp.ClientResponseError and call.method in ("GET", "HEAD"):
-                return None
-            raise explain(call, error) from None
+    async def send(self, request: HttpRequest) -> HttpResponse:
+        # aiohttp has no SOCKS, and it is stricter than a browser about headers in both directions.
+        is_socks = (request.proxy or "").startswith("socks")
+        is_plain = all(text.isascii() and text.isprintable() for text in request.headers.values())
+        if is_plain and not is_socks:
+            try:
+                return await self._send(request)
+            except (aiohttp.ClientError, ValueError) as error:
+                is_malformed = type(error) is aiohttp.ClientResponseError
+                if not is_malformed or request.method not in ("GET", "HEAD"):
+                    raise explain(request, error) from None
+        return await asyncio.to_thread(self._fallback.send, request)
+
+    async def _send(self, request: HttpRequest) -> HttpResponse:
+        uses_tls = request.url.startswith("https") or (request.proxy or "").startswith("https")
+        async with self._session(request.public_only).request(
+            request.method,
+            URL(request.url, encoded=True),
+            data=request.body or None,
+            headers=request.headers,
+            proxy=request.proxy or None,
+            ssl=self._tls if uses_tls else True,  # the CA bundle is read only if it is needed
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(request.time_left(), ceil_threshold=1e9),
+        ) as response:
+            headers = Headers.of(
+                (name.decode("latin-1"), value.decode("latin-1"))
+                for name, value in response.raw_headers
+            )
+            with contextlib.ExitStack() as on_error:
+                stream = on_error.enter_context(request.open_buffer())
+                if request.wants_body(response.status, headers):
+                    async for chunk in response.content.iter_any():
+                        stream.write(chunk)
+                        if stream.tell() > request.max_size:
+                            break
+                on_error.pop_all()
+            return HttpResponse(request.url, response.status, headers, stream=stream)
 
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -85,6 +100,7 @@ class _Connector(aiohttp.TCPConnector):
         self._public_only = public_only
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        """Take a connection out of the idle pool, and put it back when it is released."""
         connection = await super().connect(*args, **kwargs)
         if (protocol := connection.protocol) is not None:
             # aiohttp chooses which connection to reuse, so each one is its own key.

@@ -31,6 +31,8 @@ CURL_COST = Cost(in_flight=7, idle=3)
 
 @dataclass(frozen=True)
 class Budget:
+    """How many workers and idle connections fit within the limit on open files."""
+
     workers: int
     idle: int  # connections that each transport may keep for reuse
 
@@ -51,9 +53,10 @@ def make_budget(settings: Settings, cost: Cost) -> Budget:
     open_files.raise_limit(taken + needed(wanted, MAX_IDLE))
     room = open_files.limit() - taken
     # Each search finds the largest count that fits. Workers come before idle connections.
-    workers = bisect.bisect(range(1, wanted + 1), room, key=lambda n: needed(n, MIN_IDLE)) or 1
-    idle = bisect.bisect(range(1, MAX_IDLE + 1), room, key=lambda n: needed(workers, n)) or 1
-    return Budget(workers, idle)
+    workers = bisect.bisect(range(1, wanted + 1), room, key=lambda n: needed(n, MIN_IDLE))
+    workers = max(workers, 1)
+    idle = bisect.bisect(range(1, MAX_IDLE + 1), room, key=lambda n: needed(workers, n))
+    return Budget(workers, max(idle, 1))
 
 
 def shortage_behind(error: Exception) -> FetchError | None:

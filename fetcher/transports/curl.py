@@ -1,146 +1,185 @@
-"""The default transport: a `requests` adapter on libcurl, which does its I/O outside the GIL."""
+"""The default transport, on libcurl, which does its I/O outside the GIL."""
 
 import math
 import os
 import socket
-from typing import Any
+from collections.abc import Callable
+from typing import IO, Protocol
 
 import pycurl
-from requests import PreparedRequest, Response
-from requests.adapters import BaseAdapter
 
 from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
-from fetcher.prepared import HttpRequest
 from fetcher.transports.pool import IdlePool
-from fetcher.transports.spool import Spool
+from model.http import Headers, HttpRequest, HttpResponse
 from support.urls import origin_of
 
 MAX_IDLE_HANDLES = 128  # each holds its own buffers and its own copy of the CA bundle
-_HOPELESS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
+_FINAL = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
 
 
-class CurlAdapter(BaseAdapter):
-    """A handle keeps its connection, so idle ones are filed under the origin they last served."""
+class CurlTransport:
+    """Sends each request on a libcurl handle.
 
-    takes_plain_headers = True  # so a call need not have the slow CaseInsensitiveDict
+    A handle keeps its connection open, so the idle ones are kept by the origin they last served.
+    """
 
-    def __init__(self, ca_file: str, max_idle: int) -> None:
-        self._ca_file = ca_file
-        self._idle: IdlePool[_Handle] = IdlePool(min(max_idle, MAX_IDLE_HANDLES))
+    def __init__(self, new_handle: Callable[[], "CurlHandle"], max_idle: int) -> None:
+        self._new_handle = new_handle
+        self._idle: IdlePool[CurlHandle] = IdlePool(min(max_idle, MAX_IDLE_HANDLES))
 
-    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-        assert isinstance(request, HttpRequest)
+    def send(self, request: HttpRequest) -> HttpResponse:
         origin = origin_of(request.url)
         # A surplus handle is better than a new one, which would read the CA bundle again.
-        handle = self._idle.take(origin) or self._idle.take_surplus() or _Handle(self._ca_file)
+        handle = self._idle.take(origin) or self._idle.take_surplus() or self._new_handle()
         try:
-            response = handle.perform(request)
-        finally:
+            response = handle.send(request)
+        except Exception:  # but not an interruption, after which the handle may still be busy
             self._idle.put(origin, handle)
-        response.connection = self  # type: ignore[assignment]
+            raise
+        self._idle.put(origin, handle)
         return response
 
     def close(self) -> None:
         for handle in self._idle.take_all():
-            handle.curl.close()
+            handle.close()
 
 
-class _Handle:
-    """One libcurl handle, and the transfer that it is making."""
+class _SocketAddress(Protocol):
+    """Where libcurl is about to connect."""
 
-    _call: HttpRequest
+    family: int
+    socktype: int
+    protocol: int
+    addr: tuple[str, int]
 
-    def __init__(self, ca_file: str) -> None:
-        self._lines: list[bytes] = []
-        self._spool: Spool | None = None
-        self._error: Exception | None = None
-        self._manner: object = None
-        self.curl = pycurl.Curl()  # it refuses a str that is not ASCII, so paths go as bytes
-        for option, value in (
-            (pycurl.NOSIGNAL, 1),
-            (pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS),
-            (pycurl.CAINFO, os.fsencode(ca_file)),
-            (pycurl.PROXY_CAINFO, os.fsencode(ca_file)),
-            (pycurl.NOPROXY, ""),  # the fetcher chooses proxies; libcurl must not read variables
-            (pycurl.MAXCONNECTS, 1),
-            (pycurl.BUFFERSIZE, 128 * 1024),
-            (pycurl.HEADERFUNCTION, self._lines.append),
-            (pycurl.WRITEFUNCTION, self._write),
-        ):
-            self.curl.setopt(option, value)
 
-    def perform(self, call: HttpRequest) -> Response:
-        self._call, self._spool, self._error = call, None, None
-        self._lines.clear()
-        self._configure(call)
+class CurlHandle:
+    """One libcurl handle. It makes one transfer at a time, and libcurl calls it with the data."""
+
+    _request: HttpRequest
+    _body: IO[bytes]
+
+    def __init__(self, ca_file: str, curl: pycurl.Curl | None = None) -> None:
+        self._curl = curl or pycurl.Curl()
+        self._last_options: object = None
+        self._header_lines: list[bytes] = []
+        self._response: HttpResponse | None = None  # made when the headers have arrived
+        self._has_stopped = False  # the fetcher will refuse the body, so the rest is not read
+        self._error: Exception | None = None  # from a callback, which cannot raise through libcurl
+        setopt = self._curl.setopt
+        setopt(pycurl.NOSIGNAL, 1)
+        setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
+        setopt(pycurl.CAINFO, os.fsencode(ca_file))  # pycurl refuses a str that is not ASCII
+        setopt(pycurl.PROXY_CAINFO, os.fsencode(ca_file))
+        setopt(pycurl.NOPROXY, "")  # the fetcher chooses proxies, so libcurl must not read no_proxy
+        setopt(pycurl.MAXCONNECTS, 1)
+        setopt(pycurl.BUFFERSIZE, 128 * 1024)
+        setopt(pycurl.HEADERFUNCTION, self._header_lines.append)
+        setopt(pycurl.WRITEFUNCTION, self._write)
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        """Make the transfer, as `Transport.send` describes."""
+        self._request = request
+        self._header_lines.clear()
+        self._response = self._error = None
+        self._has_stopped = False
+        self._configure(request)
+        self._body = request.open_buffer()
         try:
-            self.curl.perform()
-        except pycurl.error as error:
-            code, message = error.args[0], error.args[-1]
-            if self._error and code in (pycurl.E_WRITE_ERROR, pycurl.E_COULDNT_CONNECT):
-                raise self._error from None
-            if code == pycurl.E_OPERATION_TIMEDOUT:
-                raise call.too_slow() from None
-            raise (FetchError if code in _HOPELESS else TransientError)(str(message)) from None
-        spool, self._spool = self._spool, None
-        return (self._begin_body() if spool is None else spool).rewound()
+            code, message = self._perform()
+            if code != pycurl.E_OK and not self._has_stopped:
+                raise self._explain(code, message)
+            return self._response or self._parse_headers()
+        except BaseException:
+            self._body.close()
+            raise
 
-    def _configure(self, call: HttpRequest) -> None:
-        setopt = self.curl.setopt
-        setopt(pycurl.URL, call.url)
-        setopt(pycurl.TIMEOUT_MS, math.ceil(call.time_left() * 1000))
+    def close(self) -> None:
+        self._curl.close()
+
+    def _configure(self, request: HttpRequest) -> None:
+        setopt, url, proxy = self._curl.setopt, request.url, request.proxy or ""
+        setopt(pycurl.URL, url)
+        setopt(pycurl.TIMEOUT_MS, math.ceil(request.time_left() * 1000))
         # Left to itself, libcurl would change the case of the URL's escapes.
-        is_relayed = call.proxy.startswith("http") and call.url.startswith("http:")
-        setopt(pycurl.REQUEST_TARGET, call.url[0 if is_relayed else call.url.index("/", 8) :])
-        # The rest is seldom different from the last transfer's.
-        manner = call.method, call.body, call.proxy, call.public_only, list(call.headers.items())
-        if manner == self._manner:
+        is_relayed = proxy.startswith("http") and url.startswith("http:")
+        setopt(pycurl.REQUEST_TARGET, url if is_relayed else url[url.index("/", 8) :])
+
+        # The other options are seldom different from those of the last transfer.
+        options = request.method, request.body, proxy, request.public_only, dict(request.headers)
+        if options == self._last_options:
             return
-        self._manner = manner
+        self._last_options = None  # in case one of them is refused
         lines = [
-            f"{name}: {value}" if value else f"{name};" for name, value in call.headers.items()
+            f"{name}: {value}" if value else f"{name};"  # "Name;" is how libcurl sends an empty one
+            for name, value in request.headers.items()
         ]
         setopt(pycurl.HTTPGET, 1)  # forget the last method
-        if call.method == "HEAD":
+        if request.method == "HEAD":
             setopt(pycurl.NOBODY, 1)
-        elif call.method != "GET" or call.body:
-            setopt(pycurl.POSTFIELDS, call.body or b"")
-            lines += ["Expect:"] + ["Content-Type:"] * ("Content-Type" not in call.headers)
-        setopt(pycurl.CUSTOMREQUEST, call.method)
+        elif request.method != "GET" or request.body:
+            setopt(pycurl.POSTFIELDS, request.body)
+            lines.append("Expect:")  # "Name:" removes a header that libcurl would add
+            if "Content-Type" not in request.headers:
+                lines.append("Content-Type:")
+        setopt(pycurl.CUSTOMREQUEST, request.method)
         setopt(pycurl.HTTPHEADER, [line.encode("latin-1") for line in lines])
-        setopt(pycurl.PROXY, call.proxy)
-        if call.public_only:
+        setopt(pycurl.PROXY, proxy)
+        if request.public_only:
             setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+        self._last_options = options
 
-    def _write(self, chunk: bytes) -> int | None:
+    def _perform(self) -> tuple[int, str]:
+        """Run the transfer, and return libcurl's code and message."""
         try:
-            if self._spool is None:
-                self._spool = self._begin_body()
-            self._spool.write(chunk)
+            self._curl.perform()
+        except pycurl.error as error:
+            return int(error.args[0]), str(error.args[-1])
+        return pycurl.E_OK, ""
+
+    def _explain(self, code: int, message: str) -> Exception:
+        if self._error and code in (pycurl.E_WRITE_ERROR, pycurl.E_COULDNT_CONNECT):
+            return self._error
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            return TimeoutError()
+        return FetchError(message) if code in _FINAL else TransientError(message)
+
+    def _write(self, chunk: bytes) -> int:
+        """Take a chunk of the body. Any count but the chunk's length makes libcurl stop."""
+        request = self._request
+        try:
+            if self._response is None:
+                response = self._response = self._parse_headers()
+                self._has_stopped = not request.wants_body(response.status, response.headers)
+            self._body.write(chunk)
+            if self._body.tell() > request.max_size:
+                self._has_stopped = True
         except Exception as error:
             self._error = error
-            return 0  # a short count makes libcurl stop
-        return None
+            return 0
+        return 0 if self._has_stopped else len(chunk)
 
-    def _begin_body(self) -> Spool:
+    def _parse_headers(self) -> HttpResponse:
         # The last block counts: a proxy's answer or "103 Early Hints" may come before it.
-        text = b"".join(self._lines).decode("latin-1").replace("\r\n", "\n")
-        blocks, complete, _ = text.rpartition("\n\n")
-        if not complete:
+        text = b"".join(self._header_lines).decode("latin-1").replace("\r\n", "\n")
+        blocks, blank_line, _ = text.rpartition("\n\n")
+        if not blank_line:
             raise TransientError("the connection closed in the middle of the headers")
-        status, *lines = blocks.rpartition("\n\n")[2].split("\n")
-        parts = [line.partition(":") for line in lines]
-        pairs = [(name.lower(), value.strip(" \t")) for name, _, value in parts]
-        return Spool(self._call, int(status.split()[1][:3]), pairs)
+        status_line, *lines = blocks.rpartition("\n\n")[2].split("\n")
+        status = int(status_line.split()[1][:3])
+        fields = [line.partition(":") for line in lines]
+        headers = Headers.of([(name, value.strip(" \t")) for name, _, value in fields])
+        return HttpResponse(self._request.url, status, headers, stream=self._body)
 
-    def _open_socket(self, purpose: int, target: Any) -> socket.socket | int:
+    def _open_socket(self, purpose: int, target: _SocketAddress) -> socket.socket | int:
+        """Apply the address rule to the very address that libcurl is about to connect to."""
         try:
-            if self._call.public_only:
+            if self._request.public_only:
                 addresses.check_address(target.addr[0])
             return socket.socket(target.family, target.socktype, target.protocol)
         except FetchError as error:
             self._error = error
         except OSError:
-            pass  # no such address family here; libcurl tries the next address
+            pass  # this machine lacks the address family, and libcurl tries the next address
         return pycurl.SOCKET_BAD

@@ -13,6 +13,8 @@ C = TypeVar("C", bound=Hashable)
 
 
 class IdlePool(Generic[C]):
+    """Connections that wait to be used again, each under a key. Threads may share it."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._keys: OrderedDict[C, Hashable] = OrderedDict()  # the longest idle comes first
@@ -20,24 +22,25 @@ class IdlePool(Generic[C]):
         self._lock = threading.Lock()
 
     def put(self, key: Hashable, connection: C) -> None:
-        """The key says where the connection leads."""
+        """Keep an idle connection. The key says where it leads."""
         with self._lock:
             self._keys[connection] = key
             self._by_key.setdefault(key, []).append(connection)
 
     def take(self, key: Hashable) -> C | None:
-        """The connection with this key that was used last."""
+        """Take the connection with this key that was used last."""
         with self._lock:
             found = self._by_key.get(key)
             return self._remove(found[-1]) if found else None
 
     def take_surplus(self) -> C | None:
-        """The connection that has been idle longest, if the pool is full."""
+        """Take the connection that has been idle longest, if the pool is full."""
         with self._lock:
             is_full = len(self._keys) >= self._limit
             return self._remove(next(iter(self._keys))) if is_full else None
 
     def take_all(self) -> list[C]:
+        """Empty the pool, so that its connections can be closed."""
         with self._lock:
             return [self._remove(connection) for connection in list(self._keys)]
 

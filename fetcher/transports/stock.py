@@ -1,4 +1,4 @@
-"""The other transport: the stock adapter of `requests`, taught four things.
+"""--transport urllib3: the stock adapter of `requests`, with four changes.
 
 It sends the URL unchanged, keeps one deadline for the whole exchange, checks an address before it
 connects, and limits its idle connections across all hosts and proxies. urllib3 has no hooks for
@@ -11,18 +11,16 @@ import io
 import re
 import socket
 import ssl
-from contextvars import ContextVar
 from email.parser import HeaderParser
 from typing import Any
 
+from msgspec.structs import replace
 from requests import PreparedRequest, Response
-from requests.adapters import HTTPAdapter
 from urllib3 import PoolManager
 from urllib3.connection import HTTPConnection
 
-from fetcher.body import LimitedResponse
 from fetcher.policy import addresses
-from fetcher.prepared import HttpRequest
+from fetcher.transports.bridge import AdapterTransport, LimitedAdapter, current_request
 from fetcher.transports.pool import IdlePool
 from support.urls import origin_of
 
@@ -30,33 +28,40 @@ MAX_ORIGINS = 128  # that urllib3 remembers, for each proxy
 MAX_HEAD = 300 * 1024  # as much as libcurl takes
 _FIELD = re.compile(rb"[!-9;-~]+:|[ \t]")
 _FRAMING = re.compile(rb"(?i)(content-length|transfer-encoding|connection|keep-alive):")
-_current: ContextVar[HttpRequest] = ContextVar("call")
 
 
-class StockAdapter(HTTPAdapter):
+class StockTransport(AdapterTransport):
+    """The stock adapter, through the bridge."""
+
+    def __init__(self, ca_file: str, max_idle: int) -> None:
+        super().__init__(_StockAdapter(ca_file, max_idle), ca_file)
+
+    def close(self) -> None:
+        self.adapter.close()
+
+
+class _StockAdapter(LimitedAdapter):
+    """An HTTPAdapter whose pool managers use the subclasses below."""
+
     def __init__(self, ca_file: str, max_idle: int) -> None:
         self._ca_file = ca_file
         self._idle: IdlePool[HTTPConnection] = IdlePool(min(max_idle, MAX_ORIGINS))
-        self._taught = functools.cache(functools.partial(_taught, idle=self._idle))
+        self._subclass = functools.cache(functools.partial(_subclass_pool, idle=self._idle))
         super().__init__(pool_connections=MAX_ORIGINS)
-        self._teach(self.poolmanager)
+        self._use_subclasses(self.poolmanager)
 
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-        assert isinstance(request, HttpRequest)
-        _current.set(request)
+        """Send the request to its own URL, which an auth object may have changed."""
+        current_request.set(replace(current_request.get(), url=request.url))
         return super().send(request, *args, **kwargs)
 
-    def build_response(self, req: PreparedRequest, resp: Any) -> Response:
-        response = super().build_response(req, resp)
-        response.__class__ = LimitedResponse
-        return response
-
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return self._teach(super().proxy_manager_for(proxy, **options))
+        """Return a proxy's pool manager, which needs the subclasses too."""
+        return self._use_subclasses(super().proxy_manager_for(proxy, **options))
 
-    def _teach(self, manager: PoolManager) -> PoolManager:
+    def _use_subclasses(self, manager: PoolManager) -> PoolManager:
         manager.pool_classes_by_scheme = {
-            scheme: pool if hasattr(pool, "taught") else self._taught(pool)
+            scheme: pool if hasattr(pool, "is_ours") else self._subclass(pool)
             for scheme, pool in manager.pool_classes_by_scheme.items()
         }
         return manager
@@ -66,8 +71,6 @@ class StockAdapter(HTTPAdapter):
         for connection in self._idle.take_all():
             connection.close()
 
-    # The CA bundle is read once, where the stock adapter would read it for each connection.
-
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self._ca_file)
@@ -75,6 +78,7 @@ class StockAdapter(HTTPAdapter):
     def build_connection_pool_key_attributes(
         self, request: Any, verify: Any, cert: Any = None
     ) -> Any:
+        """Share one TLS context, or else the CA bundle would be read for each connection."""
         host, _ = super().build_connection_pool_key_attributes(request, True, None)
         return host, {"ssl_context": self._tls} if host["scheme"] == "https" else {}
 
@@ -86,13 +90,17 @@ class _DeadlineReader(io.RawIOBase):
     """A socket's timeout starts afresh with each read, so each read gets only the time left."""
 
     def __init__(self, sock: socket.socket, source: Any) -> None:
-        self._socket, self._source, self._call = sock, source, _current.get()
+        self._socket = sock
+        self._source = source
+        self._request = current_request.get()
 
     def readable(self) -> bool:
+        """Say that it can be read, as BufferedReader asks."""
         return True
 
     def readinto(self, buffer: Any) -> Any:
-        self._socket.settimeout(self._call.time_left())
+        """Read what arrives before the deadline."""
+        self._socket.settimeout(self._request.time_left())
         return self._source.readinto(buffer)
 
     def close(self) -> None:
@@ -101,13 +109,16 @@ class _DeadlineReader(io.RawIOBase):
 
 
 class _Response(http.client.HTTPResponse):
+    """Reads by the deadline, and accepts the headers that a browser accepts."""
+
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
         super().__init__(sock, *args, **kwargs)
         self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
 
     def begin(self) -> None:
         """http.client would take a cut-off head as whole, and stop at its first malformed line."""
-        stream, room = self.fp, MAX_HEAD
+        stream = self.fp
+        room = MAX_HEAD
         while True:
             lines = []
             while (line := stream.readline(room)).strip(b"\r\n"):
@@ -130,17 +141,22 @@ class _Response(http.client.HTTPResponse):
         self.headers = self.msg = HeaderParser(http.client.HTTPMessage).parsestr(text)
 
 
-def _taught(pool: Any, idle: IdlePool[HTTPConnection]) -> Any:
+def _subclass_pool(pool: Any, idle: IdlePool[HTTPConnection]) -> Any:
+    """Subclass one of urllib3's pool classes, and the class of its connections."""
+
     class Connection(pool.ConnectionCls):  # type: ignore[misc]
+        """Sends the exact URL, and connects only where the address rule allows."""
+
         response_class = _Response
 
         def request(self, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
-            exact = _current.get().url
+            """Send the target as it was given, where urllib3 would rewrite its escapes."""
+            exact = current_request.get().url
             target = exact.removeprefix(origin_of(exact)) if url.startswith("/") else exact
             return super().request(method, target, *args, **kwargs)
 
         def _new_conn(self) -> Any:
-            if not _current.get().public_only:
+            if not current_request.get().public_only:
                 return super()._new_conn()
             *others, last = addresses.public_addresses(self.host, self.port)
             for address in others:
@@ -151,13 +167,15 @@ def _taught(pool: Any, idle: IdlePool[HTTPConnection]) -> Any:
             return self._connect_to(last)
 
         def _connect_to(self, address: str) -> socket.socket:
-            sock = socket.create_connection((address, self.port), _current.get().time_left())
+            sock = socket.create_connection((address, self.port), current_request.get().time_left())
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return sock
 
     class Pool(pool):  # type: ignore[misc]
+        """Keeps its idle connections in the pool that all hosts share."""
+
         ConnectionCls = Connection
-        taught = True
+        is_ours = True
 
         def _get_conn(self, timeout: float | None = None) -> Any:
             if connection := idle.take(self):

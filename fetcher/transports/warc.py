@@ -1,6 +1,7 @@
 """--record writes each response to a WARC file, and --replay answers requests from such files."""
 
 import contextlib
+import functools
 import gzip
 import hashlib
 import io
@@ -15,26 +16,24 @@ import zlib
 from collections.abc import Iterator
 from http.client import responses
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from requests import PreparedRequest, Response
-from requests.adapters import BaseAdapter
 from warcio.archiveiterator import ArchiveIterator
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParserException
 from warcio.warcwriter import WARCWriter
 
 from fetcher.errors import FetchError
-from fetcher.prepared import HttpRequest
-from fetcher.transports.spool import IN_MEMORY, Spool
+from fetcher.transports.protocol import buffer_body
 from model.errors import SkitterError, UsageError
-from model.http import SECRET_HEADER, HttpResponse
+from model.http import IN_MEMORY, SECRET_HEADER, Headers, HttpRequest, HttpResponse
 from support.urls import dedupe_key
 
 # Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
 REQUEST_FIELD = "Skitter-Request"
 OPENING = 32  # bytes, which take in the status
-_UNDONE = ("content-encoding", "transfer-encoding", "content-length", "location")
+# A recorded body is decoded and whole, so the headers that described it on the wire are dropped.
+_OF_THE_WIRE = ("content-encoding", "transfer-encoding", "content-length")
 _DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
 
 
@@ -42,12 +41,9 @@ def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
     """Move a good run's files up beside the earlier ones. Return any remarks for the user."""
     own = folder / f"run-{run:04}"
     if not is_good:
-        hides_nothing = not any(folder.glob("*.warc*"))
-        return (
-            []
-            if hides_nothing
-            else [f"To replay this run and not the last good one: --replay {own}"]
-        )
+        if any(folder.glob("*.warc*")):
+            return [f"To replay this run and not the last good one: --replay {own}"]
+        return []
     with contextlib.suppress(OSError):  # another node has moved them, or is doing so
         for file in own.iterdir():
             file.replace(folder / file.name)
@@ -56,40 +52,45 @@ def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
 
 
 class Recorder:
+    """Appends responses to a WARC file. Threads may share it."""
+
     def __init__(self, folder: Path, run: int) -> None:
         # Each process has a file of its own, so a kill can damage only the end of one.
         name = f"run-{run:04}-{time.time_ns()}-{os.getpid()}.warc.gz"
-        # It lies in a folder of the run's until that is good, so that it hides no good recording.
+        # The file stays in the run's own folder until the run is good, so it hides no good one.
         self._path = folder / f"run-{run:04}" / name
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def write(self, call: HttpRequest, reply: HttpResponse) -> None:
-        if call.is_private:
+    def write(self, request: HttpRequest, response: HttpResponse) -> None:
+        """Record the response without its secret headers, unless it is part of a login."""
+        if request.is_private:
             return
         headers = [
             (name, value)
-            for name, value in reply.headers.items()
-            if name.isascii() and name.lower() not in _UNDONE and not SECRET_HEADER.search(name)
+            for name, value in response.headers.items()
+            if name.isascii()
+            and name not in (*_OF_THE_WIRE, "location")
+            and not SECRET_HEADER.search(name)
         ]
-        size = reply.path.stat().st_size if reply.path else len(reply.body)
-        headers += [("Content-Length", str(size))] + [("Location", reply.location or "")] * bool(
-            reply.location
-        )
-        phrase = responses.get(reply.status, "Unknown")
+        size = response.path.stat().st_size if response.path else len(response.body)
+        headers.append(("Content-Length", str(size)))
+        if response.location:
+            headers.append(("Location", response.location))
+        phrase = responses.get(response.status, "Unknown")
         try:
             with (
-                reply.path.open("rb") if reply.path else io.BytesIO(reply.body) as body,
+                response.path.open("rb") if response.path else io.BytesIO(response.body) as body,
                 tempfile.SpooledTemporaryFile(IN_MEMORY) as member,
             ):
                 # Compressed here: warcio would use the slowest level, and do it under our lock.
                 with gzip.GzipFile("", "wb", 3, member) as packed:
                     writer = WARCWriter(packed, gzip=False)
-                    head = StatusAndHeaders(f"{reply.status} {phrase}", headers, "HTTP/1.1")
-                    marks = {REQUEST_FIELD: f"{_request_mark(call)} {call.variant}".strip()}
+                    head = StatusAndHeaders(f"{response.status} {phrase}", headers, "HTTP/1.1")
+                    marks = {REQUEST_FIELD: f"{_request_mark(request)} {request.variant}".strip()}
                     writer.write_record(
                         writer.create_warc_record(
-                            reply.url,
+                            response.url,
                             "response",
                             body,
                             size,
@@ -116,8 +117,8 @@ class Recorder:
                 self._file.close()
 
 
-class Replay(BaseAdapter):
-    """An adapter that has no network.
+class Replay:
+    """A transport that answers from a recording, and has no network.
 
     Where a URL was recorded twice, the latest run counts. Within a run a page goes before an
     error, whichever process wrote it, and otherwise the later response counts.
@@ -141,8 +142,7 @@ class Replay(BaseAdapter):
         if not self._index.execute("SELECT 1 FROM places LIMIT 1").fetchone():
             raise UsageError(f"{place} holds no WARC responses")
 
-    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-        assert isinstance(request, HttpRequest)
+    def send(self, request: HttpRequest) -> HttpResponse:
         url = dedupe_key(request.url)
         marks = [f"{_request_mark(request)} {request.variant}", _request_mark(request)]
         if request.method == "HEAD":
@@ -152,20 +152,17 @@ class Replay(BaseAdapter):
             found = [row for mark in marks for row in self._index.execute(query, [f"{mark} {url}"])]
         if not found:
             raise FetchError("not in the recording")
-        with self._files[found[0][0]].open("rb") as file:
-            file.seek(found[0][1])
+        number, offset = found[0]
+        with self._files[number].open("rb") as file:
+            file.seek(offset)
             record = next(ArchiveIterator(file))
             head = record.http_headers
+            headers = Headers.of(
+                (name, value) for name, value in head.headers if name.lower() not in _OF_THE_WIRE
+            )
             # content_stream() undoes the encodings that another crawler's recording may have.
-            pairs = [
-                (name.lower(), value)
-                for name, value in head.headers
-                if name.lower() not in _UNDONE[:3]
-            ]
-            spool, body = Spool(request, int(head.get_statuscode()), pairs), record.content_stream()
-            while chunk := body.read(1024 * 1024):
-                spool.write(chunk)
-        return spool.rewound()
+            chunks = iter(functools.partial(record.content_stream().read, IN_MEMORY), b"")
+            return buffer_body(request, int(head.get_statuscode()), headers, chunks)
 
     def close(self) -> None:
         self._index.close()
@@ -194,6 +191,7 @@ def _is_page(opening: bytes) -> bool:
     return re.match(rb"\S+ +[23]", opening) is not None
 
 
-def _request_mark(call: HttpRequest) -> str:
-    body = call.body if isinstance(call.body, bytes) else b""
-    return f"{call.method} {hashlib.sha256(body).hexdigest()}" if body else call.method
+def _request_mark(request: HttpRequest) -> str:
+    if not request.body:
+        return request.method
+    return f"{request.method} {hashlib.sha256(request.body).hexdigest()}"

@@ -7,17 +7,22 @@ import itertools
 import ssl
 import tracemalloc
 import zlib
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import brotli
 import pytest
 import requests
 import trustme
 import urllib3
+import zstandard
 
 from fetcher.policy.cookies import Cookies
-from skitter import ParseResult, Request
-from tests.helpers import crawl, parse, paths, reasons
+from model.http import Headers, HttpResponse
+from skitter import ParseResult, Request, SkitterError
+from tests.conftest import TRANSPORTS
+from tests.helpers import crawl, need_module, parse, paths, reasons
 from tests.servers import Nginx
 from tests.web import Answer, Raw, Web, free_port, html, in_turn, redirect
 
@@ -25,14 +30,21 @@ PAGE = html(title="whole", body="filler " * 2000).encode()
 OK = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
 
 
+# A user's plain adapter keeps the ways of `requests` with URLs, deadlines, odd headers and hooks,
+# so the tests of those leave it out.
+with_an_adapter = pytest.mark.parametrize("transport", [*TRANSPORTS, "adapter"], indirect=True)
+
+
 def titles(report):
     return {item["path"]: item["title"] for item in report.items()}
 
 
-def test_connections_are_kept_alive_and_the_agent_is_honest(web, transport):
+@with_an_adapter
+def test_connections_are_kept_alive_and_the_agent_is_named(web, transport):
     crawl(web.tree(30), per_host=1, **transport)
     assert len({hit.port for hit in web.log}) == 1
-    assert web.log[-1].headers["User-Agent"].startswith("Skitter/")
+    agent = "Mozilla/" if transport == {"transport": "browser-tls"} else "Skitter/"
+    assert web.log[-1].headers["User-Agent"].startswith(agent)
 
 
 def test_urls_go_on_the_wire_unchanged(web, transport):
@@ -56,6 +68,7 @@ def test_only_true_repeats_are_dropped(web, transport):
     assert sorted(web.paths) == ["/", "/q?a=1&b=2", "/v/Ab3", "/v/aB3"]
 
 
+@with_an_adapter
 def test_a_location_keeps_its_bytes(web, transport):
     web.otherwise, web["/"] = html(), html("/1", "/2", "/3")
     web["/1"], web["/2"], web["/3"] = map(redirect, ["/caf\xe9", "/caf\xc3\xa9", "/voil\xc3\xa0"])
@@ -67,6 +80,7 @@ def test_a_location_keeps_its_bytes(web, transport):
     ]
 
 
+@with_an_adapter
 def test_a_redirect_to_itself_may_set_a_cookie_but_a_loop_fails(web, transport):
     web["/"], web["/a"], web["/b"] = html("/item", "/a"), redirect("/b"), redirect("/a")
     gate = redirect("/item", **{"Set-Cookie": "seen=1"})
@@ -82,6 +96,7 @@ def test_many_ways_to_one_page_give_one_item(web, transport):
     assert paths(crawl(web.url, **transport)) == ["/", "/z"]
 
 
+@with_an_adapter
 def test_a_start_url_may_move_to_another_host_but_a_link_may_not(web, other, transport):
     with Web() as third:
         web["/"] = redirect(f"{other.origin}/home")
@@ -116,6 +131,7 @@ def posts(page):
     )
 
 
+@with_an_adapter
 def test_methods_and_bodies_across_redirects(web, transport):
     web.otherwise = html()
     for status in (302, 303, 307):
@@ -132,6 +148,7 @@ def test_methods_and_bodies_across_redirects(web, transport):
     assert sent["/empty"] == ("POST", b"", None)
 
 
+@with_an_adapter
 def test_cookies_follow_a_browsers_rules(web, transport):
     cookies = ["a=1; Expires=Wed, 01 Jan 2200 00:00:00 GMT", "b=2; Path=/in", "c=3; Secure", "d=4"]
     web["/"] = Answer(html("/in/1"), headers={"Set-Cookie": [*cookies, "e=5; Domain=other.test"]})
@@ -148,6 +165,7 @@ def deflate(data):
     return zlib.compress(data, wbits=-15)
 
 
+@with_an_adapter
 def test_every_encoding_that_a_browser_reads(web, transport):
     bodies = [
         ("gzip", gzip.compress(PAGE)),
@@ -158,6 +176,8 @@ def test_every_encoding_that_a_browser_reads(web, transport):
         ("deflate", deflate(PAGE)),
         ("br", brotli.compress(PAGE)),
         ("gzip, br", brotli.compress(gzip.compress(PAGE))),
+        ("zstd", zstandard.compress(PAGE)),
+        ("zstd", zstandard.compress(PAGE[:20]) + zstandard.compress(PAGE[20:])),
         ("utf-8", PAGE),
     ]
     for n, (coding, body) in enumerate(bodies):
@@ -180,18 +200,20 @@ def measure(page):
     return ParseResult(items=[{"size": len(page.body)}])
 
 
+@with_an_adapter
 def test_a_body_that_was_cut_off_is_retried_and_never_parsed(web, transport):
     short = Raw([OK + b"Content-Length: 1000\r\n\r\n" + PAGE[:400]])
     web["/short"], web["/once"] = short, in_turn(short, PAGE)
     web["/gzip"] = Answer(gzip.compress(PAGE)[:60], headers={"Content-Encoding": "gzip"})
     web["/br"] = Answer(brotli.compress(PAGE)[:40], headers={"Content-Encoding": "br"})
+    web["/zstd"] = Answer(zstandard.compress(PAGE)[:-3], headers={"Content-Encoding": "zstd"})
     web["/chunk"] = Raw([OK + b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n"])
     web["/garbage"] = Raw([b"\x00\x01 this is not HTTP\r\n\r\n"])
     # Five failures in a row would look like a short outage, and earn the pages another round.
     starts = [web.origin + path for path in web.pages]
     report = crawl(starts, retries=1, outage_timeout=0, **transport)
     assert titles(report) == {"/once": "whole"}
-    assert sorted(reasons(report)) == ["/br", "/chunk", "/garbage", "/gzip", "/short"]
+    assert sorted(reasons(report)) == ["/br", "/chunk", "/garbage", "/gzip", "/short", "/zstd"]
     assert len(web.hits("/short")) == len(web.hits("/gzip")) == 2
 
 
@@ -217,12 +239,16 @@ def test_a_page_that_drips_meets_the_deadline(web, transport):
     assert reasons(report) == dict.fromkeys(["/head", "/body", "/hop/0"], "timed out after 1 s")
 
 
+@with_an_adapter
 def test_a_page_past_the_size_limit_is_refused_in_bounded_memory(web, transport):
     bomb = gzip.compress(bytes(100_000_000))
     web["/bomb"] = Answer(bomb, headers={"Content-Encoding": "gzip"})
     web["/302"] = Answer(bomb, 302, {"Content-Encoding": "gzip", "Location": "/"})
     web["/br"] = Answer(
         brotli.compress(bytes(100_000_000), quality=1), headers={"Content-Encoding": "br"}
+    )
+    web["/zstd"] = Answer(
+        zstandard.compress(bytes(100_000_000)), headers={"Content-Encoding": "zstd"}
     )
     web["/said"] = Raw([OK + b"Content-Length: 99999999999\r\n\r\nx"], 0.3)
     web["/unsaid"] = Raw([OK + b"\r\n"] + [bytes(100_000)] * 1000)
@@ -248,6 +274,7 @@ def test_traps(web, transport):
     assert list(found.values()) == ["the URL is longer than 16,384 characters"]
 
 
+@with_an_adapter
 def test_a_dead_link_is_no_error_but_a_dead_start_is(web, transport):
     web["/"] = html("/gone")
     report = crawl(web.url, **transport)
@@ -269,6 +296,7 @@ def tls_for(authority, name):
     return context
 
 
+@with_an_adapter
 def test_certificates_are_verified(authority, transport):
     with (
         Web(tls=tls_for(authority, "127.0.0.1")) as right,
@@ -281,6 +309,7 @@ def test_certificates_are_verified(authority, transport):
         assert paths(crawl(right.url, ca_file="ca.pem", **transport)) == ["/"]
 
 
+@with_an_adapter
 def test_the_path_of_the_ca_bundle_need_not_be_ascii(authority, transport, monkeypatch):
     Path("José").mkdir()
     authority.cert_pem.write_to_path("José/ca.pem")
@@ -317,6 +346,7 @@ class Canned(requests.adapters.BaseAdapter):
         return response
 
 
+@pytest.mark.parametrize("transport", ["curl", "urllib3", "aiohttp"], indirect=True)
 def test_a_users_own_adapter(web, transport):
     web["/"] = Answer(gzip.compress(PAGE), headers={"Content-Encoding": "gzip"})
     assert titles(crawl(web.url, adapter=Stamping(), **transport)) == {"/": "whole"}
@@ -324,6 +354,7 @@ def test_a_users_own_adapter(web, transport):
     assert titles(crawl(web.url, adapter=Canned(), **transport)) == {"/": "canned"}
 
 
+@with_an_adapter
 def test_a_users_own_auth_object_may_answer_a_challenge(web, transport):
     challenge = Answer(status=401, headers={"WWW-Authenticate": 'Digest realm="r", nonce="n"'})
     web["/"] = lambda hit: (
@@ -332,6 +363,77 @@ def test_a_users_own_auth_object_may_answer_a_challenge(web, transport):
     assert paths(crawl(web.url, auth=requests.auth.HTTPDigestAuth("ann", "pw"), **transport)) == [
         "/"
     ]
+
+
+@with_an_adapter
+def test_an_auth_object_may_change_the_url_and_the_body(web, transport):
+    def sign(request):
+        request.url += "?signed"
+        request.body = request.body.decode() + "&sig=1"
+        request.headers["x-sig"] = b"1"
+        return request
+
+    web["/"] = html()
+    crawl(Request(web.url, parse, data={"a": "1"}), auth=sign, ignore_robots=True, **transport)
+    [hit] = web.log
+    assert (hit.path, hit.body, hit.headers["X-Sig"]) == ("/?signed", b"a=1&sig=1", "1")
+
+
+@with_an_adapter
+def test_a_binary_body_is_sent_whole_and_only_once(web, transport):
+    web["/"], web["/next"] = html("/next"), html()
+    start = Request(web.url, parse, method="POST", data=b"a\0b\xff")
+    crawl(start, ignore_robots=True, per_host=1, **transport)
+    assert [(hit.method, hit.body) for hit in web.log] == [("POST", b"a\0b\xff"), ("GET", b"")]
+
+
+class OnHttpClient:
+    """A user's own transport."""
+
+    is_closed = False
+
+    def send(self, request):
+        url = urlsplit(request.url)
+        connection = HTTPConnection(url.netloc, timeout=request.time_left())
+        with contextlib.closing(connection):
+            target = request.url.partition(url.netloc)[2]
+            connection.request(request.method, target, request.body or None, request.headers)
+            answer = connection.getresponse()
+            headers = Headers.of(answer.getheaders())
+            return HttpResponse(request.url, answer.status, headers, answer.read())
+
+    def close(self):
+        self.is_closed = True
+
+
+@pytest.mark.parametrize("engine", ["threads", "asyncio"])
+def test_a_users_own_transport_gets_cookies_decoding_and_limits(web, engine):
+    need_module("aiohttp", "asyncio")
+    web["/"] = redirect("/2", **{"Set-Cookie": ["a=1", "b=2"]})
+    web["/2"] = Answer(gzip.compress(html("/big").encode()), headers={"Content-Encoding": "gzip"})
+    web["/big"] = Raw([OK + b"\r\n" + PAGE])
+    own, dead = OnHttpClient(), f"http://127.0.0.1:{free_port()}/dead"
+    settings = {"max_size": 1000, "retries": 0, "outage_timeout": 0, "ignore_robots": True}
+    report = crawl([web.url, dead], transport=own, engine=engine, **settings)
+    assert (paths(report), web.hits("/2")[0].headers["Cookie"]) == (["/2"], "a=1; b=2")
+    assert reasons(report)["/big"] == "larger than the size limit of 1,000 bytes"
+    assert "refused" in reasons(report)["/dead"]
+    assert own.is_closed
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"transport": object()}, "an object with send"),
+        ({"transport": OnHttpClient}, "an object with send"),
+        ({"transport": Stamping()}, "as adapter="),
+        ({"transport": "browser-tls", "adapter": Stamping()}, "only one of them"),
+    ],
+)
+def test_a_transport_that_cannot_be_used_is_named_at_once(web, settings, message):
+    with pytest.raises(SkitterError, match=message):
+        crawl(web.url, **settings)
+    assert web.log == []
 
 
 def with_hook(hook):
@@ -421,6 +523,7 @@ def test_heads_that_a_browser_reads(web, transport):
     assert (sorted(reasons(report)), reasons(report)["/iis"]) == (["/cut", "/iis"], "HTTP 403")
 
 
+@with_an_adapter
 def test_a_cookie_goes_back_byte_for_byte(web, transport):
     web["/"], web["/2"] = (
         Answer(html("/2"), headers={"Set-Cookie": ["a=\xc3\xa9\xff", "b=\x01"]}),

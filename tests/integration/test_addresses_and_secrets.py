@@ -11,6 +11,7 @@ import pytest
 
 from fetcher.policy import addresses
 from skitter import ParseResult, Request
+from tests.contract.test_transports import with_an_adapter
 from tests.helpers import cli, crawl, need_module, parse, paths, reasons, write
 from tests.web import Answer, Web, html, redirect
 
@@ -50,6 +51,7 @@ def test_a_public_crawl_is_never_led_to_a_private_address(public, web, transport
     assert all("private address" in reason for reason in reasons(report).values())
 
 
+@with_an_adapter
 def test_the_address_connected_to_is_checked_not_the_name(public, web, transport, monkeypatch):
     monkeypatch.setattr(addresses, "check_name", lambda host: None)  # as if DNS had led there
     public["/"] = html(f"http://localhost:{web.server_port}/1", f"{web.origin}/2")

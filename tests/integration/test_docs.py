@@ -23,6 +23,7 @@ EXTRAS = {
     "asyncio": "aiohttp",
     "gevent": "gevent",
     "--record": "warcio",
+    "browser-tls": "curl_cffi",
 }
 LAYERS = [
     {"model"},

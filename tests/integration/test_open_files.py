@@ -55,6 +55,8 @@ def limited(soft, hard):
         "--engine asyncio",
         "--engine gevent",
         "--transport urllib3",
+        "--transport browser-tls",
+        "--transport browser-tls --engine gevent",
         "--processes 2",
     ],
 )
@@ -63,6 +65,8 @@ def test_more_hosts_and_workers_than_the_hard_limit(seeds, options):
         need_module("aiohttp", "asyncio")
     if "gevent" in options:
         need_module("gevent", "gevent")
+    if "browser-tls" in options:
+        need_module("curl_cffi", "browser-tls")
     command = f"--seeds {seeds} --workers 300 --retries 0 --ignore-robots -o out.jsonl {options}"
     output = cli(*command.split(), **limited(128, 128)).text
     assert len(read_jsonl()) == HOSTS

@@ -1,7 +1,13 @@
+import asyncio
+import contextlib
+
 import pytest
 
-from fetcher.policy.credentials import basic
+from fetcher.fetcher import Fetcher
+from fetcher.policy.credentials import Credentials, basic
 from fetcher.policy.proxies import Proxies
+from model.http import HttpRequest
+from model.settings import Settings
 from skitter import SkitterError
 from tests.contract.test_transports import authority, tls_for  # noqa: F401
 from tests.helpers import crawl, paths, tree_paths, write
@@ -45,6 +51,26 @@ def test_the_usual_variables(web, proxy, transport, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     crawl(web.url, **transport)
     assert (len(proxy.log), len(web.log)) == (2, 4)
+
+
+def test_a_requests_own_proxy_is_kept(web, proxy, transport):
+    web["/"] = html()
+    settings = Settings(proxy=(f"127.0.0.1:{free_port()}",), **transport)
+    fetcher = Fetcher(settings, Credentials.of(settings, bool, {}), lambda url: False)
+
+    async def fetch_all():
+        for choice in ("", proxy.address, f"socks5h://{proxy.address}"):
+            request = fetcher.prepare(HttpRequest(web.url, proxy=choice))
+            if settings.engine == "asyncio":
+                await fetcher.fetch_async(request)
+            else:
+                fetcher.fetch(request)
+        await fetcher.close_async()
+
+    with contextlib.closing(fetcher):
+        asyncio.run(fetch_all())
+    assert [entry[0] for entry in proxy.log] == [web.url, f"socks {web.host}"]
+    assert len(web.log) == 3
 
 
 def test_a_list_rotates_and_rests_dead_proxies(web, proxy, transport):

@@ -1,0 +1,50 @@
+"""What a transport is: something that sends an HttpRequest, and that can be closed."""
+
+import contextlib
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
+
+from model.http import Headers, HttpRequest, HttpResponse
+
+
+@runtime_checkable
+class Transport(Protocol):
+    """Moves the bytes of one exchange. Cookies, decoding and limits are the fetcher's work."""
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        """Return the status, the headers, and the body as the server sent it.
+
+        Many threads call this at once. It must not follow a redirect, and it should use the
+        request's proxy and end by its deadline. If there is no whole answer, it raises OSError or
+        FetchError. It may stop reading a body that `request.wants_body` refuses, or that has grown
+        past `request.max_size`, because the fetcher will then refuse the response.
+        """
+
+    def close(self) -> None:
+        """Close the connections. The fetcher calls this when the crawl ends."""
+
+
+class AwaitedTransport(Protocol):
+    """A transport for the asyncio engine. Its methods mean what those of Transport do."""
+
+    async def send(self, request: HttpRequest) -> HttpResponse:
+        """Return the status, the headers, and the body as the server sent it."""
+
+    async def close(self) -> None:
+        """Close the connections."""
+
+
+def buffer_body(
+    request: HttpRequest, status: int, headers: Headers, chunks: Iterable[bytes]
+) -> HttpResponse:
+    """Make a response of a body that comes in chunks. Read no more than the fetcher can accept."""
+    with contextlib.ExitStack() as on_error:
+        stream = on_error.enter_context(request.open_buffer())
+        if request.wants_body(status, headers):
+            for chunk in chunks:
+                stream.write(chunk)
+                if stream.tell() > request.max_size:
+                    break
+                request.time_left()
+        on_error.pop_all()
+    return HttpResponse(request.url, status, headers, stream=stream)
