@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from model.job import FailureRecord, Job
+from model.job import FailureRecord, Job, State
 from scheduler.job_queue import SchedulerStore
 
 FORMAT_VERSION = 1
 MERGED = "merged"  # the state of the one failure record that is an example of a merged request
+REQUEUED = frozenset({State.RETRY, State.RETURNED})  # such a job goes back to the queue
 
 
 @dataclass(frozen=True)

@@ -11,41 +11,49 @@ from model.errors import SkitterError, UsageError
 from support.text import redact
 
 DELIVERY_SECONDS = 10
-_PASSING = (KafkaError._MSG_TIMED_OUT, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
+_TEMPORARY = (KafkaError._MSG_TIMED_OUT, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
 
-quiet = logging.getLogger("skitter.kafka")  # librdkafka reports each failed attempt to connect
-quiet.addHandler(logging.NullHandler())
-quiet.propagate = False
+_quiet_log = logging.getLogger("skitter.kafka")  # librdkafka reports each failed attempt to connect
+_quiet_log.addHandler(logging.NullHandler())
+_quiet_log.propagate = False
 
 
 class KafkaDownError(SkitterError):
-    pass
+    """The brokers cannot be reached, so trying again later may work."""
 
 
 def split_url(url: str, *, needs_topic: bool) -> tuple[dict[str, Any], str]:
-    """kafka://host:port,host:port/topic?librdkafka.setting=value as settings and a topic."""
+    """Split kafka://host:port,host:port/topic?librdkafka.setting=value into settings and topic."""
     found = re.fullmatch(r"kafka://([^/?@]+)(?:/([\w.-]*))?(?:\?(.*))?", url, re.ASCII)
     if not found or needs_topic != bool(found[2]):
-        raise UsageError(f"{redact(url)} must look like kafka://host:9092{'/topic' * needs_topic}")
-    return {"bootstrap.servers": found[1], "logger": quiet, **dict(parse_qsl(found[3]))}, found[2]
+        example = "kafka://host:9092/topic" if needs_topic else "kafka://host:9092"
+        raise UsageError(f"{redact(url)} must look like {example}")
+    return {
+        "bootstrap.servers": found[1],
+        "logger": _quiet_log,
+        **dict(parse_qsl(found[3])),
+    }, found[2]
 
 
 class Sender:
-    """One thread at a time may use it."""
+    """A producer that reports whether its messages arrived. One thread at a time may use it."""
 
     def __init__(self, config: dict[str, Any]) -> None:
-        # No sticking to a partition: consumers should get even shares of a batch.
         safe = {"enable.idempotence": True, "message.timeout.ms": 1000 * DELIVERY_SECONDS}
         try:
+            # Messages do not stick to one partition, so consumers get even shares of a batch.
             self.producer = Producer({"sticky.partitioning.linger.ms": 0} | safe | config)
         except KafkaException as error:
             raise UsageError(f"Kafka: {error.args[0].str()}") from None
         self._error: KafkaError | None = None
 
     def send(self, topic: str, value: bytes, key: str | None = None, headers: Any = None) -> None:
+        """Queue a message, waiting for room if need be. `flush` tells whether it arrived."""
         while True:
             try:
-                self.producer.produce(topic, value, key, headers=headers, on_delivery=self._report)
+                self.producer.produce(
+                    topic, value, key, headers=headers, on_delivery=self._on_delivery
+                )
                 return
             except BufferError:
                 self.producer.poll(0.1)
@@ -54,15 +62,16 @@ class Sender:
                     f"Kafka refused a message for {topic}: {error.args[0].str()}"
                 ) from None
 
-    def _report(self, error: KafkaError | None, message: object) -> None:
-        self._error = self._error or error
+    def _on_delivery(self, error: KafkaError | None, message: object) -> None:
+        if self._error is None:
+            self._error = error
 
     def flush(self) -> None:
         """Return only when the brokers have every message."""
         self.producer.flush()
         error, self._error = self._error, None
         if error:
-            kind = KafkaDownError if error.code() in _PASSING else SkitterError
+            kind = KafkaDownError if error.code() in _TEMPORARY else SkitterError
             raise kind(f"Kafka did not take the messages ({error.str()})")
 
     def close(self) -> None:

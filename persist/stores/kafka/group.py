@@ -1,6 +1,6 @@
 """Which partitions of a Kafka topic a node may work on.
 
-A consumer group says whose each partition should be. It changes its mind at any moment, and it
+A consumer group says whose each partition should be. It may rebalance at any moment, and it
 cannot wait for a long task without stalling all its members. So a partition also has a lease: its
 holder's name and a serial number, in every commit. The node that the group has chosen begins when
 the last holder has given the lease up, or has stopped renewing it.
@@ -10,11 +10,11 @@ import itertools
 
 from confluent_kafka import Consumer
 
-from persist.stores.kafka.topic import Position, Topic, report
+from persist.stores.kafka.topic import Position, Topic, report_error
 
 
 class Group:
-    """One thread owns it, but any may ask for a `lease`."""
+    """This node's membership of the consumer group. Only `lease` is safe for other threads."""
 
     def __init__(self, topic: Topic, node: str) -> None:
         self.assigned: set[int] = set()
@@ -36,7 +36,7 @@ class Group:
         """Keep up the membership, and say whether `assigned` has changed."""
         for message in self._member.consume(1000, 0):
             if error := message.error():
-                report(error, self._errors)
+                report_error(error, self._errors)
         partitions = [] if self._has_left else self._member.assignment()
         before, self.assigned = self.assigned, {each.partition for each in partitions}
         if self.assigned != before:
@@ -44,28 +44,32 @@ class Group:
         return self.assigned != before
 
     def leave(self) -> None:
+        """Leave the group, so that it assigns this node's partitions to the others."""
         if not self._has_left:
             self._has_left = True
             self._member.unsubscribe()
 
     def lease(self) -> str:
+        """Return a new value for a lease. The serial number shows that its holder is alive."""
         return f"{self._node} {next(self._serial)}"
 
     def holds(self, at: Position) -> bool:
+        """Say whether the partition's last commit carries this node's lease."""
         return at.lease.rpartition(" ")[0] == self._node
 
-    def watch(self, at: Position, now: float) -> bool:
-        """Note the partition's lease, and say whether it is free.
+    def is_free(self, at: Position, now: float) -> bool:
+        """Say whether the partition's lease was given up, or has not changed for its whole length.
 
         Only this node's clock is used, so the nodes' clocks need not agree.
         """
         lease, since = self._watched.get(at.partition, ("", now))
         if lease != at.lease:
-            self._watched[at.partition] = at.lease, (since := now)
+            since = now
+            self._watched[at.partition] = at.lease, since
         return not at.lease or now - since > self._lease_seconds
 
-    def forgive(self) -> None:
-        """The brokers were away, so nobody could renew a lease."""
+    def restart_timers(self) -> None:
+        """Time every lease afresh. Call it after an outage, in which no node could renew one."""
         self._watched.clear()
 
     def close(self) -> None:

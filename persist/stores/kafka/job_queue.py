@@ -20,21 +20,23 @@ BATCH = 2000
 
 
 class KafkaQueue:
-    """See the Backlog protocol. It consumes from the moment that `listen` is called."""
+    """A TaskStore on Kafka. It consumes from the moment that `listen` is called."""
 
     shared = False  # there is nowhere to keep a ticker for all consumers
 
     def __init__(self, url: str, name: str) -> None:
         config, _ = split_url(url, needs_topic=False)
         self.node = node_name()
-        self._topic, self._dead = Topic(config, name), DeadTopic(config, name)
-        self._sender, self._sending = Sender(config), threading.Lock()
+        self._topic = Topic(config, name)
+        self._dead = DeadTopic(config, name)
+        self._sender = Sender(config)
+        self._send_lock = threading.Lock()
         self._ticker = Ticker()
         self._reader: Reader | None = None
         self._looked_at = 0.0
 
     def add(self, jobs: Sequence[Job]) -> int:
-        with self._sending:
+        with self._send_lock:
             for job in jobs:
                 self._sender.send(self._topic.name, job.payload.encode())
             self._sender.flush()
@@ -46,17 +48,17 @@ class KafkaQueue:
     def due_hosts(self) -> list[str]:
         return [self._topic.name] if self._reader and self._reader.has_due() else []
 
-    def claim(self, lane: str, count: int, max_pages: int | None = None) -> list[Job]:
+    def claim(self, host: str, count: int, max_pages: int | None = None) -> list[Job]:
         return self._reader.claim(count) if self._reader else []
 
-    def commit(self, outcomes: Sequence[Outcome], notes: Mapping[str, str]) -> list[Outcome]:
+    def commit(self, outcomes: Sequence[Outcome], metadata: Mapping[str, str]) -> list[Outcome]:
         dead = [
             FailureRecord("failed", o.reason, o.detail, True, o.job.payload)
             for o in outcomes
             if o.state is State.FAILED
         ]
         assert self._reader is not None
-        while dead:  # first, so that none is committed before the dead topic has it
+        while dead:  # this goes first, so that no task is committed before the dead topic has it
             try:
                 self._dead.send(dead)
                 break
@@ -66,24 +68,24 @@ class KafkaQueue:
         self._reader.commit(outcomes)
         return list(outcomes)
 
-    def tick(self, lane: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
+    def tick(self, host: str, spacing: float, pause: float = 0.0) -> tuple[bool, float]:
         return self._ticker.tick(time.monotonic(), spacing, pause)
 
-    def take_slots(self, lane: str, holding: int, limit: int) -> int:
+    def take_slots(self, host: str, holding: int, limit: int) -> int:
         return limit
 
     def heartbeat(self, status: str) -> bool:
         return False
 
     def release(self, crashed: str | None = None) -> None:
-        """A dead node's partitions move when its leases run out."""
+        """Do nothing, since a dead node's partitions move when its leases run out."""
 
     def stop_claiming(self) -> None:
         if self._reader:
-            self._reader.is_retired = True
+            self._reader.retire()
 
-    def has_work_outside(self, lanes: Sequence[str]) -> bool:
-        return self._topic.name not in lanes and not self.is_empty()
+    def has_work_outside(self, hosts: Sequence[str]) -> bool:
+        return self._topic.name not in hosts and not self.is_empty()
 
     def is_empty(self) -> bool:
         is_busy = self._reader is not None and not self._reader.is_idle()
@@ -96,31 +98,35 @@ class KafkaQueue:
         finally:
             self._looked_at = time.monotonic()
 
-    # Upkeep, which needs no place in the group.
+    # The rest works without joining the consumer group.
 
     def counts(self) -> Counts:
         spans, dead = self._topic.spans(), self._dead.spans()
         marks: Counter[str] = Counter()
         for mark, count in read_marks("".join(span.marks for span in spans)):
             marks["running" if mark.isupper() else mark] += count
-        revived, ever_dead = sum(span.offset for span in dead), sum(span.end for span in dead)
+        retried = sum(span.offset for span in dead)
+        ever_dead = sum(span.end for span in dead)
         return Counts(
-            discovered=sum(span.end for span in spans) - revived,
+            discovered=sum(span.end for span in spans) - retried,
             running=marks["running"],
             done=sum(span.offset for span in spans) + marks[FINISHED] - ever_dead,
-            failed=ever_dead - revived,
+            failed=ever_dead - retried,
         )
 
     def failures(self) -> Iterator[FailureRecord]:
         return self._dead.read(self._dead.spans())
 
     def requeue_failed(self) -> int:
-        spans, count = self._dead.spans(), 0
+        spans = self._dead.spans()
+        count = 0
         jobs = (Job(self._topic.name, each.payload) for each in self._dead.read(spans))
         while batch := list(itertools.islice(jobs, BATCH)):
             count += self.add(batch)
         self._dead.skip(spans)
         return count
+
+    # Kafka has nowhere to keep keys, statuses or metadata.
 
     def seen(self, keys: Sequence[str]) -> set[str]:
         return set()

@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from model.job import Job, Outcome, State
 from persist.stores.kafka.client import KafkaDownError
 from persist.stores.kafka.group import Group
-from persist.stores.kafka.topic import Position, Topic, report
+from persist.stores.kafka.topic import Position, Topic, report_error
 from persist.stores.kafka.window import Entry, Window
+from persist.stores.store import REQUEUED
 from scheduler.job_queue import POLL
 
 READ_AHEAD = 10_000
@@ -27,14 +28,17 @@ log = logging.getLogger("skitter")
 
 
 class Reader:
+    """Reads ahead on a thread of its own, and hands the messages to the engine as jobs."""
+
     def __init__(self, topic: Topic, node: str, on_arrival: Callable[[], None]) -> None:
         topic.positions()  # so that a broker that is not there is an error, not a silence
         self._topic = topic
         self._on_arrival = on_arrival
-        with topic.explained():
-            self._group, self._fetcher = Group(topic, node), Consumer(topic.config)
+        with topic.explaining_errors():
+            self._group = Group(topic, node)
+            self._fetcher = Consumer(topic.config)
         self._fetching: dict[int, Window] = {}
-        self._room = READ_AHEAD
+        self._read_ahead = READ_AHEAD
         self.is_retired = False  # it wants no more tasks
         self._is_down = False
         self._errors: set[int] = set()
@@ -53,10 +57,16 @@ class Reader:
 
     # The engine's threads call these.
 
+    def retire(self) -> None:
+        """Leave the group, so that other nodes get the partitions once the running tasks end."""
+        self.is_retired = True
+
     def is_idle(self) -> bool:
+        """Say whether every message that was read has been claimed."""
         return not (self._ready or self._delayed)
 
     def has_due(self) -> bool:
+        """Say whether a job is ready. This also raises the error that ended the reader's thread."""
         if self._error:
             raise self._error
         with self._lock:
@@ -65,6 +75,7 @@ class Reader:
             return bool(self._ready)
 
     def claim(self, count: int) -> list[Job]:
+        """Return up to `count` jobs, and record on the broker that they are running."""
         jobs: list[Job] = []
         with self._lock:
             while self._ready and len(jobs) < count and self._has_leases():
@@ -78,10 +89,11 @@ class Reader:
         return jobs
 
     def commit(self, outcomes: Sequence[Outcome]) -> None:
+        """Record the jobs that ended on the broker, and keep the others for a retry."""
         with self._lock:
             entries = [self._running.pop(outcome.job.id) for outcome in outcomes]
             for entry, outcome in zip(entries, outcomes, strict=True):
-                comes_back = outcome.state in (State.RETRY, State.RETURNED)
+                comes_back = outcome.state in REQUEUED
                 entry.window.stop(entry, is_finished=not comes_back)
                 if outcome.state is State.RETRY:
                     entry.count_attempt()
@@ -99,7 +111,7 @@ class Reader:
         self._thread.join()
 
     def _has_leases(self) -> bool:
-        """After a long silence they may be another node's, until `_renew` has seen otherwise."""
+        """After a long silence another node may hold them, until `_renew` shows otherwise."""
         return time.monotonic() - self._renewed_at < self._topic.lease_seconds
 
     def _save(self, entries: Iterable[Entry]) -> None:
@@ -115,25 +127,27 @@ class Reader:
     # The rest runs on the reader's own thread.
 
     def _run(self) -> None:
-        group, due = self._group, 0.0
+        group = self._group
+        due = 0.0
         try:
-            with self._topic.explained(), contextlib.closing(group):
+            with self._topic.explaining_errors(), contextlib.closing(group):
                 while not self._closing.is_set():
                     if self.is_retired:
                         group.leave()
                     if group.poll() or time.monotonic() > due:
-                        self._tend()
+                        self._rebalance()
                         due = time.monotonic() + self._topic.lease_seconds / 10
                     self._read()
-                group.assigned = set()
+                group.assigned.clear()
                 if not self._is_down:
-                    self._tend()
+                    self._rebalance()
         except Exception as error:
             self._error = error
         finally:
             self._fetcher.close()
 
-    def _tend(self) -> None:
+    def _rebalance(self) -> None:
+        """Renew the leases, and then fetch from just the partitions that this node keeps."""
         try:
             self._renew()
             self._is_down = False
@@ -141,7 +155,7 @@ class Reader:
             if not self._is_down:
                 log.warning("%s. Waiting for it.", error)
             self._is_down = True
-            self._group.forgive()
+            self._group.restart_timers()
             return
         for number, window in list(self._fetching.items()):
             if window.is_leaving:
@@ -163,7 +177,7 @@ class Reader:
         positions = self._topic.positions()
         with self._lock:
             for at in positions:
-                self._review(at, now)
+                self._review_lease(at, now)
             left = [w for w in windows.values() if w.is_leaving and not w.running]
             self._topic.commit(
                 self._position(w, "" if w in left else group.lease()) for w in windows.values()
@@ -172,20 +186,25 @@ class Reader:
                 del windows[window.partition]
             self._renewed_at = now
 
-    def _review(self, at: Position, now: float) -> None:
-        is_free, is_assigned = self._group.watch(at, now), at.partition in self._group.assigned
+    def _review_lease(self, at: Position, now: float) -> None:
+        is_free = self._group.is_free(at, now)
+        is_assigned = at.partition in self._group.assigned
         if (window := self._windows.get(at.partition)) is None:
             if is_free and is_assigned:
                 self._windows[at.partition] = Window(at.partition, at.offset, at.marks)
         elif not (self._has_leases() or self._group.holds(at)):
-            self._windows.pop(at.partition).is_leaving = True  # this node was taken for dead
+            self._windows.pop(at.partition).leave()  # the others took this node for dead
+        elif is_assigned:
+            self._ready.extendleft(reversed(window.stay()))
         else:
-            window.is_leaving = not is_assigned
-            while is_assigned and window.held_back:
-                self._ready.appendleft(window.held_back.pop())
+            window.leave()
 
     def _read(self) -> None:
-        if not self._fetching or len(self._ready) > self._room or len(self._delayed) > MAX_DELAYED:
+        if (
+            not self._fetching
+            or len(self._ready) > self._read_ahead
+            or len(self._delayed) > MAX_DELAYED
+        ):
             self._closing.wait(POLL / 5 if self._ready else POLL)
         elif first := self._fetcher.consume(1, POLL):
             self._admit(first + self._fetcher.consume(READ_AHEAD // 5, 0))
@@ -196,7 +215,7 @@ class Reader:
         with self._lock:
             for message in messages:
                 if error := message.error():
-                    report(error, self._errors)
+                    report_error(error, self._errors)
                 elif window := self._fetching.get(message.partition()):
                     if message.offset() < window.end:
                         window = self._start_again(window, message.offset())
@@ -204,13 +223,15 @@ class Reader:
                     size += len(job.payload)
                     if entry := window.admit(message.offset(), job):
                         self._ready.append(entry)
-        self._room = min(READ_AHEAD, READ_AHEAD_BYTES * len(messages) // size)
+        self._read_ahead = min(READ_AHEAD, READ_AHEAD_BYTES * len(messages) // size)
 
     def _start_again(self, old: Window, offset: int) -> Window:
         """The topic was made anew, or the broker lost its log, so the offsets mean nothing now."""
         log.warning("Kafka's topic %s has gone back to offset %d.", self._topic.name, offset)
         new = self._fetching[old.partition] = Window(old.partition, offset, "")
-        new.is_leaving, old.is_leaving = old.is_leaving, True
+        if old.is_leaving:
+            new.leave()
+        old.leave()
         if self._windows.get(old.partition) is old:
             self._windows[old.partition] = new
         return new

@@ -18,7 +18,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from model.errors import SkitterError
 from persist.stores.kafka.client import DELIVERY_SECONDS, KafkaDownError
 
-_REFUSALS = (
+_PERMANENT = (
     KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
     KafkaError.INVALID_GROUP_ID,
@@ -32,12 +32,14 @@ class Position:
 
     partition: int
     offset: int
-    marks: str = ""  # see kafka_window.py
-    lease: str = ""  # see kafka_group.py
-    end: int = 0  # the partition's, which only `spans` asks for
+    marks: str = ""  # see window.py
+    lease: str = ""  # see group.py
+    end: int = 0  # the offset after the partition's last message; only `spans` fills it in
 
 
 class Topic:
+    """Reads and commits a topic's offsets. Any thread may use it."""
+
     def __init__(self, config: dict[str, Any], name: str) -> None:
         self.name = name
         self.config = {
@@ -50,27 +52,31 @@ class Topic:
             "enable.auto.commit": False,
             "auto.offset.reset": "earliest",
         }
-        self._clerk: Consumer | None = None
+        self._consumer: Consumer | None = None
         self._lock = threading.RLock()  # a Consumer admits one thread at a time
 
     @functools.cached_property
     def lease_seconds(self) -> float:
+        """How long a silent node keeps its partitions."""
         return int(self.config["session.timeout.ms"]) / 1000
 
     def positions(self) -> list[Position]:
+        """Return each partition's last commit."""
         with self._client() as client:
             for _ in range(20):  # a topic that is being made has no leader for a moment
-                about = client.list_topics(self.name, DELIVERY_SECONDS).topics[self.name]
-                if not about.error:
+                described = client.list_topics(self.name, DELIVERY_SECONDS).topics[self.name]
+                if not described.error:
                     break
                 time.sleep(0.25)
             else:
-                raise SkitterError(f"Kafka has no topic {self.name}. Create it. ({about.error})")
-            partitions = [TopicPartition(self.name, number) for number in about.partitions]
+                raise SkitterError(
+                    f"Kafka has no topic {self.name}. Create it. ({described.error})"
+                )
+            partitions = [TopicPartition(self.name, number) for number in described.partitions]
             return list(map(_position, _checked(client.committed(partitions, DELIVERY_SECONDS))))
 
     def spans(self) -> list[Position]:
-        """The positions with their partitions' ends. One that is not in its log starts again."""
+        """Return the positions with their ends. One that is outside its log moves to the start."""
         spans = []
         with self._client() as client:
             for at in self.positions():
@@ -81,6 +87,7 @@ class Topic:
         return spans
 
     def commit(self, positions: Iterable[Position]) -> None:
+        """Store the positions, and wait for the broker to confirm them."""
         offsets = [
             TopicPartition(self.name, at.partition, at.offset, f"{at.marks} {at.lease}".rstrip())
             for at in positions
@@ -90,48 +97,53 @@ class Topic:
                 _checked(client.commit(offsets=offsets, asynchronous=False))
 
     def skip(self, spans: list[Position]) -> None:
+        """Mark every message in the spans as finished."""
         self.commit(Position(span.partition, span.end) for span in spans)
 
     def unread(self, spans: list[Position]) -> Iterator[Message]:
-        with self.explained(), contextlib.closing(Consumer(self.config)) as reader:
+        """Yield the messages in the spans, and commit nothing."""
+        with self.explaining_errors(), contextlib.closing(Consumer(self.config)) as reader:
             for span in (span for span in spans if span.offset < span.end):
-                reader.assign([TopicPartition(self.name, span.partition, offset := span.offset)])
+                offset = span.offset
+                reader.assign([TopicPartition(self.name, span.partition, offset)])
                 while offset < span.end:
                     message = reader.poll(DELIVERY_SECONDS)
                     if message is None or message.error():
                         raise KafkaDownError(f"cannot read the Kafka topic {self.name}")
-                    if (offset := (message.offset() or 0) + 1) <= span.end:
+                    offset = (message.offset() or 0) + 1
+                    if offset <= span.end:
                         yield message
 
     def close(self) -> None:
         with self._lock:
-            if self._clerk is not None:
-                self._clerk.close()
+            if self._consumer is not None:
+                self._consumer.close()
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
+        """Turn librdkafka's errors into ours, which tell an outage from a permanent error."""
         try:
             yield
         except KafkaException as error:
-            kind = SkitterError if is_hopeless(error.args[0]) else KafkaDownError
+            kind = SkitterError if _is_permanent(error.args[0]) else KafkaDownError
             servers = self.config["bootstrap.servers"]
             raise kind(f"Kafka at {servers}, topic {self.name}: {error.args[0].str()}") from None
 
     @contextlib.contextmanager
     def _client(self) -> Iterator[Consumer]:
-        with self._lock, self.explained():
-            if self._clerk is None:
-                self._clerk = Consumer(self.config)
-            yield self._clerk
+        with self._lock, self.explaining_errors():
+            if self._consumer is None:
+                self._consumer = Consumer(self.config)
+            yield self._consumer
 
 
-def is_hopeless(error: KafkaError) -> bool:
-    return error.fatal() or "AUTHORIZATION" in error.name() or error.code() in _REFUSALS
+def _is_permanent(error: KafkaError) -> bool:
+    return error.fatal() or "AUTHORIZATION" in error.name() or error.code() in _PERMANENT
 
 
-def report(error: KafkaError, known: set[int]) -> None:
-    """For an error that came in place of a message. librdkafka tries again by itself."""
-    if is_hopeless(error):
+def report_error(error: KafkaError, known: set[int]) -> None:
+    """Raise a permanent error. Log any other once, since librdkafka tries again by itself."""
+    if _is_permanent(error):
         raise KafkaException(error)
     if error.code() not in known:
         known.add(error.code())

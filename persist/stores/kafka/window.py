@@ -24,6 +24,8 @@ MAX_LISTED = 20_000
 
 @dataclass(slots=True)
 class Entry:
+    """A message that has been read and is not finished."""
+
     window: "Window"
     offset: int
     job: Job
@@ -35,27 +37,30 @@ class Entry:
 
 
 class Window:
+    """The messages of one partition, from its committed offset to the last one read."""
+
     def __init__(self, partition: int, offset: int, marks: str) -> None:
         """Take up the partition where its last owner left it."""
         self.partition = partition
         self.end = offset  # the offset after the last one read
         self.entries: dict[int, Entry] = {}  # read and not finished, in order
         self.running = 0
-        self.is_leaving = False  # nothing more may start
-        self.held_back: list[Entry] = []  # fell due meanwhile, and wanted if it stays after all
-        self._unread: dict[int, int] = {}  # the crashes of those that the last owner left
+        self.is_leaving = False  # it is going to another node, so nothing more may start
+        self.held_back: list[Entry] = []  # these fell due while it was leaving
+        self._unread: dict[int, int] = {}  # by offset, the crashes of what the last owner left
         for mark, count in read_marks(marks):
             if mark != FINISHED:
                 # A message that was left running has just been through one more crash.
-                crashes = ord(mark.lower()) - ord("a") + mark.isupper()
+                crashes = ord(mark.lower()) - ord("a") + (1 if mark.isupper() else 0)
                 self._unread |= dict.fromkeys(range(offset, offset + count), crashes)
             offset += count
-        self._inherited = self._touched = offset  # nothing from `_touched` on has ever started
+        self._inherited_end = offset  # the last owner's marks reach up to here
+        self._started_end = offset  # no message from here on has ever started
 
     def admit(self, offset: int, job: Job) -> Entry | None:
-        """None if the message is finished already."""
+        """Take in a message that was read. Return None if it is finished already."""
         self.end = offset + 1
-        if offset < self._inherited:
+        if offset < self._inherited_end:
             if offset not in self._unread:
                 return None
             job = replace(job, crashes=self._unread.pop(offset))
@@ -63,28 +68,42 @@ class Window:
         return entry
 
     def start(self, entry: Entry) -> None:
+        """Mark a message as running."""
         entry.is_running = True
         self.running += 1
-        self._touched = max(self._touched, entry.offset + 1)
+        self._started_end = max(self._started_end, entry.offset + 1)
 
     def stop(self, entry: Entry, *, is_finished: bool) -> None:
+        """Mark a message as finished, or as waiting again."""
         entry.is_running = False
         self.running -= 1
         if is_finished:
             del self.entries[entry.offset]
 
+    def leave(self) -> None:
+        """Start nothing more, because the partition is going to another node."""
+        self.is_leaving = True
+
+    def stay(self) -> list[Entry]:
+        """Keep the partition after all, and return the entries that were held back."""
+        self.is_leaving = False
+        entries, self.held_back = self.held_back, []
+        return entries
+
     def position(self) -> tuple[int, str]:
-        """The offset and the marks to commit."""
-        known = itertools.takewhile(lambda pair: pair[0] < self._touched, self._unfinished())
+        """Return the offset and the marks to commit."""
+        known = itertools.takewhile(lambda pair: pair[0] < self._started_end, self._unfinished())
         listed = list(itertools.islice(known, MAX_LISTED))
         if not listed:
-            return next(iter(self.entries), max(self.end, self._touched)), ""
+            return next(iter(self.entries), max(self.end, self._started_end)), ""
         runs, at = [], listed[0][0]
         for offset, mark in listed:
-            runs += [(FINISHED, offset - at), (mark, 1)] if offset > at else [(mark, 1)]
+            if offset > at:
+                runs.append((FINISHED, offset - at))
+            runs.append((mark, 1))
             at = offset + 1
-        if len(listed) < MAX_LISTED and at < self._touched:
-            runs.append((FINISHED, self._touched - at))
+        if len(listed) < MAX_LISTED and at < self._started_end:
+            runs.append((FINISHED, self._started_end - at))
         return listed[0][0], _write_marks(runs)
 
     def _unfinished(self) -> Iterator[tuple[int, str]]:
@@ -96,6 +115,7 @@ class Window:
 
 
 def read_marks(marks: str) -> list[tuple[str, int]]:
+    """Return each mark with the number of messages that it stands for."""
     return [(mark, int(count or 1)) for mark, count in re.findall(r"([.a-zA-Z])(\d*)", marks)]
 
 

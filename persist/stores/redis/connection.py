@@ -1,4 +1,4 @@
-"""One connection to Redis that waits out a restart, and says plainly what cannot be waited out."""
+"""One connection to Redis. It waits out a restart, and explains the errors that will not pass."""
 
 import contextlib
 import hashlib
@@ -18,13 +18,17 @@ from model.errors import RolledBackError, SkitterError, UsageError
 from persist.stores.store import FORMAT_VERSION
 from support.text import redact
 
-PATIENCE = 600.0
+MAX_OUTAGE = 600.0  # seconds for which a lost connection is tried again
 _ADVICE = "To keep everything through a restart, it needs appendonly yes."
 log = logging.getLogger("skitter")
 
 
 class Script:
-    """A Lua script and its keys. Packing those once saves a tenth of each call."""
+    """A Lua script and its keys, encoded once in Redis's wire format.
+
+    redis-py would encode the keys again for every call. That makes a single `pub` a tenth slower,
+    and costs it a fifth more CPU time.
+    """
 
     def __init__(self, source: bytes, keys: list[str]) -> None:
         self.source = source
@@ -33,18 +37,21 @@ class Script:
         self._start += b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in map(str.encode, words))
 
     def packed(self, argument: bytes) -> bytes:
-        """A call of it, in Redis's wire format."""
+        """Return a call of the script, ready to send."""
         return b"%s$%d\r\n%s\r\n" % (self._start, len(argument), argument)
 
 
 class RedisConnection:
+    """A connection that any thread may use, one command at a time."""
+
     def __init__(self, url: str) -> None:
         self.name = redact(url)
         self.lock = threading.RLock()
-        self.is_closing = False
+        self._is_closing = False
         self.disconnections = 0
-        self._courier: ThreadPoolExecutor | None = None
+        self._socket_thread: ThreadPoolExecutor | None = None
         self._listener: threading.Thread | None = None
+        self._channel = ""
         try:
             # redis-py's own retries are off: only this module knows what is safe to send again.
             self._pool = redis.ConnectionPool.from_url(
@@ -58,22 +65,23 @@ class RedisConnection:
         except (ValueError, TypeError):
             raise UsageError(f"{self.name} is not a valid Redis URL") from None
         self._has_answered = False
-        if b"maxmemory_policy:allkeys" in self.ask("INFO", "memory"):
+        if b"maxmemory_policy:allkeys" in self.send("INFO", "memory"):
             raise SkitterError(
                 f"{self.name} may evict any key when it is full, which could delete the queue. "
                 "Set its maxmemory-policy to noeviction."
             )
 
-    def ask(self, *command: Any) -> Any:
+    def send(self, *command: Any) -> Any:
         """Send a command, or a Script and its argument. It must be safe to run twice."""
         with self.lock:
             if "gevent.monkey" not in sys.modules:
-                return self._persist(command)
+                return self._send_until_answered(command)
             # A socket that gevent has patched works only on the thread that made it.
-            self._courier = self._courier or ThreadPoolExecutor(1, "skitter-redis")
-            return self._courier.submit(self._persist, command).result()
+            if self._socket_thread is None:
+                self._socket_thread = ThreadPoolExecutor(1, "skitter-redis")
+            return self._socket_thread.submit(self._send_until_answered, command).result()
 
-    def _persist(self, command: tuple[Any, ...]) -> Any:
+    def _send_until_answered(self, command: tuple[Any, ...]) -> Any:
         down_since = 0.0
         while True:
             try:
@@ -84,8 +92,8 @@ class RedisConnection:
                 self._connection.disconnect()
                 self.disconnections += 1
                 waited = time.monotonic() - down_since if down_since else 0.0
-                is_up = self._has_answered or isinstance(error, redis.BusyLoadingError)
-                if not is_up or self.is_closing or waited > PATIENCE:
+                was_up = self._has_answered or isinstance(error, redis.BusyLoadingError)
+                if not was_up or self._is_closing or waited > MAX_OUTAGE:
                     raise SkitterError(f"cannot reach {self.name}: {error}") from None
                 if not down_since:
                     log.warning("Lost the connection to %s. Waiting for it.", self.name)
@@ -129,33 +137,39 @@ class RedisConnection:
         return SkitterError(f"{self.name} {text}.")
 
     def listen(self, channel: str, on_message: Callable[[], None]) -> None:
+        """Call back, on a thread of its own, for each message that is published to the channel."""
+
         def relay() -> None:
-            while not self.is_closing:
+            while not self._is_closing:
                 # A message that is missed costs only a moment, since the scheduler also polls.
                 with contextlib.suppress(redis.RedisError, OSError):
                     connection.send_command("SUBSCRIBE", channel)
-                    while not self.is_closing:
+                    while not self._is_closing:
                         if connection.can_read(timeout=5.0):
                             connection.read_response()
                             on_message()
                 connection.disconnect()
-                time.sleep(0.0 if self.is_closing else 0.5)
+                time.sleep(0.0 if self._is_closing else 0.5)
 
         connection: Any = self._pool.make_connection()
         self._channel = channel
         self._listener = threading.Thread(target=relay, name="skitter-listener", daemon=True)
         self._listener.start()
 
+    def stop_waiting(self) -> None:
+        """From now on, fail at once if the server cannot be reached."""
+        self._is_closing = True
+
     def close(self) -> None:
-        self.is_closing = True
+        self.stop_waiting()
         if self._listener:
             with contextlib.suppress(SkitterError):
-                self.ask("PUBLISH", self._channel, "")  # wakes the listener, so that it can leave
+                self.send("PUBLISH", self._channel, "")  # wakes the listener, so that it can leave
             self._listener.join(1.0)
         with self.lock:
-            if self._courier:
+            if self._socket_thread:
                 with contextlib.suppress(RuntimeError):  # the interpreter is already ending
-                    self._courier.submit(self._connection.disconnect)
-                self._courier.shutdown()
+                    self._socket_thread.submit(self._connection.disconnect)
+                self._socket_thread.shutdown()
             else:
                 self._connection.disconnect()

@@ -1,34 +1,35 @@
--- The operations of a node that works on a store, or reads it. This goes on from redis_store.lua.
-local running = KEYS[10]  -- hash: id -> node \0 ticket
+-- The operations of a node that works on a store, or reads it. It is appended to store.lua.
+local running = KEYS[10]  -- hash: id -> node \0 entry
 local records = KEYS[11]  -- list of {body, repeats}
 local memos = KEYS[12]    -- only stores of release 0.1.0 have it; it is named so that `drop` deletes it
-local failed = KEYS[13]   -- list of setbacks that can be revived
-local notes = KEYS[14]    -- hash
-local versions = KEYS[15] -- sorted set of note names, by version
+local failed = KEYS[13]   -- list of failure records that `retry` can requeue
+local metadata = KEYS[14] -- hash
+local versions = KEYS[15] -- sorted set of metadata names, by version
 local nodes = KEYS[16]    -- sorted set of nodes, by the end of their lease
 local statuses = KEYS[17] -- hash: node -> status
-local tickers = KEYS[18]  -- hash: lane -> {last, paused until}
-local seats = KEYS[19]    -- hash: lane -> {node: seats held}
+local tickers = KEYS[18]  -- hash: host -> {last, paused until}
+local slots = KEYS[19]    -- hash: host -> {node: slots held}
 
 local now = clock()
 
-local function log(setback)
-  call("RPUSH", setback[1] == "failed" and failed or skipped, cmsgpack.pack(setback))
+-- A failure record is {state, reason, detail, is gap, payload, host, rank, key, is page}.
+local function record_failure(failure)
+  call("RPUSH", failure[1] == "failed" and failed or skipped, cmsgpack.pack(failure))
 end
 
-local function requeue(tickets)
-  local by_lane = {}
-  for _, ticket in ipairs(tickets) do
-    local lane = string.match(ticket, "^%Z*")
-    by_lane[lane] = by_lane[lane] or {}
-    table.insert(by_lane[lane], ticket)
+local function requeue(entries)
+  local by_host = {}
+  for _, entry in ipairs(entries) do
+    local host = string.match(entry, "^%Z*")
+    by_host[host] = by_host[host] or {}
+    table.insert(by_host[host], entry)
   end
-  for lane, its_tickets in pairs(by_lane) do enqueue(lane, its_tickets) end
+  for host, its_entries in pairs(by_host) do enqueue(host, its_entries) end
 end
 
--- The ticket with this many attempts, or its own if that is nil, and with these crashes added.
-local function charged(ticket, attempts, crashes)
-  local head, tried, crashed, tail = string.match(ticket, "^(%Z*%z%d+%z)(%d+)%z(%d+)(%z.*)$")
+-- The entry with this many attempts, or its own if that is nil, and with these crashes added.
+local function with_counts(entry, attempts, crashes)
+  local head, tried, crashed, tail = string.match(entry, "^(%Z*%z%d+%z)(%d+)%z(%d+)(%z.*)$")
   return head .. (attempts or tried) .. "\0" .. (crashed + crashes) .. tail
 end
 
@@ -37,24 +38,24 @@ local function requeue_jobs_of(owner, crashes)
   for i = 1, #held, 2 do
     if string.sub(held[i + 1], 1, #prefix) == prefix then
       call("HDEL", running, held[i])
-      requeue({charged(string.sub(held[i + 1], #prefix + 1), nil, crashes)})
+      requeue({with_counts(string.sub(held[i + 1], #prefix + 1), nil, crashes)})
     end
   end
 end
 
-local function write_note(key, value)
-  call("HSET", notes, key, value)
+local function write_metadata(key, value)
+  call("HSET", metadata, key, value)
   call("ZADD", versions, call("HINCRBY", counts, "last version", 1), key)
 end
 
-local function enrol() call("ZADD", nodes, "NX", now + lease, node) end
+local function register_node() call("ZADD", nodes, "NX", now + lease, node) end
 
 local function field(key, which)
   local packed = call("HGET", key, which)
   return packed and cmsgpack.unpack(packed)
 end
 
-function op.lanes(most)
+function op.due_hosts(most)
   local due = call("ZRANGEBYSCORE", delayed, 0, now, "LIMIT", 0, 10000)
   in_chunks("ZREM", delayed, due)
   requeue(due)
@@ -63,28 +64,28 @@ function op.lanes(most)
     call("DEL", parked)
     requeue(level)
   end
-  return call("SRANDMEMBER", lanes, most)
+  return call("SRANDMEMBER", hosts, most)
 end
 
-function op.claim(lane, most, max_pages)
+function op.claim(host, most, max_pages)
   if max_pages >= 0 then
     local room = max_pages - (call("HGET", counts, "pages") or 0) - call("HLEN", running)
     most = math.max(math.min(most, room), 0)
   end
-  local tickets = call("ZRANGEBYLEX", waiting, "[" .. lane .. "\0", "(" .. lane .. "\1", "LIMIT", 0, most + 1)
-  if #tickets > most then table.remove(tickets) else call("SREM", lanes, lane) end
-  if #tickets == 0 then return tickets end
-  call("ZREMRANGEBYLEX", waiting, "[" .. tickets[1], "[" .. tickets[#tickets])
+  local entries = call("ZRANGEBYLEX", waiting, "[" .. host .. "\0", "(" .. host .. "\1", "LIMIT", 0, most + 1)
+  if #entries > most then table.remove(entries) else call("SREM", hosts, host) end
+  if #entries == 0 then return entries end
+  call("ZREMRANGEBYLEX", waiting, "[" .. entries[1], "[" .. entries[#entries])
   local leases = {}
-  for i, ticket in ipairs(tickets) do
-    leases[2 * i - 1], leases[2 * i] = string.sub(ticket, #lane + 12, #lane + 24), node .. "\0" .. ticket
+  for i, entry in ipairs(entries) do
+    leases[2 * i - 1], leases[2 * i] = string.sub(entry, #host + 12, #host + 24), node .. "\0" .. entry
   end
   in_chunks("HSET", running, leases)
-  enrol()
-  return tickets
+  register_node()
+  return entries
 end
 
-local function keep_record(record) -- {key, body, identities}
+local function store_record(record) -- {key, body, identities}
   local repeats = {}
   for i, identity in ipairs(record[3]) do
     if not is_new(identity) then repeats[#repeats + 1] = i - 1 end
@@ -93,66 +94,68 @@ local function keep_record(record) -- {key, body, identities}
   call("RPUSH", records, cmsgpack.pack({record[2], repeats}))
 end
 
--- An outcome is {id, state, key, is page, {delay, attempts}, jobs, record, setback}. The answer says
--- of each whether it was dropped (0), kept (1), or skipped as a page that is stored already (2).
-function op.settle(outcomes, new_notes, options)
-  local same_page, forget_after, prefix, verdicts = options[1], options[2], node .. "\0", {}
-  for i, o in ipairs(outcomes) do
-    local held, state = call("HGET", running, o[1]), o[2]
-    verdicts[i] = held and string.sub(held, 1, #prefix) == prefix and 1 or 0
-    if verdicts[i] == 1 then
-      call("HDEL", running, o[1])
-      if o[5] then -- it goes back to the queue
-        local delay, attempts = unpack(o[5])
-        local ticket = charged(string.sub(held, #prefix + 1), attempts, 0)
-        if delay > 0 then call("ZADD", delayed, now + delay, ticket) else requeue({ticket}) end
-      elseif o[7] and not is_new(o[7][1]) then
-        verdicts[i] = 2
-        log({"skipped", same_page, "", false, string.match(held, "%z(%Z*)$")})
+local DROPPED, STORED, REPEATED_PAGE = 0, 1, 2
+
+-- Stores each page's items, its new jobs and its job's end, and says what became of each outcome.
+function op.commit(outcomes, new_metadata, same_page, forget_after)
+  local prefix, answers = node .. "\0", {}
+  for i, outcome in ipairs(outcomes) do
+    local id, state, key, is_page, retry, jobs, record, failure = unpack(outcome)
+    local held = call("HGET", running, id)
+    answers[i] = DROPPED
+    if held and string.sub(held, 1, #prefix) == prefix then -- this node still has the lease
+      answers[i] = STORED
+      call("HDEL", running, id)
+      if retry then
+        local delay, attempts = unpack(retry)
+        local entry = with_counts(string.sub(held, #prefix + 1), attempts, 0)
+        if delay > 0 then call("ZADD", delayed, now + delay, entry) else requeue({entry}) end
+      elseif record and not is_new(record[1]) then
+        answers[i] = REPEATED_PAGE
+        record_failure({"skipped", same_page, "", false, string.match(held, "%z(%Z*)$")})
         count("skipped", 1)
       else
         count(state, 1)
-        if o[4] then count("pages", 1) end
-        if o[6] then add(o[6]) end
-        if o[7] then keep_record(o[7]) end
-        if o[8] then
-          log(o[8])
-          if o[8][4] then count("gaps", 1) end
+        if is_page then count("pages", 1) end
+        if jobs then add(jobs) end
+        if record then store_record(record) end
+        if failure then
+          record_failure(failure)
+          if failure[4] then count("gaps", 1) end
         end
-        if forget_after and o[3] ~= "" then
-          if state ~= "done" then call("SREM", seen, o[3])
-          elseif forget_after >= 0 then call("ZADD", expiring, now + forget_after, o[3]) end
+        if forget_after and key ~= "" then
+          if state ~= "done" then call("SREM", seen, key)
+          elseif forget_after < math.huge then call("ZADD", expiring, now + forget_after, key) end
         end
       end
     end
   end
-  for key, value in pairs(new_notes) do write_note(key, value) end
-  return verdicts
+  for key, value in pairs(new_metadata) do write_metadata(key, value) end
+  return answers
 end
 
-function op.tick(lane, pace) -- as Ticker.tick
-  local spacing, pause, slack = unpack(pace)
-  local last, paused_until = unpack(field(tickers, lane) or {0, 0})
+function op.tick(host, spacing, pause, slack) -- as Ticker.tick
+  local last, paused_until = unpack(field(tickers, host) or {0, 0})
   if pause > 0 then paused_until = math.max(paused_until, now + pause) end
   local due = math.max(math.min(last, now) + spacing, paused_until)
   if now >= due then last = math.max(due, now - slack) end
-  if spacing > 0 or pause > 0 then call("HSET", tickers, lane, cmsgpack.pack({last, paused_until})) end
+  if spacing > 0 or pause > 0 then call("HSET", tickers, host, cmsgpack.pack({last, paused_until})) end
   return {now >= due, (now >= due and last + spacing or due) - now}
 end
 
-function op.seats(lane, holding, limit)
-  local held, rivals, taken = {}, 0, 0
-  for other, n in pairs(field(seats, lane) or {}) do
-    if other ~= node and call("ZSCORE", nodes, other) then -- a dead node's seats are free
-      held[other], rivals, taken = n, rivals + 1, taken + n
+function op.take_slots(host, holding, limit)
+  local held, others, taken = {}, 0, 0
+  for other, n in pairs(field(slots, host) or {}) do
+    if other ~= node and call("ZSCORE", nodes, other) then -- a dead node's slots are free
+      held[other], others, taken = n, others + 1, taken + n
     end
   end
-  local share = math.max(math.min(math.ceil(limit / (rivals + 1)), limit - taken), 0)
+  local share = math.max(math.min(math.ceil(limit / (others + 1)), limit - taken), 0)
   if limit > 0 then
     held[node] = math.max(share, holding)
-    enrol()
+    register_node()
   end
-  if next(held) then call("HSET", seats, lane, cmsgpack.pack(held)) else call("HDEL", seats, lane) end
+  if next(held) then call("HSET", slots, host, cmsgpack.pack(held)) else call("HDEL", slots, host) end
   return share
 end
 
@@ -164,7 +167,7 @@ end
 
 function op.release() requeue_jobs_of(node, 0) end
 
-function op.beat(status)
+function op.heartbeat(status)
   -- If this node's own lease ran out unnoticed, the server was away, and so were all the others.
   if tonumber(call("ZSCORE", nodes, node) or now) < now then
     for _, other in ipairs(call("ZRANGE", nodes, 0, -1)) do call("ZADD", nodes, now + lease, other) end
@@ -172,10 +175,10 @@ function op.beat(status)
   call("ZADD", nodes, now + lease, node)
   call("HSET", statuses, node, status)
   for _, other in ipairs(call("ZRANGEBYSCORE", nodes, 0, now)) do op.evict(other, 1) end
-  return (call("HGET", notes, "paused") or "") ~= ""
+  return (call("HGET", metadata, "paused") or "") ~= ""
 end
 
-function op.hurry()
+function op.end_delays()
   local all = call("ZRANGE", delayed, 0, -1)
   call("DEL", delayed)
   requeue(all)
@@ -183,10 +186,10 @@ end
 
 function op.unskip(positions, jobs)
   for _, position in ipairs(positions) do
-    local setback = cmsgpack.unpack(call("LINDEX", skipped, position))
-    if #setback > 0 then -- or else another node has been here first
+    local failure = cmsgpack.unpack(call("LINDEX", skipped, position))
+    if #failure > 0 then -- or else another node has been here first
       call("LSET", skipped, position, cmsgpack.pack({}))
-      if setback[8] then call("SREM", seen, setback[8]) end
+      if failure[8] then call("SREM", seen, failure[8]) end
       count("skipped", -1)
       count("discovered", -1)
     end
@@ -195,15 +198,15 @@ function op.unskip(positions, jobs)
 end
 
 function op.has_work_outside(these)
-  local function is_outside(ticket) return not these[string.match(ticket, "^%Z*")] end
-  for _, group in ipairs({call("SMEMBERS", lanes), call("ZRANGE", delayed, 0, -1)}) do
+  local function is_outside(entry) return not these[string.match(entry, "^%Z*")] end
+  for _, group in ipairs({call("SMEMBERS", hosts), call("ZRANGE", delayed, 0, -1)}) do
     for _, entry in ipairs(group) do
       if is_outside(entry) then return true end
     end
   end
   local due, staying = {}, {}
-  for _, ticket in ipairs(call("LRANGE", parked, 0, -1)) do
-    table.insert(is_outside(ticket) and due or staying, ticket)
+  for _, entry in ipairs(call("LRANGE", parked, 0, -1)) do
+    table.insert(is_outside(entry) and due or staying, entry)
   end
   if #due == 0 then return false end
   call("DEL", parked)
@@ -212,27 +215,26 @@ function op.has_work_outside(these)
   return true
 end
 
-function op.mark(keys) in_chunks("SADD", seen, keys) end
+function op.mark_seen(keys) in_chunks("SADD", seen, keys) end
 
-function op.set_note(key, value, only_if)
-  if only_if and (call("HGET", notes, key) or "") ~= only_if then return false end
-  write_note(key, value)
+function op.set_metadata(key, value, only_if)
+  if only_if and (call("HGET", metadata, key) or "") ~= only_if then return false end
+  write_metadata(key, value)
   return true
 end
 
--- A setback is {state, reason, detail, is gap, payload, lane, rank, key, is page}.
-function op.revive(most, forgets)
-  local revived = 0
+function op.requeue_failed(most, expires_keys)
+  local requeued = 0
   for _ = 1, math.min(most, call("LLEN", failed)) do
-    local s = cmsgpack.unpack(call("LPOP", failed))
-    if not forgets then call("SREM", seen, s[8]) end -- a failed task has given up its key already
-    revived = revived + add({{s[6], s[7], 0, false, "", false, {s[8], s[5]}, false}})
+    local is_gap, payload, host, rank, key, is_page = unpack(cmsgpack.unpack(call("LPOP", failed)), 4, 9)
+    if not expires_keys then call("SREM", seen, key) end -- a failed task gave up its key
+    requeued = requeued + add({{host, rank, 0, false, "", false, {key, payload}, false}})
     count("discovered", -1)
     count("failed", -1)
-    if s[4] then count("gaps", -1) end
-    if s[9] then count("pages", -1) end
+    if is_gap then count("gaps", -1) end
+    if is_page then count("pages", -1) end
   end
-  return revived
+  return requeued
 end
 
 function op.drop(is_queue)
@@ -253,13 +255,13 @@ function op.unexpired(keys)
   return found
 end
 
-function op.drained() return call("EXISTS", waiting, delayed, parked, running) == 0 end
+function op.is_empty() return call("EXISTS", waiting, delayed, parked, running) == 0 end
 
 function op.counts() return {call("HGETALL", counts), call("HLEN", running)} end
 
-function op.notes(after)
+function op.metadata_since(after)
   local changed, found = call("ZRANGEBYSCORE", versions, "(" .. after, "+inf"), {}
-  for i, key in ipairs(changed) do found[i] = {key, call("HGET", notes, key)} end
+  for i, key in ipairs(changed) do found[i] = {key, call("HGET", metadata, key)} end
   return {tonumber(call("HGET", counts, "last version") or 0), found}
 end
 

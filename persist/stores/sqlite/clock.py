@@ -11,15 +11,19 @@ SLACK = 2.0  # seconds by which another process's reading may be ahead of this o
 
 
 class Clock:
+    """Wall-clock time, plus every step that the system's clock has taken back."""
+
     def __init__(self) -> None:
         self._offset = 0.0  # the sum of the steps that the system's clock has taken back
-        self._lead = time.time() - time.monotonic()
+        self._lead = time.time() - time.monotonic()  # it shrinks when the clock is set back
         self._lock = threading.Lock()
 
     def now(self) -> float:
+        """Return the time, in seconds since the epoch."""
         with self._lock:
             wall = time.time()
             lead = wall - time.monotonic()
+            # A thread switch between the two readings looks like a step, so it reads them again.
             if lead < self._lead - STEP and time.time() - time.monotonic() < self._lead - STEP:
                 self._offset += self._lead - lead
                 self._lead = lead
@@ -27,11 +31,11 @@ class Clock:
             return wall + self._offset
 
     def reading(self) -> str:
-        """The state of this clock, for the store to keep."""
+        """Return the state of this clock, for the store to keep."""
         return f"{self.now()} {self._offset}"
 
     def catch_up(self, reading: str | None) -> None:
-        """Take in a stored reading. The step may have come before this process began."""
+        """Take in a stored reading, since the clock may have been set back before this process."""
         latest, offset = map(float, (reading or "0 0").split())
         now = self.now()
         with self._lock:

@@ -1,6 +1,7 @@
 """One SQLite connection, made safe for threads, for other processes and for a full disk."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import sys
@@ -17,27 +18,29 @@ from persist.stores.store import FORMAT_VERSION
 
 ROWS_AT_ONCE = 500
 WAL = "PRAGMA journal_mode = WAL;"
+IN_LIST = "IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
 
 
 class Database:
-    """sqlite3 gives up the GIL for every row, and must then queue for it behind the workers.
+    """An SQLite file, or a database in memory, that any thread may use.
 
-    So `insert` and `select` move a whole batch in a single step.
+    sqlite3 gives up the GIL for every row, and must then queue for it behind the workers. So
+    `insert` and `select` move a whole batch in a single step.
     """
 
     def __init__(self, path: Path | None, schema: str, layout: str = WAL) -> None:
         """`layout` holds the pragmas for a new file."""
         self.path = path
         self._lock = threading.RLock()
-        self._turnstile = None
+        self._lock_file = None
         with _registry_lock:
             _open.add(self)
-        with self._explained():
+        with self._explaining_errors():
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if not path.exists():
                     path.touch(mode=0o600)  # it will hold cookies
-                self._turnstile = path.with_suffix(".lock").open("a")
+                self._lock_file = path.with_suffix(".lock").open("a")
             self._connection = sqlite3.connect(
                 path or ":memory:", timeout=600, isolation_level=None, check_same_thread=False
             )
@@ -64,7 +67,8 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._lock, self._explained(), self._one_writer():
+        """Commit what the block writes, or none of it if the block raises."""
+        with self._lock, self._explaining_errors(), self._one_writer():
             try:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield
@@ -73,54 +77,65 @@ class Database:
                 if self._connection.in_transaction:
                     self._connection.execute("ROLLBACK")
 
-    def run(self, sql: str, *values: Any) -> int:
+    def run(self, sql: str, *values: object) -> int:
         """Inside a transaction: run one statement and return how many rows it changed."""
         return self._connection.execute(sql, values).rowcount
 
-    def insert(self, statement: str, rows: Sequence[Sequence[Any]], ending: str = "") -> None:
+    def insert(self, statement: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        """Inside a transaction: insert many rows. `ending` follows the VALUES clause."""
         for start in range(0, len(rows), ROWS_AT_ONCE):
             chunk = rows[start : start + ROWS_AT_ONCE]
-            places = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
-            self.run(f"{statement} VALUES {places} {ending}", *(v for row in chunk for v in row))
+            one_row = f"({','.join('?' * len(chunk[0]))})"
+            placeholders = ",".join([one_row] * len(chunk))
+            self.run(f"{statement} VALUES {placeholders} {ending}", *itertools.chain(*chunk))
 
-    def rows(self, sql: str, *values: Any) -> list[Any]:
-        with self._lock, self._explained():
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        """Return every row of a query."""
+        with self._lock, self._explaining_errors():
             return self._connection.execute(sql, values).fetchall()
 
-    def value(self, sql: str, *values: Any) -> Any:
+    def value(self, sql: str, *values: object) -> Any:
+        """Return the first value of a query, or None if it has no row."""
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
-    def select(self, expression: str, query: str, *values: Any) -> list[Any]:
-        """`expression` for each row of `query`."""
+    def select(self, expression: str, query: str, *values: object) -> list[Any]:
+        """Return `expression` for each row of `query`, fetched as one JSON array."""
         array = self.value(f"SELECT json_group_array({expression}) FROM ({query})", *values)
         return msgspec.json.decode(array, type=list)
+
+    def scan(self, table: str, columns: str, after: int = 0) -> Iterator[Any]:
+        """Yield each row's id and columns, in short reads so that writers are not held up."""
+        query = f"SELECT id, {columns} FROM {table} WHERE id > ? ORDER BY id LIMIT 100"
+        while rows := self.rows(query, after):
+            yield from rows
+            after = rows[-1][0]
 
     def close(self) -> None:
         with self._lock:
             self._connection.close()
-            if self._turnstile:
-                self._turnstile.close()
+            if self._lock_file:
+                self._lock_file.close()
 
     @contextlib.contextmanager
     def _one_writer(self) -> Iterator[None]:
-        """Processes queue on a file lock, where SQLite's own would have them sleep and retry.
+        """Make processes queue on a file lock, where SQLite's own would have them sleep and retry.
 
-        It also keeps clear of a race between writers and checkpoints in SQLite before 3.51.3.
+        The lock also avoids a race between writers and checkpoints in SQLite before 3.51.3.
         """
-        if sys.platform == "win32" or not self._turnstile:
+        if sys.platform == "win32" or not self._lock_file:
             yield
             return
         import fcntl
 
-        fcntl.flock(self._turnstile, fcntl.LOCK_EX)
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
         try:
             yield
         finally:
-            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
@@ -136,7 +151,7 @@ _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """A child that is forked in another thread's transaction finds the file locked for good."""
+    """Wait for all transactions, or the child would find their files locked for good."""
     _forking.locks = contextlib.ExitStack()
     _forking.locks.enter_context(_registry_lock)
     for database in list(_open):
@@ -153,6 +168,6 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def as_json(values: Sequence[Any]) -> str:
-    """A list as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+def as_json(values: Sequence[object]) -> str:
+    """Encode a list as one SQL parameter, for IN_LIST."""
     return msgspec.json.encode(values).decode()

@@ -52,5 +52,5 @@ def _queue_file(setting: str, name: str) -> Path:
 
 
 def _folder(setting: str) -> Path:
-    """sqlite:///data is the folder data, and sqlite:////srv/data is /srv/data."""
+    """The setting sqlite:///data names the folder data, and sqlite:////srv/data /srv/data."""
     return Path("queues" if setting == "sqlite" else setting.removeprefix("sqlite:///"))
