@@ -73,7 +73,7 @@ class CallEncoder:
     """Makes jobs of calls, for one version of a function."""
 
     def __init__(self, queue: str, terms: FunctionSpec, early_shapes: Sequence[Shape] = ()) -> None:
-        self.terms = terms
+        self.spec = terms
         self._queue = queue
         self._signature = None if terms.parameters is None else _signature(terms.parameters)
         self._layouts: dict[Shape, Layout] = {}  # of the shapes that are known to fit
@@ -97,7 +97,7 @@ class CallEncoder:
         if len(payload) > MAX_PAYLOAD:
             raise ValueError(f"a task's arguments may take {MAX_PAYLOAD:,} bytes of JSON at most")
         key = ""
-        if not self.terms.dedupe:
+        if not self.spec.dedupe:
             if (shape := (len(args), tuple(kwargs))) not in self._layouts:
                 self._layout(shape)
         elif self.has_early_keys:

@@ -111,7 +111,7 @@ class TaskQueue:
 
     def clear(self) -> None:
         """Delete every task, waiting or dead, and forget which have succeeded."""
-        names = versions.TERMS_NOTE, versions.HISTORY_NOTE
+        names = versions.SPEC_NAME, versions.HISTORY_NAME
         notes = {name: self.job_queue.get_metadata(name) for name in names}
         self.job_queue.drop()
         for name, note in notes.items():
@@ -149,7 +149,7 @@ class TaskQueue:
                 if other.fits(shape_of(args, kwargs)):
                     return other.job(args, kwargs, delay, priority)
             raise
-        if job.key and calls.terms.parameters is None:
+        if job.key and calls.spec.parameters is None:
             self._record_shape(args, kwargs)
         return job
 
@@ -164,7 +164,7 @@ class TaskQueue:
         """The queue may meet its function in the middle of a stream, which changes the keys."""
         if self._is_guessing(first):
             calls = self._current_calls()
-            if calls.terms.parameters is not None:
+            if calls.spec.parameters is not None:
                 jobs = [_rekeyed(job, calls) for job in jobs]
         return self._add(jobs)
 
@@ -187,7 +187,7 @@ class TaskQueue:
 
     def _is_guessing(self, calls: CallEncoder) -> bool:
         """Whether calls get their keys from how they are written, for want of a signature."""
-        return bool(self._dedupe) and calls.terms.parameters is None
+        return bool(self._dedupe) and calls.spec.parameters is None
 
     def _learn(self, stored: FunctionSpec, history: versions.History) -> None:
         in_use = [version.after(stored) for version in history.in_use()]

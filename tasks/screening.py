@@ -37,7 +37,7 @@ class Screening:
         return self._duplicates(keyed) if self._has_early_duplicates else []
 
     def _catch_up(self) -> None:
-        note = self._store.get_metadata(versions.HISTORY_NOTE) or ""
+        note = self._store.get_metadata(versions.HISTORY_NAME) or ""
         if note == self._note or not (stored := versions.read(self._store)):
             return
         self._note, (terms, history) = note, stored
@@ -47,7 +47,7 @@ class Screening:
         others = [version.after(terms) for version in reversed(history.versions)]
         self._candidates = [
             (CallEncoder(self._queue, version), self._differing_defaults(version))
-            for version in (own, self._first.terms, *others)
+            for version in (own, self._first.spec, *others)
         ]
         if not any(defaults for _, defaults in self._candidates):
             self._candidates = []
@@ -73,7 +73,7 @@ class Screening:
                     self._candidates.insert(0, self._candidates.pop(index))
                 return defaults
         if self._first and job.key == key_as_written(args, kwargs):
-            return self._differing_defaults(self._first.terms)
+            return self._differing_defaults(self._first.spec)
         return {}
 
     def _duplicates(self, jobs: list[Job]) -> list[Outcome]:

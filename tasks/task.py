@@ -85,7 +85,7 @@ class Task(TaskQueue, Generic[P, R]):
         prepare(options.mode)
         function = address_of(self, file) if options.processes > 1 else self.function
         self._register(self.job_queue, is_consumer=True)
-        return Consumer(function, self._calls.terms, options, self.job_queue)
+        return Consumer(function, self._calls.spec, options, self.job_queue)
 
     def _open(self) -> TaskStore:
         job_queue = super()._open()
@@ -93,7 +93,7 @@ class Task(TaskQueue, Generic[P, R]):
         return job_queue
 
     def _register(self, job_queue: TaskStore, *, is_consumer: bool) -> None:
-        terms = self._calls.terms
+        terms = self._calls.spec
         if terms.parameters is not None and self.options.capabilities.keeps_metadata:
             self._calls = register(self.options.name, terms, job_queue, is_consumer=is_consumer)
 

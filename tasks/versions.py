@@ -12,7 +12,7 @@ from persist.stores.store import TaskStore
 from tasks.calls import CallEncoder, FunctionSpec, Shape
 
 # Releases that know only the first note overwrite it, so the history has a note of its own.
-TERMS_NOTE, HISTORY_NOTE = "function", "history"
+SPEC_NAME, HISTORY_NAME = "function", "history"
 MAX_VERSIONS = MAX_SHAPES = 100
 
 
@@ -40,11 +40,11 @@ class History(msgspec.Struct):
 
 def read(job_queue: TaskStore) -> tuple[FunctionSpec, History] | None:
     """The stored terms and their history, or None if the queue has not met its function."""
-    if not job_queue.get_metadata(TERMS_NOTE):
+    if not job_queue.get_metadata(SPEC_NAME):
         return None
     # `register` writes them in the other order, so the terms cover every version in the history.
-    history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
-    if not (note := job_queue.get_metadata(TERMS_NOTE)):
+    history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
+    if not (note := job_queue.get_metadata(SPEC_NAME)):
         return None  # the queue is being cleared
     terms = msgspec.json.decode(note, type=FunctionSpec)
     history.add(terms)
@@ -56,8 +56,8 @@ def register(
 ) -> CallEncoder:
     """Tell the queue about this version of its function, and return how that makes calls there."""
     while True:
-        history = _decode_history(job_queue.get_metadata(HISTORY_NOTE))
-        if old_note := job_queue.get_metadata(TERMS_NOTE) or "":
+        history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
+        if old_note := job_queue.get_metadata(SPEC_NAME) or "":
             old = msgspec.json.decode(old_note, type=FunctionSpec)
         else:
             old = FunctionSpec(
@@ -66,7 +66,7 @@ def register(
         history.add(old)
         history.add(own, is_consumer=is_consumer)
         terms = history.in_use()[0].after(own.after(old))
-        if _replace_note(job_queue, TERMS_NOTE, old_note, terms):
+        if _replace_note(job_queue, SPEC_NAME, old_note, terms):
             break
 
     def add_versions(history: History) -> None:
@@ -87,10 +87,10 @@ def record_early_shape(job_queue: TaskStore, shape: Shape) -> None:
 
 def _update_history(job_queue: TaskStore, change: Callable[[History], None]) -> History:
     while True:
-        note = job_queue.get_metadata(HISTORY_NOTE) or ""
+        note = job_queue.get_metadata(HISTORY_NAME) or ""
         history = _decode_history(note)
         change(history)
-        if _replace_note(job_queue, HISTORY_NOTE, note, history):
+        if _replace_note(job_queue, HISTORY_NAME, note, history):
             return history
 
 
