@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlencode
 
 from urllib3 import encode_multipart_formdata
@@ -12,41 +12,27 @@ from model.request import Parser, Request
 from page.selecting import build_tree
 from support.urls import origin_of, resolve
 
+Fields = Mapping[str, object]
+
 _CONTROLS = ("input", "button", "select", "textarea")
 _FORM_END = "skitter: end of form"
 
 
-class Source(Protocol):
-    """What a form needs of its `Page`, which cannot be imported here without a cycle."""
-
-    url: str
-
-    @property
-    def text(self) -> str:
-        """The decoded body."""
-
-    @property
-    def base_url(self) -> str:
-        """What the form's action is relative to."""
-
-    @property
-    def encoding(self) -> str:
-        """The page's encoding, which a form uses unless it names another."""
-
-
-def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, object]) -> Request:
+def submit(
+    text: str, page_url: str, base_url: str, encoding: str, css: str, parser: Parser, fields: Fields
+) -> Request:
     """Build a form's request. `css` picks the form, or the button to press.
 
     `fields` replace the form's own values, and one that is set to None is left out.
     """
     # The tree may close a form early, so a comment marks where its end tag was written.
-    tree, _ = build_tree(re.sub(r"(?i)(?=</form\s*>)", f"<!--{_FORM_END}-->", page.text), False)
+    tree, _ = build_tree(re.sub(r"(?i)(?=</form\s*>)", f"<!--{_FORM_END}-->", text), False)
     owners = _owners(tree.root)
     matches = tree.css(css)
     inside = matches[0].root.iter("form", *_CONTROLS) if matches else ()
     form = next((owners[each] for each in inside if owners.get(each) is not None), None)
     if form is None:
-        raise ValueError(f"no form matches {css!r} on {page.url}")
+        raise ValueError(f"no form matches {css!r} on {page_url}")
     controls = [
         c for c, f in owners.items() if f is form and c.tag != "form" and not _is_disabled(c)
     ]
@@ -56,16 +42,16 @@ def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, object])
         override = None if button is None else button.get(f"form{name}")
         return str(form.get(name, "") if override is None else override).strip()
 
-    encoding = _form_encoding(form, page.encoding)
+    encoding = _form_encoding(form, encoding)
     pairs = [
         (_bytes(name, encoding), _bytes(value, encoding))
         for name, value in _fill(controls, button, fields, encoding)
     ]
-    url = resolve(page.base_url if attribute("action") else page.url, attribute("action"), encoding)
+    url = resolve(base_url if attribute("action") else page_url, attribute("action"), encoding)
     if url is None:
         raise ValueError(f"the form's action, {attribute('action')!r}, is not an http(s) URL")
-    origin = origin_of(page.url)
-    headers = {"Referer": page.url if origin_of(url) == origin else f"{origin}/"}
+    origin = origin_of(page_url)
+    headers = {"Referer": page_url if origin_of(url) == origin else f"{origin}/"}
     if attribute("method").lower() != "post":
         return Request(f"{url.partition('?')[0]}?{_urlencode(pairs)}", parser, headers=headers)
     body, content_type = _encode(pairs, attribute("enctype").lower(), controls)
@@ -73,7 +59,7 @@ def submit(page: Source, css: str, parser: Parser, fields: Mapping[str, object])
     return Request(url, parser, method="POST", data=body, headers=headers)
 
 
-def _pressed_button(controls: list[Any], selected: Any, fields: Mapping[str, object]) -> Any:
+def _pressed_button(controls: list[Any], selected: Any, fields: Fields) -> Any:
     """Return the button that the selector or a field names, or else the first, or else None."""
     buttons = [control for control in controls if _kind(control) in ("submit", "image")]
     named = [button for button in buttons if button is selected or button.get("name") in fields]
@@ -89,7 +75,7 @@ def _form_encoding(form: Any, page_encoding: str) -> str:
 
 
 def _fill(
-    controls: list[Any], button: Any, fields: Mapping[str, Any], encoding: str
+    controls: list[Any], button: Any, fields: Fields, encoding: str
 ) -> Iterator[tuple[str, str]]:
     """Yield names and values in the page's order, then the fields that the form does not have."""
     left = dict(fields)

@@ -156,7 +156,7 @@ class Page:
         """The request that a browser would send on submitting the form with these values."""
         from page.forms import submit
 
-        return submit(self, css, parser, fields)
+        return submit(self.text, self.url, self.base_url, self.encoding, css, parser, fields)
 
     def _is_xml(self) -> bool:
         # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.
