@@ -1,4 +1,4 @@
-"""Commands that read a job: status, failures, export and diff."""
+"""Commands that read a crawl or a task queue: status, failures, export and diff."""
 
 import contextlib
 import json
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def job_command(function: Callable[..., None]) -> click.Command:
+    """Make a command that takes an optional JOB and --queue."""
     return click.command()(click.argument("job", required=False)(queue_option(function)))
 
 
@@ -39,7 +40,7 @@ def status(job: str | None, queue: str | None) -> None:
         if tasks := find_queue(job, queue):
             show_queue(tasks)
         else:
-            _show_job(find_crawl(job, queue))
+            _show_crawl(find_crawl(job, queue))
         return
     folders = [] if queue else local_crawls()
     backends = [queue] if queue else dict.fromkeys([DEFAULT_BACKEND, default_backend()])
@@ -50,21 +51,20 @@ def status(job: str | None, queue: str | None) -> None:
         if queue:
             shared += [CrawlFolder(name, queue) for name in contents.crawls]
     if not (folders or queues or shared):
-        raise UsageError(
-            f"there are no jobs {f'on {redact(queue)}' if queue else 'under crawls/ or queues/'}"
-        )
+        where = f"on {redact(queue)}" if queue else "under crawls/ or queues/"
+        raise UsageError(f"there are no jobs {where}")
     for path in folders:
         try:
-            _show_job(find_crawl(str(path)))
+            _show_crawl(find_crawl(str(path)))
         except SkitterError as error:
             say(f"{path}: {error}")
     for folder in shared:
-        _show_job(folder)
+        _show_crawl(folder)
     for tasks in queues:
         show_queue(tasks)
 
 
-def _show_job(folder: "CrawlFolder") -> None:
+def _show_crawl(folder: "CrawlFolder") -> None:
     from commands.summary import describe, describe_block, parser_table
     from crawler.assessment import read_assessment
     from crawler.request.blocks import blocked_hosts
@@ -73,13 +73,14 @@ def _show_job(folder: "CrawlFolder") -> None:
     with contextlib.closing(folder.open(history.current)) as store:
         counts, nodes = store.counts(), folder.live_nodes(store)
         assessment, blocked = read_assessment(store), blocked_hosts(store)
-    state = {"good": "finished"}.get(history.state, history.state)
+    state = "finished" if history.state == "good" else history.state
     say(f"{folder.path}: run {history.current} is {'running' if nodes else state}")
     say(f"  {describe(counts)}; {counts.discovered:,} discovered")
     if nodes:
         say(f"  {plural(len(nodes), 'node')}: {', '.join(nodes)}")
-    for host, reason in blocked.items() if state == "unfinished" else ():
-        say(f"  {describe_block(host, reason)}")
+    if state == "unfinished":
+        for host, reason in blocked.items():
+            say(f"  {describe_block(host, reason)}")
     if good := [str(run.number) for run in history.good if run.number != history.current]:
         say(f"  Earlier good runs that are kept: {', '.join(good)}")
     if state == "finished" and assessment:
@@ -99,7 +100,8 @@ def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool)
     if tasks := find_queue(job, queue):
         list_dead(tasks, as_json=as_json, with_traceback=traceback)
         return
-    folder, count = find_crawl(job, queue), 0
+    folder = find_crawl(job, queue)
+    count = 0
     with contextlib.closing(folder.open(folder.history().current)) as store:
         for each in read_failures(store):
             count += 1
@@ -175,13 +177,16 @@ def _run_to_export(
         return run
     with contextlib.closing(folder.open(history.current)) as store:
         has_begun = history.state != "failed" and store.counts().done
-    if has_begun and not last_good:
+    if last_good:
+        if not history.last_good:
+            raise SkitterError(f"{folder.path} has no good run to export")
+        return history.last_good
+    if has_begun:
         return history.current
-    if run := history.last_good or (0 if last_good else history.previous):
-        if not last_good:
-            say(f"The latest run fetched nothing, so these are the items of run {run}.", err=True)
+    if run := history.last_good or history.previous:
+        say(f"The latest run fetched nothing, so these are the items of run {run}.", err=True)
         return run
-    raise SkitterError(f"{folder.path} has no {'good ' if last_good else ''}run to export")
+    raise SkitterError(f"{folder.path} has no run to export")
 
 
 def _export_to(
@@ -218,12 +223,11 @@ def diff(job: str | None, queue: str | None, as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps(vars(change)))
         elif change.old is None or change.new is None:
-            say(
-                f"{'-' if change.new is None else '+'} {change.url}  "
-                f"{_show(change.new or change.old)}"
-            )
+            sign = "-" if change.new is None else "+"
+            say(f"{sign} {change.url}  {_show(change.new or change.old)}")
         else:
-            say(f"~ {change.url}  {change.key * (change.url not in change.key)}".rstrip())
+            key = "" if change.url in change.key else change.key
+            say(f"~ {change.url}  {key}".rstrip())
             for name in change.changed_fields():
                 say(f"    {name}: {_show(change.old.get(name))} -> {_show(change.new.get(name))}")
     line = ", ".join(f"{totals[kind]:,} {kind}" for kind in ("added", "changed", "removed"))

@@ -35,15 +35,19 @@ def work(file: str, names: tuple[str, ...], until_empty: bool, **options: Any) -
     file = _file_of(file)
     path = os.path.abspath(file)  # first, as the file may change the current folder
     found = tasks_in(file, options.pop("queue"))
-    if not found or not set(names) <= set(found):
-        raise UsageError(f"{file} has {'only ' + ', '.join(found) if found else 'no @task'}")
+    if not found:
+        raise UsageError(f"{file} has no @task")
+    if not set(names) <= set(found):
+        raise UsageError(f"{file} has only {', '.join(found)}")
     tasks = [found[name] for name in names or found]
     consumers = [task.consumer(path, **given(options)) for task in tasks]
     say(f"Working on {', '.join(map(_named, tasks))}. Ctrl-C lets running tasks finish.", err=True)
     interrupted = run_consumers(consumers, until_empty=until_empty)
     for task in tasks:
         show_queue(task)
-    sys.exit(130 if interrupted else 3 if any(task.counts().failed for task in tasks) else 0)
+    if interrupted:
+        sys.exit(130)
+    sys.exit(3 if any(task.counts().failed for task in tasks) else 0)
 
 
 @click.command()
@@ -63,7 +67,7 @@ def clear(name: str, queue: str | None, yes: bool) -> None:
 
 
 def _file_of(target: str) -> str:
-    """jobs.py, jobs and app.jobs all name a file."""
+    """Find the file that jobs.py, jobs or app.jobs names."""
     for file in (target, f"{target}.py", f"{target.replace('.', os.sep)}.py"):
         if file.endswith(".py") and Path(file).is_file():
             return file
@@ -79,6 +83,7 @@ def _backend(tasks: "TaskQueue") -> str:
 
 
 def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
+    """Import a file, and return its tasks by the names of their queues."""
     from support.loader import load_module
     from tasks.task import Task
 
@@ -92,31 +97,40 @@ def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
 
 
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
-    """The task queue that a command names, or None if it must mean a crawl."""
+    """Return the task queue that a command names, or None if it must mean a crawl."""
     from persist.finding import local_crawls
     from persist.stores.registry import backend_of, has_queue, list_contents
     from tasks.options import default_backend
     from tasks.queue import TaskQueue
 
-    place = backend or default_backend()
-    is_local = not backend_of(place).is_distributed
-    if name is None and is_local and not local_crawls() and (names := list_contents(place).queues):
-        name = _only(list(names))
+    setting = backend or default_backend()
+    is_local = not backend_of(setting).is_distributed
     if (
-        name
-        and name.endswith(".py")
-        and Path(name).is_file()
-        and re.search(rb"(@|= *)(\w+\.)?task\(", Path(name).read_bytes())
+        name is None
+        and is_local
+        and not local_crawls()
+        and (names := list_contents(setting).queues)
     ):
+        name = _only(list(names))
+    if name and _defines_tasks(Path(name)):
         return _only_task(name, backend)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
-    if has_queue(place, name):
-        return TaskQueue(name, backend=place)
+    if has_queue(setting, name):
+        return TaskQueue(name, backend=setting)
     if not (backend or local_crawls() or Path(name).exists()):  # so it is no crawl either
-        for close in difflib.get_close_matches(name, list_contents(place).queues, 1):
-            raise UsageError(f"there is no task queue {name} on {place}. Did you mean {close}?")
+        for close in difflib.get_close_matches(name, list_contents(setting).queues, 1):
+            raise UsageError(
+                f"there is no task queue {name} on {redact(setting)}. Did you mean {close}?"
+            )
     return None
+
+
+def _defines_tasks(file: Path) -> bool:
+    """Look at the text, because importing a site's file may have effects."""
+    if file.suffix != ".py" or not file.is_file():
+        return False
+    return re.search(rb"(@|= *)(\w+\.)?task\(", file.read_bytes()) is not None
 
 
 def _only_task(file: str, backend: str | None) -> "TaskQueue | None":
@@ -135,6 +149,7 @@ def _only(names: list[str]) -> str:
 
 
 def show_queue(tasks: "TaskQueue") -> None:
+    """Print a queue's counts on one line."""
     counts = tasks.counts()
     say(
         f"{tasks.options.name}: {counts.waiting:,} waiting, {counts.running:,} running, "
@@ -143,6 +158,7 @@ def show_queue(tasks: "TaskQueue") -> None:
 
 
 def list_dead(tasks: "TaskQueue", *, as_json: bool, with_traceback: bool) -> None:
+    """Print a queue's dead tasks."""
     for dead in tasks.failures():
         if as_json:
             click.echo(json.dumps(vars(dead)))

@@ -1,15 +1,18 @@
-"""dashboard and search."""
+"""The commands for looking at a crawl: dashboard and search."""
 
 import contextlib
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from commands.console import plural, say
 from commands.options import queue_option
 from model.errors import UsageError, require
+
+if TYPE_CHECKING:
+    from persist.folder import CrawlFolder
 
 PORT = 8700
 
@@ -51,7 +54,8 @@ def dashboard(
     serve(listener, queue, token, [*names, host])
 
 
-def beside_crawl(folder: Any) -> contextlib.AbstractContextManager[None]:
+def beside_crawl(folder: "CrawlFolder") -> contextlib.AbstractContextManager[None]:
+    """Serve the dashboard from another process, for as long as a `with` block lasts."""
     _require_dashboard()
     from dashboard.server import listen, serve_quietly
     from support.sidecar import sidecar
@@ -81,7 +85,8 @@ def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str |
     from persist.analysis.search import COUNT_LIMIT, SearchIndex
     from persist.finding import find_crawl
 
-    folder, text = find_crawl(job, queue), " ".join(query)
+    folder = find_crawl(job, queue)
+    text = " ".join(query)
     run = folder.history().current
     with (
         contextlib.closing(folder.open(run)) as store,
@@ -97,10 +102,8 @@ def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str |
             click.echo(line if line.isprintable() else json.dumps(fields))
     is_capped = results.count > COUNT_LIMIT and text.strip()
     found = f"More than {COUNT_LIMIT:,} items" if is_capped else plural(results.count, "item")
-    say(
-        f"{found} found{f'; these are the first {limit}' if 0 < limit < results.count else ''}.",
-        err=True,
-    )
+    remark = f"; these are the first {limit}" if 0 < limit < results.count else ""
+    say(f"{found} found{remark}.", err=True)
 
 
 COMMANDS = (search, dashboard)

@@ -1,8 +1,6 @@
-"""The pages.
+"""The dashboard's pages. Jinja renders them and escapes every value; the script only refreshes."""
 
-They are rendered here, where Jinja escapes every value; the script only refreshes them.
-"""
-
+import codecs
 import contextlib
 import copy
 import csv
@@ -33,7 +31,7 @@ from persist.outputs.csv_file import csv_rows
 from persist.outputs.json_lines_file import json_line
 from persist.stores.store import Store
 from support.text import redact
-from tasks.queue import DeadTask, read_call
+from tasks.queue import DeadTask
 
 PER_PAGE = 50
 EXAMPLES = 20
@@ -42,6 +40,7 @@ pages = Blueprint("pages", __name__)
 
 
 def create_app(catalog: Catalog, token: str | None = None, names: Sequence[str] = ()) -> Flask:
+    """Build the Flask application. `names` are the host names that it may be reached by."""
     app = Flask(__name__)
     app.config.update(CATALOG=catalog, BACKGROUND=Background(), MAX_CONTENT_LENGTH=10_000)
     app.jinja_env.filters.update(
@@ -56,35 +55,39 @@ def create_app(catalog: Catalog, token: str | None = None, names: Sequence[str] 
 
 @pages.app_errorhandler(HTTPException)
 def refuse(error: HTTPException) -> tuple[str, int]:
-    return render_template(
-        "error.html", title=error.name, message=error.description
-    ), error.code or 500
+    """Show an HTTP error in the dashboard's own layout."""
+    page = render_template("error.html", title=error.name, message=error.description)
+    return page, error.code or 500
 
 
 @pages.app_errorhandler(SkitterError)
 def explain(error: SkitterError) -> tuple[str, int]:
-    return render_template(
-        "error.html", title="That did not work", message=error
-    ), 400 if isinstance(error, UsageError) else 503
+    """Show one of our errors, such as a back end that is down."""
+    page = render_template("error.html", title="That did not work", message=error)
+    return page, 400 if isinstance(error, UsageError) else 503
 
 
-def find(id: str) -> Entry:
+def _find(id: str) -> Entry:
     catalog: Catalog = current_app.config["CATALOG"]
-    return next((entry for entry in catalog.entries() if entry.id == id), None) or abort(
-        404, "There is no such job."
-    )
+    entries = {entry.id: entry for entry in catalog.entries()}
+    if id not in entries:
+        abort(404, "There is no such job.")
+    return entries[id]
 
 
-def find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
-    entry = find(id)
-    return entry, entry.folder or abort(404, "A task queue has no items.")
+def _find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
+    entry = _find(id)
+    if entry.folder is None:
+        abort(404, "A task queue has no items.")
+    return entry, entry.folder
 
 
 def _current_run(folder: CrawlFolder) -> contextlib.closing[Store]:
     return contextlib.closing(folder.open(folder.history().current))
 
 
-def in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple[Any, bool]:
+def _in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple[Any, bool]:
+    """Return the latest result of slow work, and whether it is up to date with the counts."""
     background: Background = current_app.config["BACKGROUND"]
     version = now.counts.done, now.counts.failed, now.counts.skipped
     return background.get((what, entry.id, now.history.current), version, compute)
@@ -92,6 +95,7 @@ def in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple
 
 @pages.get("/")
 def overview() -> str:
+    """List the crawls and task queues, with the running ones first."""
     catalog: Catalog = current_app.config["CATALOG"]
     rows, problems = [], []
     for entry in catalog.entries():
@@ -105,55 +109,76 @@ def overview() -> str:
 
 @pages.get("/job/<id>")
 def job(id: str) -> str:
-    entry = find(id)
+    """Show the progress of a crawl or a task queue."""
+    entry = _find(id)
     now = entry.snapshot()
-    statuses = [msgspec.json.decode(status or "{}") for status in now.nodes.values()]
-    lanes: dict[str, dict[str, Any]] = {}
-    for lane in (lane for status in statuses for lane in status.get("lanes", ())):
-        merged = lanes.setdefault(lane["name"], lane | {"rate": 0.0, "busy": 0})
-        merged.update(rate=merged["rate"] + lane["rate"], busy=merged["busy"] + lane["busy"])
-    busy = [sum(lane["busy"] for lane in status.get("lanes", ())) for status in statuses]
+    by_node = [
+        msgspec.json.decode(status or "{}").get("lanes", ()) for status in now.nodes.values()
+    ]
+    busy = [sum(host["busy"] for host in hosts) for hosts in by_node]
     shown = {"entry": entry, "now": now, "nodes": list(zip(now.nodes, busy, strict=True))}
     if (folder := entry.folder) is None:
-        return render_template("queue.html", groups=_groups(entry, now), **shown)
+        return render_template("queue.html", groups=_failure_groups(entry, now), **shown)
 
     def count_fields(before: Health | None) -> Health:
         with _current_run(folder) as store:
             return copy.deepcopy(before or Health()).update(store)
 
     with _current_run(folder) as store:
-        verdict = read_assessment(store) if now.state == "finished" else None
-    health = verdict.health if verdict else in_background("health", entry, now, count_fields)[0]
+        assessment = read_assessment(store) if now.state == "finished" else None
+    if assessment:
+        health = assessment.health
+    else:
+        health, _ = _in_background("health", entry, now, count_fields)
     changes = _changes(entry, folder, now)
     return render_template(
-        "crawl.html", lanes=lanes.values(), health=health, verdict=verdict, changes=changes, **shown
+        "crawl.html",
+        hosts=_sum_by_host(by_node),
+        health=health,
+        assessment=assessment,
+        changes=changes,
+        **shown,
     )
+
+
+def _sum_by_host(by_node: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Add up what the nodes' heartbeats say about each host."""
+    totals: dict[str, dict[str, Any]] = {}
+    for host in itertools.chain(*by_node):
+        total = totals.setdefault(host["name"], host | {"rate": 0.0, "busy": 0})
+        total["rate"] += host["rate"]
+        total["busy"] += host["busy"]
+    return list(totals.values())
 
 
 @pages.get("/job/<id>/failures")
 def failures(id: str) -> str:
-    entry, _ = find_crawl(id)
+    """Show what failed or was skipped, grouped by reason."""
+    entry, _ = _find_crawl(id)
     now = entry.snapshot()
-    return render_template("failures.html", entry=entry, now=now, groups=_groups(entry, now))
+    return render_template(
+        "failures.html", entry=entry, now=now, groups=_failure_groups(entry, now)
+    )
 
 
-def _groups(entry: Entry, now: Snapshot) -> Any:
+def _failure_groups(entry: Entry, now: Snapshot) -> Any:
     def compute(before: object) -> list[tuple[int, list[Failure]]]:
         with entry.open() as store:
             if entry.folder:
                 return group_by_reason(read_failures(store), EXAMPLES)
-            dead = (DeadTask(*read_call(s.payload), s.reason, s.detail) for s in store.failures())
+            dead = (DeadTask.of(failure) for failure in store.failures())
             calls = (
                 Failure(f"({d.arguments})", "failed", d.reason, "", d.traceback, True) for d in dead
             )
             return group_by_reason(calls, EXAMPLES)
 
-    return in_background("failures", entry, now, compute)[0]
+    return _in_background("failures", entry, now, compute)[0]
 
 
 @pages.get("/job/<id>/changes")
 def changes(id: str) -> str:
-    entry, folder = find_crawl(id)
+    """Show the items that changed since the last good run."""
+    entry, folder = _find_crawl(id)
     now = entry.snapshot()
     return render_template(
         "changes.html", entry=entry, now=now, changes=_changes(entry, folder, now)
@@ -171,12 +196,13 @@ def _changes(entry: Entry, folder: CrawlFolder, now: Snapshot) -> Any:
         return totals, firsts
 
     can_compare = now.state == "finished" and now.history.compared_with
-    return in_background("changes", entry, now, compute)[0] if can_compare else None
+    return _in_background("changes", entry, now, compute)[0] if can_compare else None
 
 
 @pages.get("/job/<id>/items")
 def items(id: str) -> str:
-    entry, folder = find_crawl(id)
+    """Search a crawl's items, a page at a time."""
+    entry, folder = _find_crawl(id)
     now = entry.snapshot()
     path = folder.search_index(now.history.current)
 
@@ -184,10 +210,11 @@ def items(id: str) -> str:
         with _current_run(folder) as store, contextlib.closing(SearchIndex(path)) as index:
             index.update(store)
 
-    _, is_indexed = in_background("index", entry, now, update)
+    _, is_indexed = _in_background("index", entry, now, update)
     query, sort = request.args.get("q", ""), request.args.get("sort", "")
     page = min(max(request.args.get("page", 1, type=int), 1), 10**9)
-    results, problem = None, ""
+    results = None
+    problem = ""
     with contextlib.closing(SearchIndex(path)) as index:
         indexed = index.state.items
         try:
@@ -212,17 +239,17 @@ def items(id: str) -> str:
 
 @pages.get("/job/<id>/items.<any(csv, jsonl):kind>")
 def download(id: str, kind: str) -> Response:
-    _, folder = find_crawl(id)
+    """Stream every item that matches the search, as a file."""
+    _, folder = _find_crawl(id)
     query, sort = request.args.get("q", ""), request.args.get("sort", "")
 
     def lines() -> Iterator[bytes]:
-        with contextlib.closing(
-            SearchIndex(folder.search_index(folder.history().current))
-        ) as index:
+        path = folder.search_index(folder.history().current)
+        with contextlib.closing(SearchIndex(path)) as index:
             with _current_run(folder) as store:
-                index.update(store)  # a download is never of a part
+                index.update(store)  # so that the download has every item
             index.search(query, sort, limit=0)
-            yield b"\xef\xbb\xbf" if kind == "csv" else b""
+            yield codecs.BOM_UTF8 if kind == "csv" else b""
             with index.frozen():
                 if kind == "jsonl":
                     yield from map(json_line, index.every_match(query, sort))
@@ -244,7 +271,8 @@ def download(id: str, kind: str) -> Response:
 
 @pages.post("/job/<id>/<any(pause, resume, retry):action>")
 def act(id: str, action: str) -> Response:
-    entry = find(id)
+    """Pause, resume or retry, and return to the progress page."""
+    entry = _find(id)
     with entry.open() as store:
         if action != "retry":
             store.set_metadata("paused", "yes" if action == "pause" else "")

@@ -1,4 +1,4 @@
-"""Work that may take a while on a large job, done off the request and remembered."""
+"""Runs slow work on threads and keeps its results, so that a large crawl's pages load at once."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -7,7 +7,9 @@ from typing import Any
 
 
 @dataclass
-class Slot:
+class Computation:
+    """One piece of work, with its last result and the version of the data that gave it."""
+
     thread: threading.Thread | None = None
     version: Hashable = None
     result: Any = None
@@ -15,29 +17,33 @@ class Slot:
 
 
 class Background:
+    """The computations by key. At most one thread works on each."""
+
     def __init__(self) -> None:
-        self._slots: dict[Hashable, Slot] = {}
+        self._computations: dict[Hashable, Computation] = {}
         self._lock = threading.Lock()
 
     def get(
         self, key: Hashable, version: Hashable, compute: Callable[[Any], Any]
     ) -> tuple[Any, bool]:
-        """The latest result, and whether it is up to date. `compute` is given the one before."""
+        """Return the latest result, and whether it is up to date. `compute` gets the last one."""
 
         def run() -> None:
             try:
-                slot.result, slot.version = compute(slot.result), version
+                computation.result = compute(computation.result)
+                computation.version = version
             except Exception as error:
-                slot.error = error
+                computation.error = error
 
         with self._lock:
-            slot = self._slots.setdefault(key, Slot())
-            if slot.version != version and not (slot.thread and slot.thread.is_alive()):
-                slot.thread = threading.Thread(target=run, daemon=True)
-                slot.thread.start()
-        if slot.thread:
-            slot.thread.join(0.3)  # a small job's result is ready before the page is sent
-        if error := slot.error:
-            slot.error = None
+            computation = self._computations.setdefault(key, Computation())
+            is_running = computation.thread is not None and computation.thread.is_alive()
+            if computation.version != version and not is_running:
+                computation.thread = threading.Thread(target=run, daemon=True)
+                computation.thread.start()
+        if computation.thread:
+            computation.thread.join(0.3)  # a small crawl's result is ready before the page is sent
+        if error := computation.error:
+            computation.error = None
             raise error
-        return slot.result, slot.version == version
+        return computation.result, computation.version == version

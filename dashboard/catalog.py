@@ -1,4 +1,4 @@
-"""The jobs that the dashboard may show. A request picks one by id, and never names a path."""
+"""The crawls and task queues to show. A request picks one by id, and never names a path."""
 
 import contextlib
 import hashlib
@@ -20,6 +20,8 @@ from support.text import redact
 
 @dataclass
 class Snapshot:
+    """How a crawl or a task queue stands at one moment."""
+
     state: str
     counts: Counts
     nodes: dict[str, str]
@@ -30,17 +32,21 @@ class Snapshot:
 
 @dataclass
 class Entry:
+    """A crawl or a task queue."""
+
     name: str
     backend: str
     folder: CrawlFolder | None = None  # None for a task queue
 
     @property
     def id(self) -> str:
+        """The name in the dashboard's URLs, which gives away no path and no password."""
         identity = f"{redact(self.backend)} {bool(self.folder)} {self.name}"
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
     @property
     def where(self) -> str:
+        """The name of its back end."""
         return backend_of(self.backend).name
 
     def open(self) -> contextlib.closing[TaskStore]:
@@ -50,15 +56,17 @@ class Entry:
         return contextlib.closing(open_queue(self.backend, self.name, math.inf))
 
     def snapshot(self) -> Snapshot:
+        """Read its state, counts and recent pace."""
         history = self.folder.history() if self.folder else History()
         with self.open() as store:
-            counts, nodes, pace = store.counts(), store.nodes(), read_pace(store)
-            nodes = self.folder.live_nodes(store) if self.folder else nodes
+            counts = store.counts()
+            pace = read_pace(store)
+            nodes = self.folder.live_nodes(store) if self.folder else store.nodes()
             is_paused = bool(store.get_metadata("paused"))
-        if nodes:
-            state = (
-                "paused" if is_paused else "running" if counts.waiting + counts.running else "idle"
-            )
+        if nodes and is_paused:
+            state = "paused"
+        elif nodes:
+            state = "running" if counts.waiting + counts.running else "idle"
         elif self.folder:
             state = {"good": "finished", "unfinished": "stopped"}.get(history.state, history.state)
         else:
@@ -68,14 +76,17 @@ class Entry:
 
 
 class Catalog:
+    """Finds what is in the current folder and on one more back end."""
+
     def __init__(self, queue: str | None, also: CrawlFolder | None = None) -> None:
         self._queue = queue or DEFAULT_BACKEND
-        self._also = also  # the job of `crawl --dashboard`, wherever its folder is
+        self._also = also  # the crawl of `crawl --dashboard`, wherever its folder is
         self.problem = ""
         self._remote: list[Entry] = []
         self._scanned_at = -1e9
 
     def entries(self) -> list[Entry]:
+        """Return each crawl and task queue once. If a server fails, `problem` says why."""
         found = []
         for path in local_crawls():
             with contextlib.suppress(SkitterError):
@@ -84,11 +95,10 @@ class Catalog:
                 if folder.backend.is_durable and not folder.backend.is_distributed:
                     found.append(Entry(str(path), folder.queue, folder))
         found += _entries_on(DEFAULT_BACKEND)
-        found += (
-            self._on_server()
-            if backend_of(self._queue).is_distributed
-            else _entries_on(self._queue)
-        )
+        if backend_of(self._queue).is_distributed:
+            found += self._on_server()
+        else:
+            found += _entries_on(self._queue)
         if self._also and not self._also.backend.is_distributed:
             found.append(Entry(str(self._also.path), self._also.queue, self._also))
         return list({entry.id: entry for entry in found}.values())

@@ -14,6 +14,8 @@ MAX_CELL = 300
 
 @dataclass
 class Chart:
+    """The lines of the pace chart, with the ends of its axes."""
+
     jobs: str  # the points of an SVG polyline
     items: str
     top: float
@@ -21,36 +23,35 @@ class Chart:
 
 
 def chart(pace: list[Pace]) -> Chart | None:
+    """Scale the samples to the chart, or return None if there are too few."""
     if len(pace) < 2:
         return None
-    start, seconds = pace[0][0], pace[-1][0] - pace[0][0]
+    start = pace[0].at
+    seconds = pace[-1].at - start
     peak = max(1.0, *(max(sample.jobs, sample.items) for sample in pace))
     unit = 10 ** math.floor(math.log10(peak))
     top = next(step * unit for step in (1, 2, 4, 6, 8, 10, 20) if step * unit >= peak * 1.05)
 
-    def line(index: int) -> str:
+    def points(values: list[float]) -> str:
         return " ".join(
-            f"{(s[0] - start) / seconds * WIDTH:.1f},{HEIGHT - s[index] / top * HEIGHT:.1f}"
-            for s in pace
+            f"{(sample.at - start) / seconds * WIDTH:.1f},{HEIGHT - value / top * HEIGHT:.1f}"
+            for sample, value in zip(pace, values, strict=True)
         )
 
-    return Chart(line(1), line(2), top, seconds)
+    return Chart(points([s.jobs for s in pace]), points([s.items for s in pace]), top, seconds)
 
 
 def time_left(now: Snapshot) -> str:
-    """It can be known only while the backlog shrinks steadily, with little being added."""
+    """Estimate the time left, but only while the queue shrinks steadily and little is added."""
     recent = [sample.draining for sample in now.pace[-5:]]
-    if (
-        now.state != "running"
-        or not recent
-        or min(recent) < 0
-        or sum(recent) <= now.rate * len(recent) / 2
-    ):
+    is_steady = recent and min(recent) >= 0 and sum(recent) > now.rate * len(recent) / 2
+    if now.state != "running" or not is_steady:
         return ""
     return duration((now.counts.waiting + now.counts.running) * len(recent) / sum(recent))
 
 
 def duration(seconds: float) -> str:
+    """Write a length of time in the largest unit that it has two of."""
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
@@ -58,10 +59,16 @@ def duration(seconds: float) -> str:
 
 
 def cell(value: Any) -> str:
+    """Write an item's value for a table's cell, cut to a readable length."""
+    if value is None:
+        return ""
     is_plain_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
-    text = "" if value is None else ", ".join(value) if is_plain_list else as_text(value)
+    text = ", ".join(value) if is_plain_list else as_text(value)
     return text if len(text) <= MAX_CELL else f"{text[:MAX_CELL]}…"
 
 
 def number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.{int(value < 100)}f}"
+    """Write a count or a rate, with a decimal only where it matters."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.1f}" if value < 100 else f"{value:,.0f}"

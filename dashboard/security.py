@@ -21,12 +21,11 @@ HEADERS = {
 
 
 def protect(app: Flask, token: str | None, names: Sequence[str]) -> None:
+    """Check each request's Host and token, and that an action came from our own form."""
     form_secret = app.jinja_env.globals["form_secret"] = secrets.token_urlsafe()
-    known = {
-        "localhost",
-        *map(str.lower, names),
-        *([socket.gethostname().lower()] if token else []),
-    }
+    known = {"localhost", *map(str.lower, names)}
+    if token:
+        known.add(socket.gethostname().lower())
 
     @app.before_request
     def check() -> Response | None:
@@ -54,6 +53,7 @@ def protect(app: Flask, token: str | None, names: Sequence[str]) -> None:
 
 
 def is_loopback(host: str) -> bool:
+    """Say whether only this machine can reach the host."""
     return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
 
 

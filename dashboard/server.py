@@ -4,16 +4,13 @@ import logging
 import os
 import socket
 from collections.abc import Sequence
-from typing import Any
 
 from model.errors import SkitterError
+from persist.folder import CrawlFolder
 
 
 def listen(host: str, port: int | None, default: int) -> tuple[socket.socket, str]:
-    """A listening socket and its URL.
-
-    If no port was asked for and the usual is taken, any will do.
-    """
+    """Return a listening socket and its URL. With no `port`, it tries `default` and then any."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for choice in (default, 0) if port is None else (port,):
         try:
@@ -21,10 +18,8 @@ def listen(host: str, port: int | None, default: int) -> tuple[socket.socket, st
         except OSError as error:
             problem = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
         else:
-            return (
-                listener,
-                f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/",
-            )
+            name = f"[{host}]" if ":" in host else host
+            return listener, f"http://{name}:{listener.getsockname()[1]}/"
     raise SkitterError(f"cannot listen on {host}, port {port or default}: {problem}")
 
 
@@ -33,21 +28,21 @@ def serve(
     queue: str | None,
     token: str | None = None,
     names: Sequence[str] = (),
-    also: Any = None,
+    also: CrawlFolder | None = None,
 ) -> None:
+    """Serve until interrupted. `also` is a crawl to show wherever its folder is."""
     import waitress
 
     from dashboard.app import create_app
     from dashboard.catalog import Catalog
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    waitress.serve(
-        create_app(Catalog(queue, also), token, names), sockets=[listener], threads=6, _quiet=True
-    )
+    app = create_app(Catalog(queue, also), token, names)
+    waitress.serve(app, sockets=[listener], threads=6, _quiet=True)
 
 
-def serve_quietly(listener: socket.socket, folder: Any) -> None:
-    """Beside a crawl: at a low priority, so that watching does not slow it."""
+def serve_quietly(listener: socket.socket, folder: CrawlFolder) -> None:
+    """Serve beside a crawl, at a low priority so that watching does not slow it."""
     if hasattr(os, "nice"):
         os.nice(19)
     serve(listener, folder.queue if folder.backend.is_distributed else None, also=folder)

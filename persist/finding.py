@@ -1,4 +1,4 @@
-"""Finds the job that a command names: by its folder, its site's file, or its name under crawls/."""
+"""Finds the crawl that a command names: by its folder, its site's file or its short name."""
 
 import contextlib
 import re
@@ -9,10 +9,11 @@ from persist.folder import HOME, LABEL, CrawlFolder, Label, crawl_name, from_her
 from persist.stores.registry import backend_of
 from support.text import redact
 
-_INSIDE_A_JOB = re.compile(r"replay|trial(-\d+)?")
+_INSIDE_A_CRAWL = re.compile(r"replay|trial(-\d+)?")
 
 
 def find_crawl(given: str | None, queue: str | None = None) -> CrawlFolder:
+    """Return the crawl that `given` names, or the only one here. It must have had a run."""
     folder = _locate(given, queue)
     if not folder.history().current:
         raise UsageError(f"there is no job or queue {folder.name} on {redact(folder.queue)}")
@@ -20,16 +21,16 @@ def find_crawl(given: str | None, queue: str | None = None) -> CrawlFolder:
 
 
 def local_crawls() -> list[Path]:
-    """The jobs under crawls/, and any others one or two folders below here."""
+    """Return the crawls under crawls/, and any others one or two folders below here."""
     labels = [*Path().glob(f"*/*/{LABEL}"), *Path().glob(f"*/{LABEL}")]
     folders = [label.parent for label in labels if (label.parent / "lock").exists()]
-    return sorted(folder for folder in folders if not _is_inside_a_job(folder))
+    return sorted(folder for folder in folders if not _is_inside_a_crawl(folder))
 
 
-def label_of(job: Path) -> Label:
-    """The job's label, or a blank one if that cannot be read."""
+def label_of(folder: Path) -> Label:
+    """Return the crawl's label, or a blank one if that cannot be read."""
     with contextlib.suppress(SkitterError):
-        return read_label(job)
+        return read_label(folder)
     return Label("", "")
 
 
@@ -38,8 +39,8 @@ def _locate(given: str | None, queue: str | None) -> CrawlFolder:
         candidates = local_crawls()
     else:
         exact = [path for path in (Path(given), HOME / given) if (path / LABEL).is_file()]
-        candidates = exact[:1] or _jobs_of(given)
-    candidates = [job for job in candidates if not label_of(job).is_trial] or candidates
+        candidates = exact[:1] or _crawls_of(given)
+    candidates = [path for path in candidates if not label_of(path).is_trial] or candidates
     if len(candidates) > 1:
         raise UsageError(f"which job? {', '.join(str(path) for path in sorted(candidates))}")
     if not candidates and given and queue and backend_of(queue).is_distributed:
@@ -58,7 +59,7 @@ def _locate(given: str | None, queue: str | None) -> CrawlFolder:
     return CrawlFolder(label.name, queue or label.queue, candidates[0])
 
 
-def _jobs_of(site: str) -> list[Path]:
+def _crawls_of(site: str) -> list[Path]:
     file = Path(site)
     labels = HOME.glob(f"{crawl_name(file.stem)}-{'?' * 8}/{LABEL}")
     named = sorted(label.parent for label in labels)
@@ -66,11 +67,11 @@ def _jobs_of(site: str) -> list[Path]:
         return named
     # Files of one name may stand in several folders.
     wanted = from_here(file)
-    own = [job for job in named if label_of(job).site in (wanted, "")]
-    return own or [job for job in local_crawls() if label_of(job).site == wanted]
+    own = [path for path in named if label_of(path).site in (wanted, "")]
+    return own or [path for path in local_crawls() if label_of(path).site == wanted]
 
 
-def _is_inside_a_job(folder: Path) -> bool:
-    if not _INSIDE_A_JOB.fullmatch(folder.name):
+def _is_inside_a_crawl(folder: Path) -> bool:
+    if not _INSIDE_A_CRAWL.fullmatch(folder.name):
         return False
     return folder.name == "replay" or (folder.parent / "state").is_dir()

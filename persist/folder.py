@@ -1,4 +1,4 @@
-"""The job folder. It keeps the history of the job's runs, and each run has a store of its own."""
+"""A crawl's folder. It keeps the history of the runs, and each run has a store of its own."""
 
 import contextlib
 import os
@@ -25,14 +25,14 @@ LABEL = "job.json"
 
 @dataclass(frozen=True)
 class Label:
-    """job.json: what commands need to find the job again. It holds no secret."""
+    """job.json: what commands need to find the crawl again. It holds no secret."""
 
     name: str
     queue: str
     command: list[str] | None = None
     site: str = ""  # its file; empty for a bare URL
     is_trial: bool = False  # it has had no full run
-    # An edited command knows its forerunner by these. The starts and outputs are digests.
+    # An edited command finds its earlier crawl by these. The starts and outputs are digests.
     starts: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     follow: tuple[str, ...] = ()
@@ -40,6 +40,8 @@ class Label:
 
 
 class CrawlFolder:
+    """What `--job` names. With a distributed back end, the history and the runs are kept there."""
+
     def __init__(self, name: str, queue: str = DEFAULT_BACKEND, path: Path | None = None) -> None:
         self.name = os.path.normpath(name).replace(os.sep, "/")
         self._path = path or Path(name)
@@ -50,23 +52,28 @@ class CrawlFolder:
 
     @property
     def path(self) -> Path:
+        """Where the folder is, even if a parser has changed the current folder."""
         return self.anchored(self._path)
 
     def anchored(self, path: Path) -> Path:
-        """The place that a relative path named at first, should the current folder have changed."""
+        """Return where a relative path led when this object was made."""
         return self._anchor.resolve(path)
 
     def inside(self, name: str) -> "CrawlFolder":
-        """Return a job of its own, in a folder within this one's."""
+        """Return a separate crawl, in a folder within this one."""
         return CrawlFolder(f"{self.name}/{name}", self.queue, self.path / name)
 
     def open(self, run: int, *, shared: bool = False, node: str = "") -> Store:
-        """A run's store. Run 0 holds only the history."""
+        """Open a run's store. Run 0 holds only the history."""
         name = CrawlRun(self.name, run, self._file(run))
         return open_crawl(self.queue, name, shared=shared, node=node)
 
     def live_nodes(self, store: TaskStore) -> dict[str, str]:
-        """A killed node stays listed until its lease runs out, but its lock goes at once."""
+        """Return the status of each node that is at work.
+
+        A killed node stays listed until its lease runs out. On one machine, the folder's lock
+        shows at once that it has gone.
+        """
         if self.backend.is_distributed:
             return store.nodes()
         with contextlib.closing(sqlite3.connect(self.path / "lock", timeout=0)) as lock:
@@ -77,13 +84,16 @@ class CrawlFolder:
         return {}
 
     def search_index(self, run: int) -> Path:
+        """Return the file of a run's search index."""
         return self._file(run).with_suffix(".search")
 
     @property
     def page_cache(self) -> Path | None:
+        """The page cache's file, or None for a crawl that keeps nothing on disk."""
         return self.path / "state" / "pages.sqlite" if self.backend.is_durable else None
 
     def history(self) -> History:
+        """Read the history of the runs."""
         return self._read_history()[0]
 
     def begin(self, purpose: Purpose, *, fresh: bool) -> tuple[History, bool]:
@@ -91,7 +101,7 @@ class CrawlFolder:
         while True:  # another node may get there first
             old, stored = self._read_history()
             if old.state == "unfinished" and (not fresh or self.is_being_run(old.current)):
-                # Nodes with different targets may share a job.
+                # Nodes with different targets may share a crawl.
                 if old.purpose.target != purpose.target and not self.backend.is_distributed:
                     raise UsageError(
                         f"{self.path} holds an unfinished crawl of something else. "
@@ -107,6 +117,7 @@ class CrawlFolder:
                 return new, False
 
     def set_state(self, run: int, state: str, **facts: bool) -> None:
+        """Record how a run ended, unless another node has begun a later run."""
         while True:
             old, stored = self._read_history()
             if old.current != run:
@@ -115,11 +126,13 @@ class CrawlFolder:
                 return
 
     def _read_history(self) -> tuple[History, str]:
-        with contextlib.closing(self.open(0)) as book:
-            stored = book.get_metadata("history") or ""
+        with contextlib.closing(self.open(0)) as store:
+            stored = store.get_metadata("history") or ""
         fields = msgspec.json.decode(stored or "{}")
         history = msgspec.convert(fields, History)
-        return self._upgrade(history, fields) if "baseline" in fields else history, stored
+        if "baseline" in fields:
+            history = self._upgrade(history, fields)
+        return history, stored
 
     def _upgrade(self, history: History, fields: dict[str, Any]) -> History:
         """Release 0.1.0 named one good run. A run within the user's limits was only "sound"."""
@@ -133,14 +146,14 @@ class CrawlFolder:
         return replace(history, purpose=purpose, good=tuple(good), has_full_run=True)
 
     def _write_history(self, history: History, only_if: str) -> bool:
-        with contextlib.closing(self.open(0)) as book:
-            return book.set_metadata(
-                "history", msgspec.json.encode(history).decode(), only_if=only_if
-            )
+        with contextlib.closing(self.open(0)) as store:
+            text = msgspec.json.encode(history).decode()
+            return store.set_metadata("history", text, only_if=only_if)
 
     def write_label(self, label: Label) -> None:
+        """Write job.json, so that later commands can find the crawl."""
         if not self.backend.is_durable and (self.path / LABEL).exists():
-            return  # a run in memory must not hide the job that is stored here
+            return  # a run in memory must not hide the crawl that is stored here
         with replacing(self.path / LABEL) as temporary:
             temporary.touch(mode=0o600)  # a URL in the command may hold a secret by any name
             temporary.write_bytes(msgspec.json.encode(label))
@@ -163,17 +176,16 @@ class CrawlFolder:
                 if not self.backend.is_distributed:
                     lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             except sqlite3.Error as error:
-                problem = (
-                    "another process is already running it" if "locked" in str(error) else error
-                )
+                is_taken = "locked" in str(error)
+                problem = "another process is already running it" if is_taken else error
                 raise SkitterError(f"cannot use the job {self.path}: {problem}") from None
             yield
 
     def is_being_run(self, run: int) -> bool:
-        """Say whether a node of a fleet is at work on the run.
+        """Say whether a node on any machine is at work on the run.
 
         One command with --fresh, run on ten machines, must start one run and not ten. A killed
-        node stays listed, so this waits until one beats or all their leases have run out.
+        node stays listed, so this waits for a heartbeat or until all the leases have run out.
         """
         if not self.backend.is_distributed:
             return False
@@ -198,14 +210,17 @@ class CrawlFolder:
 
 
 def crawl_name(text: str) -> str:
+    """Turn any text into a name for a crawl's folder."""
     return re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] or "crawl"
 
 
 def from_here(file: Path) -> str:
+    """Return a file's path relative to the current folder, as a label stores it."""
     return os.path.relpath(file.resolve())
 
 
 def read_label(folder: Path) -> Label:
+    """Read a crawl's job.json."""
     try:
         return msgspec.json.decode((folder / LABEL).read_bytes(), type=Label)
     except (OSError, msgspec.DecodeError) as error:

@@ -1,12 +1,14 @@
-"""The history of a job: which run is current, and which earlier runs were good."""
+"""The history of a crawl: which run is current, and which earlier runs were good."""
 
 from dataclasses import dataclass, replace
 
-MAX_SCOPES = 4  # a job keeps the last good run of this many scopes
+MAX_SCOPES = 4  # a crawl keeps the last good run of this many scopes
 
 
 @dataclass(frozen=True)
 class GoodRun:
+    """A run whose data can be trusted."""
+
     number: int
     scope: str = ""
     is_trial: bool = False
@@ -25,6 +27,8 @@ class Purpose:
 
 @dataclass(frozen=True)
 class History:
+    """A crawl's runs. It is stored as JSON, so its fields keep their names."""
+
     current: int = 0
     state: str = "none"  # of the current run: unfinished, failed, finished or good
     previous: int = 0  # the last run before the current one that finished, good or not
@@ -33,7 +37,7 @@ class History:
     has_full_run: bool = False
 
     def next_run(self, purpose: Purpose) -> "History":
-        """Return the history with a new run begun, less the runs that are no longer needed."""
+        """Return the history with a new run begun, without the runs that are no longer needed."""
         latest = {run.scope: run for run in self.good}
         recent = sorted(latest.values(), key=lambda run: run.number)[-MAX_SCOPES:]
         needed = [*recent, latest.get(purpose.scope), self._last_whole]
@@ -46,11 +50,12 @@ class History:
         """Return the history with the current run in this state."""
         if state != "good":
             return replace(self, state=state)
-        scope, is_trial = self.purpose.scope, bool(self.purpose.trial)
+        is_trial = bool(self.purpose.trial)
         good = list(self._earlier)
-        if not (is_partial or is_limited):  # it shows that those within limits saw only a part
+        if not (is_partial or is_limited):
+            # This run saw the whole site, so the earlier runs that had limits saw only a part.
             good = [replace(run, is_partial=run.is_partial or run.is_limited) for run in good]
-        good.append(GoodRun(self.current, scope, is_trial, is_partial, is_limited))
+        good.append(GoodRun(self.current, self.purpose.scope, is_trial, is_partial, is_limited))
         return replace(self, state=state, good=tuple(good))
 
     @property
@@ -60,11 +65,12 @@ class History:
 
     @property
     def last_finished(self) -> int:
+        """The last run that finished, good or not, or 0."""
         return self.current if self.state in ("finished", "good") else self.previous
 
     @property
     def baseline(self) -> GoodRun | None:
-        """The earlier good run that the current one is judged beside."""
+        """The earlier good run that the current one is compared with, to assess it."""
         return self._closest([r for r in self._earlier if self.purpose.trial or not r.is_trial])
 
     @property
@@ -73,12 +79,13 @@ class History:
         run = self._closest(self.good)
         if run is None:
             return 0
-        stands_in = self.state != "good" and run.scope == self.purpose.scope
-        return run.number if stands_in else (self._last_whole or run).number
+        if self.state != "good" and run.scope == self.purpose.scope:
+            return run.number
+        return (self._last_whole or run).number
 
     @property
     def compared_with(self) -> int:
-        """The run that `diff` sets beside the current one."""
+        """The run that `diff` compares with the current one, or 0."""
         if baseline := self.baseline:
             return baseline.number
         return 0 if self._earlier else self.previous

@@ -1,4 +1,4 @@
-"""The page cache: compressed bodies in an SQLite file of the job's, up to a size limit.
+"""The page cache: compressed bodies in an SQLite file, up to a size limit.
 
 Nothing depends on it. A page that is missing from it, or damaged, is downloaded again.
 """
@@ -16,7 +16,7 @@ import msgspec
 import zstandard
 
 from model.errors import SkitterError
-from persist.stores.sqlite.database import Database, as_json
+from persist.stores.sqlite.database import IN_LIST, Database, as_json
 from support.periodic import every
 
 SCHEMA = """
@@ -32,7 +32,7 @@ _INSERT = """REPLACE INTO pages SELECT key, ?1, ?2, validator,
 FROM (SELECT json_extract(value, '$[0]') AS key, json_extract(value, '$[1]') AS validator,
     json_extract(value, '$[2]') AS start, json_extract(value, '$[3]') AS head_size,
     json_extract(value, '$[4]') AS body_size FROM json_each(?3))"""
-_CONFIRM = "UPDATE pages SET run = ?, run_id = ? WHERE key IN (SELECT value FROM json_each(?))"
+_CONFIRM = f"UPDATE pages SET run = ?, run_id = ? WHERE key {IN_LIST}"
 SAVE_EVERY = 0.05  # seconds
 MAX_UNSAVED = 16 * 1024 * 1024
 UNUSED_RUNS = 5  # a page that so many runs have not asked for is deleted
@@ -59,6 +59,8 @@ class Head(msgspec.Struct, array_like=True, gc=False):
 
 @dataclass(slots=True)
 class CachedPage:
+    """A page as the cache returns it. A download's body is in its own file, and empty here."""
+
     head: Head
     body: bytes
     is_from_this_run: bool
@@ -68,9 +70,10 @@ _decode_head = msgspec.json.Decoder(Head).decode
 
 
 class PageCache:
-    """Any thread may call it. A thread of its own compresses and saves the pages in batches.
+    """Keeps pages between runs. Any thread may call it.
 
-    A batch gives up the GIL twice. One page at a time, that would cost more than the parsing.
+    A thread of its own compresses and saves the pages in batches. A batch gives up the GIL twice,
+    and doing that for each page would cost more than the parsing.
     """
 
     def __init__(self, path: Path | None, limit: int, run: int, run_id: str) -> None:
@@ -78,21 +81,20 @@ class PageCache:
         self.size = 0
         self.was_empty = True  # when it was opened
         self._path = path
-        self._run = run, run_id
+        self._run = run
+        self._run_id = run_id
         self._db: Database | None = None
         self._unsaved: dict[str, tuple[Head, bytes, Validator] | None] = {}  # None: only confirmed
         self._unsaved_size = 0
-        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._saving = threading.Lock()
         self._compressor = zstandard.ZstdCompressor(1, write_checksum=True)
         self._is_damaged = False
         self._writer = contextlib.ExitStack()
-        if (
-            path
-            and path.exists()
-            and path.stat().st_size > 1.2 * limit + 4 * FILE_PAGE * bool(limit)
-        ):
+        allowed = 1.2 * limit + 4 * FILE_PAGE if limit else 0
+        if path and path.exists() and path.stat().st_size > allowed:
             _delete(path)  # the limit has been lowered
-        with self._forgiving():
+        with self._disabling_on_error():
             if limit:
                 self._db = Database(path, SCHEMA, LAYOUT)
                 # A power cut may damage it, and that costs only downloads.
@@ -103,29 +105,30 @@ class PageCache:
                 self._writer.enter_context(every(SAVE_EVERY, self.save, "cache", patience=None))
 
     def get(self, key: str) -> CachedPage | None:
+        """Return the page, or None if it is missing or damaged."""
         is_recent = key in self._unsaved
         if unsaved := self._unsaved.get(key):
             return CachedPage(unsaved[0], unsaved[1], True)
         query = "SELECT head, body, run_id FROM pages WHERE key = ?"
-        with self._forgiving():
-            for head, body, run_id in self._db.rows(query, key) if self._db else ():
-                head, page = _decode_head(head), zstandard.decompress(body)
-                return CachedPage(
-                    head,
-                    b"" if head.file else page[: head.size],
-                    is_recent or run_id == self._run[1],
-                )
+        with self._disabling_on_error():
+            if self._db and (rows := self._db.rows(query, key)):
+                [(head_json, compressed, run_id)] = rows
+                head = _decode_head(head_json)
+                body = zstandard.decompress(compressed)[: 0 if head.file else head.size]
+                return CachedPage(head, body, is_recent or run_id == self._run_id)
         return None
 
     def has_from_this_run(self, key: str) -> bool:
+        """Say whether this run has downloaded or confirmed the page."""
         if key in self._unsaved:
             return True
         query = "SELECT run_id FROM pages WHERE key = ?"
-        with self._forgiving():
-            return self._db is not None and self._db.value(query, key) == self._run[1]
+        with self._disabling_on_error():
+            return self._db is not None and self._db.value(query, key) == self._run_id
         return False
 
     def put(self, key: str, head: Head, body: bytes, validator: Validator) -> None:
+        """Add a page to the next batch, unless the cache is full."""
         if self._db is None or self.size >= self.limit:
             return
         with self._lock:
@@ -135,16 +138,18 @@ class PageCache:
             self.save()  # a slow disk must slow the crawl, and not fill the memory
 
     def confirm(self, key: str) -> None:
-        """Note that the page is still the same, so it counts as one from this run."""
+        """Record that the page is still the same, so it counts as one from this run."""
         with self._lock:
             self._unsaved.setdefault(key, None)
 
     def save(self) -> None:
+        """Write the pages that are waiting."""
         with self._saving:
             with self._lock:
-                batch, self._unsaved_size = self._unsaved.copy(), 0
+                batch = self._unsaved.copy()
+                self._unsaved_size = 0
             if batch and (db := self._db):
-                with self._forgiving():
+                with self._disabling_on_error():
                     self._write(db, batch)
             with self._lock:  # only now, so that a page can be found all the while
                 for key, entry in batch.items():
@@ -156,18 +161,21 @@ class PageCache:
         # zstandard refuses an empty body.
         bodies: list[Any] = [body or b" " for _, body, _ in pages.values()]
         packed: Any = self._compressor.multi_compress_to_buffer(bodies) if bodies else ()
-        rows, content, room = [], bytearray(), float(self.limit - self.size)
+        rows = []
+        content = bytearray()
+        room = float(self.limit - self.size)
         for n, (key, (head, _, validator)) in enumerate(pages.items()):
-            described, body = msgspec.json.encode(head), packed[n]
-            if (size := _room_for(len(body) + len(described), key)) <= room:
-                rows.append((key, validator, len(content) + 1, len(described), len(body)))
-                content += described
+            head_json = msgspec.json.encode(head)
+            body = packed[n]
+            if (size := _room_for(len(body) + len(head_json), key)) <= room:
+                rows.append((key, validator, len(content) + 1, len(head_json), len(body)))
+                content += head_json
                 content += body
                 room -= size
         with db.transaction():
-            db.run(_INSERT, *self._run, as_json(rows), content)
+            db.run(_INSERT, self._run, self._run_id, as_json(rows), content)
             if confirmed := [key for key in batch if key not in pages]:
-                db.run(_CONFIRM, *self._run, as_json(confirmed))
+                db.run(_CONFIRM, self._run, self._run_id, as_json(confirmed))
             self._measure(db)
         if len(rows) < len(pages) and room < self.limit / 100:
             self.size = self.limit  # it is full, so later pages need not be compressed
@@ -178,13 +186,13 @@ class PageCache:
         if (db := self._db) is None:
             return
         # An error page that was served with a recent date would pass for unchanged ever after.
-        doubtful = Validator.NONE if is_good else Validator.DATE
+        weakest = Validator.NONE if is_good else Validator.DATE
         useless = "validator = 0 OR (validator <= ?2 AND run = ?1) OR run NOT BETWEEN ?3 AND ?1"
-        run = self._run[0]
-        with self._forgiving():
+        run = self._run
+        with self._disabling_on_error():
             before = self.size
             with db.transaction():
-                db.run(f"DELETE FROM pages WHERE {useless}", run, int(doubtful), run - UNUSED_RUNS)
+                db.run(f"DELETE FROM pages WHERE {useless}", run, int(weakest), run - UNUSED_RUNS)
                 self._measure(db)
             if self.size < before / 2:
                 db.rows("VACUUM")
@@ -204,7 +212,7 @@ class PageCache:
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size""")
 
     @contextlib.contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _disabling_on_error(self) -> Iterator[None]:
         try:
             yield
         except (SkitterError, zstandard.ZstdError, msgspec.DecodeError) as error:

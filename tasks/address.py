@@ -20,12 +20,15 @@ ADVICE = "with processes, a task or its function must have a name at the top of 
 
 @dataclass(frozen=True)
 class Address:
+    """Where a child process can import a task's function."""
+
     queue: str
     module: str  # or the path of the file that `work` loaded
     name: str  # of the task, or of its function
-    code: str  # a check: what is under `if __name__ == "__main__":` may have rebound the name
+    code: str  # for a check, since code under `if __name__ == ...` may have rebound the name
 
     def find(self) -> Any:
+        """Import the function, or raise if the name now leads to something else."""
         with contextlib.suppress(AttributeError):
             found: Any = functools.reduce(getattr, self.name.split("."), _load(self.module))
             if getattr(getattr(found, "options", None), "name", None) == self.queue:
@@ -36,6 +39,7 @@ class Address:
 
 
 def address_of(task: Any, file: str) -> Address:
+    """Return the first address that leads back to the task's function."""
     for module, name in _names_of(task, file):
         address = Address(task.options.name, module, name, _code_of(task.function))
         with contextlib.suppress(SkitterError):

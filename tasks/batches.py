@@ -1,7 +1,7 @@
 """Stores a stream of jobs in batches, on a thread of its own.
 
-The caller goes on making jobs while the back end takes the last batch, and a batch that is only
-begun is stored soon even if the caller's source blocks.
+The caller goes on making jobs while the back end takes the last batch, and a batch that is not
+full is stored soon even if the caller's source blocks.
 """
 
 import threading
@@ -16,18 +16,21 @@ BATCH_BYTES = 8 * 1024 * 1024
 
 
 class Batches:
+    """Passes one stream of jobs to `add` in batches. Use it once."""
+
     def __init__(self, add: Callable[[list[Job]], int]) -> None:
         self._add = add
         self._jobs: list[Job] = []  # the caller appends, and the thread takes from the front
         self._added = 0
         self._error: BaseException | None = None
-        self._is_due = self._is_source_over = self._has_thread_ended = False
+        self._is_due = self._has_source_ended = self._has_thread_ended = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._store, name="skitter-publisher", daemon=True)
 
     def add_all(self, jobs: Iterable[Job], *, may_block: bool) -> int:
         """Return how many were new. If `jobs` raises, those before it have been stored."""
-        waiting, size = self._jobs, 0
+        waiting = self._jobs
+        size = 0
         try:
             if may_block:
                 self._thread.start()
@@ -40,16 +43,17 @@ class Batches:
                 if self._error:
                     break
         except KeyboardInterrupt:
-            self._finish(patience=1.0)  # it may be waiting for a server that is down
+            self._finish(timeout=1.0)  # it may be waiting for a server that is down
             raise
         finally:
-            if not self._is_source_over:
-                self._finish(patience=None)
+            if not self._has_source_ended:
+                self._finish(timeout=None)
                 if self._error:
                     raise self._error
         return self._added
 
     def _hand_over(self) -> None:
+        """Wait until the thread has taken the batch, so that a fast source cannot fill memory."""
         if not self._thread.ident:
             self._thread.start()
         with self._changed:
@@ -58,16 +62,16 @@ class Batches:
             while self._is_due and not self._has_thread_ended:
                 self._changed.wait(NAP)
 
-    def _finish(self, patience: float | None) -> None:
+    def _finish(self, timeout: float | None) -> None:
         with self._changed:
-            self._is_due = self._is_source_over = True
+            self._is_due = self._has_source_ended = True
             self._changed.notify()
         if not self._thread.ident:
             self._store()  # a short list is not worth a thread
-        elif patience is None:
+        elif timeout is None:
             join(self._thread)
         else:
-            self._thread.join(patience)
+            self._thread.join(timeout)
 
     def _store(self) -> None:
         try:
@@ -75,11 +79,13 @@ class Batches:
             while not is_last:
                 with self._changed:
                     self._changed.wait_for(lambda: self._is_due, BATCH_SECONDS)
-                    is_last, batch = self._is_source_over, self._jobs[:]
+                    is_last = self._has_source_ended
+                    batch = self._jobs[:]
                     del self._jobs[: len(batch)]
                     self._is_due = False
                     self._changed.notify()
-                self._added += self._add(batch) if batch else 0
+                if batch:
+                    self._added += self._add(batch)
         except BaseException as error:
             self._error = error
         with self._changed:

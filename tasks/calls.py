@@ -1,4 +1,4 @@
-"""A call as a job: its arguments checked against the function's signature, and its dedupe key."""
+"""Turns a task call into a job: checks its arguments, encodes them, and makes its dedupe key."""
 
 import contextlib
 import hashlib
@@ -18,24 +18,29 @@ decode_call = msgspec.json.Decoder(tuple[list[Any], dict[str, Any]]).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 Args = Sequence[Any]
-Shape = tuple[int, tuple[str, ...]]  # how a call is written: its count of positions, its keywords
+# How a call is written: its number of positional arguments, and its keywords.
+Shape = tuple[int, tuple[str, ...]]
 # Where each parameter's value is in a call: at a position, under a keyword, or at several of them.
 Layout = dict[str, int | str | tuple[int, ...] | dict[str, str]]
 
 
 class FunctionSpec(msgspec.Struct):
-    """What a queue knows of its function. A publisher with only the name reads it from a note."""
+    """What a queue knows of its function. A publisher that has only the queue's name reads it.
+
+    It is stored as JSON in the queue's metadata, so its fields keep their names.
+    """
 
     dedupe: bool
-    # Each one's name, its kind, whether it has a default, and that default as JSON or "".
+    # Each parameter's name, its kind, whether it has a default, and that default as JSON or "".
     parameters: list[tuple[str, int, bool, str]] | None = None
     # A key leaves out the values that equal a default, so that a new parameter changes no key.
-    # Where a default has since been changed, this keeps the one that the keys go by.
+    # Where a default has since been changed, this keeps the one that the keys were made with.
     first_defaults: dict[str, str] = {}
     met_late: bool = False  # calls were keyed before the queue knew its function
 
     @classmethod
     def of(cls, function: Callable[..., Any], dedupe: bool) -> "FunctionSpec":
+        """Describe a function by its signature."""
         with contextlib.suppress(ValueError):  # some built-in functions have no signature
             parameters = inspect.signature(function).parameters.values()
             described = [
@@ -47,16 +52,21 @@ class FunctionSpec(msgspec.Struct):
 
     @property
     def defaults(self) -> dict[str, str]:
+        """Each parameter's default as JSON, or "" if it has none that JSON can hold."""
         return {name: default for name, *_, default in self.parameters or ()}
 
     def after(self, old: "FunctionSpec") -> "FunctionSpec":
-        """These terms, such that the keys that were made under the old ones mean the same."""
-        first, now = old.defaults | old.first_defaults, self.defaults
+        """Return this spec, adjusted so that keys made under the old one mean the same."""
+        first = old.defaults | old.first_defaults
+        now = self.defaults
         changed = {name: default for name, default in first.items() if now.get(name) != default}
         return FunctionSpec(self.dedupe, self.parameters, changed, old.met_late)
 
     def with_first_defaults(self) -> "FunctionSpec":
-        parameters = self.parameters and [
+        """Return this spec with the defaults that the queue first knew."""
+        if self.parameters is None:
+            return FunctionSpec(self.dedupe).after(self)
+        parameters = [
             (name, kind, has_default, self.first_defaults.get(name, default))
             for name, kind, has_default, default in self.parameters
         ]
@@ -70,22 +80,29 @@ class JobWithEarlyKeys(Job):
 
 
 class CallEncoder:
-    """Makes jobs of calls, for one version of a function."""
+    """Makes jobs of task calls, for one version of a function.
 
-    def __init__(self, queue: str, terms: FunctionSpec, early_shapes: Sequence[Shape] = ()) -> None:
-        self.spec = terms
+    A key is made from the arguments by name, so `f(1)` and `f(a=1)` are duplicates. A call that
+    was published before the queue knew its function has an "early key", made from the call as
+    written. `early_shapes` lists the ways in which those calls were written.
+    """
+
+    def __init__(self, queue: str, spec: FunctionSpec, early_shapes: Sequence[Shape] = ()) -> None:
+        self.spec = spec
         self._queue = queue
-        self._signature = None if terms.parameters is None else _signature(terms.parameters)
+        self._signature = None if spec.parameters is None else _signature(spec.parameters)
         self._layouts: dict[Shape, Layout] = {}  # of the shapes that are known to fit
-        self._left_out = {k: v.encode() for k, v in (terms.defaults | terms.first_defaults).items()}
-        self._first_values = {k: msgspec.json.decode(v) for k, v in self._left_out.items() if v}
+        self._default_json = {
+            k: v.encode() for k, v in (spec.defaults | spec.first_defaults).items()
+        }
+        self._first_values = {k: msgspec.json.decode(v) for k, v in self._default_json.items() if v}
         self._changed_defaults = {
             name: msgspec.json.decode(default) if default else "(its default)"
-            for name, _, has_default, default in terms.parameters or ()
-            if has_default and name in terms.first_defaults
+            for name, _, has_default, default in spec.parameters or ()
+            if has_default and name in spec.first_defaults
         }
         self._early_shapes = [shape for shape in early_shapes if self.fits(shape)]
-        self.has_early_keys = terms.met_late or bool(early_shapes)
+        self.has_early_keys = spec.met_late or bool(early_shapes)
 
     def job(self, args: Args, kwargs: dict[str, Any], delay: float, priority: int) -> Job:
         """Check a call, and return its job."""
@@ -114,6 +131,7 @@ class CallEncoder:
         return JobWithEarlyKeys(self._queue, payload, key, priority, delay, early_keys=tuple(early))
 
     def fits(self, shape: Shape) -> bool:
+        """Say whether the function accepts a call that is written in this way."""
         try:
             self._layout(shape)
         except TypeError:
@@ -121,12 +139,13 @@ class CallEncoder:
         return True
 
     def key(self, args: Args, kwargs: dict[str, Any]) -> str:
+        """Return the call's dedupe key."""
         if self._signature is None:
             return key_as_written(args, kwargs)
         return _digest(self._named(args, kwargs))
 
     def all_keys(self, args: Args, kwargs: dict[str, Any]) -> list[str]:
-        """The call's key, and then those that it could have had before the function was known."""
+        """Return the call's key, and then the early keys that it could have had."""
         named = self._named(args, kwargs)
         # Old releases did not record shapes, so without any the call's own shape is tried.
         shapes = self._early_shapes or [(len(args), tuple(kwargs))]
@@ -156,7 +175,7 @@ class CallEncoder:
         return layout
 
     def _named(self, args: Args, kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments by name, less those that only repeat a first default."""
+        """Return the arguments by name, without those that only repeat a first default."""
         values = self._changed_defaults.copy()
         for name, place in self._layout((len(args), tuple(kwargs))).items():
             if isinstance(place, int):
@@ -170,11 +189,11 @@ class CallEncoder:
         return {
             name: value
             for name, value in values.items()
-            if not (default := self._left_out[name]) or default != _encode_sorted(value)
+            if not (default := self._default_json[name]) or default != _encode_sorted(value)
         }
 
     def _written_in(self, shape: Shape, named: dict[str, Any]) -> dict[str, Any] | None:
-        """The reverse of `_named`: the call as written in a shape, or None if it cannot be."""
+        """Reverse `_named`: return the call as written in a shape, or None if it cannot be."""
         layout = self._layout(shape)
         if not named.keys() <= layout.keys():
             return None
@@ -198,9 +217,10 @@ class CallEncoder:
 def with_defaults(
     function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], defaults: dict[str, str]
 ) -> tuple[list[Any], dict[str, Any]]:
-    """The call, with these JSON values for the parameters that it leaves out."""
+    """Return the call, with these JSON values for the parameters that it leaves out."""
     parameters = list(inspect.signature(function).parameters.values())
-    args, kwargs = list(args), dict(kwargs)
+    args = list(args)
+    kwargs = dict(kwargs)
     for index, parameter in enumerate(parameters):
         if parameter.name not in defaults:
             continue
@@ -215,11 +235,12 @@ def with_defaults(
 
 
 def shape_of(args: Args, kwargs: dict[str, Any]) -> Shape:
+    """Return how a call is written, whatever the order of its keywords."""
     return len(args), tuple(sorted(kwargs))
 
 
 def key_as_written(args: Args, kwargs: dict[str, Any]) -> str:
-    """The key that a call is given before the queue knows its function."""
+    """Return the key that a call is given before the queue knows its function."""
     return _digest(_as_written(args, kwargs))
 
 
@@ -232,17 +253,13 @@ def _digest(arguments: dict[str, Any]) -> str:
 
 
 def _signature(parameters: list[Any]) -> inspect.Signature:
-    empty = inspect.Parameter.empty
-    return inspect.Signature(
-        [
-            inspect.Parameter(
-                name,
-                kind,
-                default=msgspec.json.decode(text) if text else _UNKNOWN if has else empty,
-            )
-            for name, kind, has, text in parameters
-        ]
-    )
+    result = []
+    for name, kind, has_default, text in parameters:
+        default: object = inspect.Parameter.empty
+        if has_default:
+            default = msgspec.json.decode(text) if text else _UNKNOWN
+        result.append(inspect.Parameter(name, kind, default=default))
+    return inspect.Signature(result)
 
 
 def _as_json(value: Any) -> str:

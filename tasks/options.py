@@ -15,11 +15,14 @@ MODES = ("threads", "gevent", "asyncio")
 
 
 def default_backend() -> str:
+    """Return the back end of a task that names none."""
     return os.environ.get("SKITTER_BACKEND") or DEFAULT_BACKEND
 
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `@task`."""
+
     name: str
     backend: str = field(repr=False)
     qps: float | None = None

@@ -1,4 +1,4 @@
-"""The publishing side of a task queue, and its upkeep. It needs only the queue's name."""
+"""Publishes to a task queue, and inspects or clears it. It needs only the queue's name."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from model.errors import UsageError
-from model.job import Counts, Job, check_priority
+from model.job import Counts, FailureRecord, Job, check_priority
 from model.settings import check_number
 from persist.stores.store import TaskStore
 from tasks import versions
@@ -31,30 +31,43 @@ from tasks.options import Options, default_backend
 
 @dataclass(frozen=True)
 class DeadTask:
+    """A task call that failed on every try."""
+
     args: list[Any]
     kwargs: dict[str, Any]
     reason: str
     traceback: str
 
+    @classmethod
+    def of(cls, failure: FailureRecord) -> "DeadTask":
+        """Read a dead task from its stored form."""
+        try:
+            args, kwargs = decode_call(failure.payload)
+        except msgspec.DecodeError:  # something else wrote it to a Kafka topic
+            args, kwargs = [failure.payload], {}
+        return cls(args, kwargs, failure.reason, failure.detail)
+
     @property
     def arguments(self) -> str:
+        """The arguments as they would be written in Python."""
         return ", ".join([*map(repr, self.args), *(f"{k}={v!r}" for k, v in self.kwargs.items())])
 
 
 class TaskQueue:
+    """A task queue by its name, for a program that does not have the task's function."""
+
     def __init__(
         self, name: str, *, backend: str | None = None, dedupe: bool | None = None
     ) -> None:
         """Once the queue has met its function, that function's signature and `dedupe` hold here."""
         self.options = Options(name, backend or default_backend(), dedupe=bool(dedupe))
         self._dedupe = dedupe
-        self._calls = CallEncoder(name, FunctionSpec(bool(dedupe)))
-        self._other_versions: list[CallEncoder] = []  # for a call that does not fit `_calls`
+        self._encoder = CallEncoder(name, FunctionSpec(bool(dedupe)))
+        self._other_versions: list[CallEncoder] = []  # for a call that does not fit `_encoder`
         self._early_shapes: set[Shape] = set()  # those that the queue has been told of
-        self._learn_at = 0.0
-        self._job_queues: dict[
-            int, TaskStore
-        ] = {}  # by process: a connection does not survive a fork
+        self._reload_at = 0.0
+        # One for each process id, because a connection does not survive a fork.
+        self._job_queues: dict[int, TaskStore] = {}
         self._lock = threading.Lock()
 
     def pub(self, /, *args: Any, **kwargs: Any) -> bool:
@@ -62,7 +75,7 @@ class TaskQueue:
         return self.publish(args, kwargs, 0.0, 0)
 
     def using(self, *, delay: float = 0.0, priority: int = 0) -> "Publisher":
-        """`queue.using(delay=60).pub(...)`. A higher priority goes first."""
+        """Return a publisher with a delay or a priority. A higher priority goes first."""
         self._check(delay, priority)
         return Publisher(self, delay, priority)
 
@@ -75,17 +88,17 @@ class TaskQueue:
         if isinstance(calls, str | bytes | Mapping):
             raise TypeError("pub_list takes a list of calls. For one call, use pub.")
         self._check(delay, priority)
-        version = self._current_calls()
-        jobs = self._jobs(version, calls, delay, priority)
-        batches = Batches(functools.partial(self._add_streamed, version))
+        encoder = self._current_encoder()
+        jobs = self._jobs(encoder, calls, delay, priority)
+        batches = Batches(functools.partial(self._add_streamed, encoder))
         return batches.add_all(jobs, may_block=not isinstance(calls, list | tuple))
 
     def _jobs(
-        self, version: CallEncoder, calls: Iterable[Any], delay: float, priority: int
+        self, encoder: CallEncoder, calls: Iterable[Any], delay: float, priority: int
     ) -> Iterator[Job]:
-        make: Callable[..., Job] = version.job
-        if self._other_versions or self._is_guessing(version):
-            make = functools.partial(self._job, version)
+        make: Callable[..., Job] = encoder.job
+        if self._other_versions or self._keys_as_written(encoder):
+            make = functools.partial(self._job, encoder)
         for index, call in enumerate(calls):
             try:
                 if isinstance(call, dict):
@@ -98,12 +111,13 @@ class TaskQueue:
                 raise
 
     def counts(self) -> Counts:
-        """`.waiting`, `.running`, `.done`, and `.failed` for the dead list."""
+        """Return `.waiting`, `.running`, `.done`, and `.failed` for the dead tasks."""
         return self.job_queue.counts()
 
     def failures(self) -> Iterator[DeadTask]:
+        """Yield the dead tasks."""
         for each in self.job_queue.failures():
-            yield DeadTask(*read_call(each.payload), each.reason, each.detail)
+            yield DeadTask.of(each)
 
     def retry(self) -> int:
         """Queue the dead tasks again, and return how many those were."""
@@ -112,14 +126,15 @@ class TaskQueue:
     def clear(self) -> None:
         """Delete every task, waiting or dead, and forget which have succeeded."""
         names = versions.SPEC_NAME, versions.HISTORY_NAME
-        notes = {name: self.job_queue.get_metadata(name) for name in names}
+        kept = {name: self.job_queue.get_metadata(name) for name in names}
         self.job_queue.drop()
-        for name, note in notes.items():
-            if note:
-                self.job_queue.set_metadata(name, note)
+        for name, value in kept.items():
+            if value:
+                self.job_queue.set_metadata(name, value)
 
     @property
     def job_queue(self) -> TaskStore:
+        """This process's connection to the queue, which is opened on first use."""
         if (pid := os.getpid()) not in self._job_queues:
             with self._lock:
                 if pid not in self._job_queues:
@@ -135,41 +150,42 @@ class TaskQueue:
     def publish(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], delay: float, priority: int
     ) -> bool:
-        job = self._job(self._current_calls(), args, kwargs, delay, priority)
+        """Queue one call with a delay and a priority. Every form of `pub` comes here."""
+        job = self._job(self._current_encoder(), args, kwargs, delay, priority)
         return self._add([job]) == 1
 
     def _job(
-        self, calls: CallEncoder, args: Args, kwargs: dict[str, Any], delay: float, priority: int
+        self, encoder: CallEncoder, args: Args, kwargs: dict[str, Any], delay: float, priority: int
     ) -> Job:
-        """Make the job with `calls`, or with another version if the call fits only that."""
+        """Make the job with `encoder`, or with another version if the call fits only that."""
         try:
-            job = calls.job(args, kwargs, delay, priority)
+            job = encoder.job(args, kwargs, delay, priority)
         except TypeError:
             for other in self._other_versions:
                 if other.fits(shape_of(args, kwargs)):
                     return other.job(args, kwargs, delay, priority)
             raise
-        if job.key and calls.spec.parameters is None:
+        if job.key and encoder.spec.parameters is None:
             self._record_shape(args, kwargs)
         return job
 
     def _record_shape(self, args: Args, kwargs: dict[str, Any]) -> None:
-        """The function will need it to recognise this call when it is written in another way."""
+        """Store the call's shape, so that the same call written in another way is a duplicate."""
         shape = len(args), tuple(kwargs)
         if shape not in self._early_shapes and len(self._early_shapes) < 1000:
             versions.record_early_shape(self.job_queue, shape_of(args, kwargs))
             self._early_shapes.add(shape)
 
     def _add_streamed(self, first: CallEncoder, jobs: list[Job]) -> int:
-        """The queue may meet its function in the middle of a stream, which changes the keys."""
-        if self._is_guessing(first):
-            calls = self._current_calls()
-            if calls.spec.parameters is not None:
-                jobs = [_rekeyed(job, calls) for job in jobs]
+        """Add a batch, with new keys if the queue has met its function since the stream began."""
+        if self._keys_as_written(first):
+            encoder = self._current_encoder()
+            if encoder.spec.parameters is not None:
+                jobs = [_rekeyed(job, encoder) for job in jobs]
         return self._add(jobs)
 
     def _add(self, jobs: list[Job]) -> int:
-        if self._calls.has_early_keys:
+        if self._encoder.has_early_keys:
             jobs = self._without_early_duplicates(jobs)
         return self.job_queue.add(jobs)
 
@@ -178,24 +194,23 @@ class TaskQueue:
         seen = self.job_queue.seen([key for keys in early_keys for key in keys])
         return [job for job, keys in zip(jobs, early_keys, strict=True) if seen.isdisjoint(keys)]
 
-    def _current_calls(self) -> CallEncoder:
-        if self._is_guessing(self._calls) or time.monotonic() > self._learn_at:
-            self._learn_at = time.monotonic() + 1.0
+    def _current_encoder(self) -> CallEncoder:
+        if self._keys_as_written(self._encoder) or time.monotonic() > self._reload_at:
+            self._reload_at = time.monotonic() + 1.0
             if stored := versions.read(self.job_queue):
-                self._learn(*stored)
-        return self._calls
+                self._load_versions(*stored)
+        return self._encoder
 
-    def _is_guessing(self, calls: CallEncoder) -> bool:
-        """Whether calls get their keys from how they are written, for want of a signature."""
-        return bool(self._dedupe) and calls.spec.parameters is None
+    def _keys_as_written(self, encoder: CallEncoder) -> bool:
+        """Say whether keys come from how calls are written, because the signature is unknown."""
+        return bool(self._dedupe) and encoder.spec.parameters is None
 
-    def _learn(self, stored: FunctionSpec, history: versions.History) -> None:
-        in_use = [version.after(stored) for version in history.in_use()]
+    def _load_versions(self, stored: FunctionSpec, history: versions.History) -> None:
+        specs = [version.after(stored) for version in history.in_use()]
         if self._dedupe is not None:
-            for terms in in_use:
-                terms.dedupe = self._dedupe
-        calls = [CallEncoder(self.options.name, terms, history.early_shapes) for terms in in_use]
-        self._calls, self._other_versions = calls[0], calls[1:]
+            specs = [msgspec.structs.replace(spec, dedupe=self._dedupe) for spec in specs]
+        encoders = [CallEncoder(self.options.name, spec, history.early_shapes) for spec in specs]
+        self._encoder, *self._other_versions = encoders
 
     def _check(self, delay: float, priority: int) -> None:
         check_number("delay", delay, 0)
@@ -209,28 +224,25 @@ class TaskQueue:
 
 @dataclass(frozen=True)
 class Publisher:
+    """A task queue with a delay and a priority, as `using` returns it."""
+
     queue: TaskQueue
     delay: float
     priority: int
 
     def pub(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Queue one call, as `TaskQueue.pub` does."""
         return self.queue.publish(args, kwargs, self.delay, self.priority)
 
     def pub_list(self, calls: Iterable[Any]) -> int:
+        """Queue many calls, as `TaskQueue.pub_list` does."""
         return self.queue.pub_list(calls, delay=self.delay, priority=self.priority)
 
 
-def read_call(payload: str) -> tuple[list[Any], dict[str, Any]]:
-    try:
-        return decode_call(payload)
-    except msgspec.DecodeError:  # something else wrote it to a Kafka topic
-        return [payload], {}
-
-
-def _rekeyed(job: Job, calls: CallEncoder) -> Job:
+def _rekeyed(job: Job, encoder: CallEncoder) -> Job:
     args, kwargs = decode_call(job.payload)
     try:
-        return calls.with_all_keys(job.payload, args, kwargs, job.delay, job.priority)
+        return encoder.with_all_keys(job.payload, args, kwargs, job.delay, job.priority)
     except TypeError:  # the call was accepted already, and will fail when it runs
         return job
 

@@ -49,6 +49,7 @@ def _stop_if_drained(consumers: list[Consumer]) -> None:
     """A task may publish to a queue that has just been found empty. The counts would show that."""
     job_queues = [consumer.job_queue for consumer in consumers if not consumer.is_over]
     before = [job_queue.counts() for job_queue in job_queues]
-    if all(b.is_empty() for b in job_queues) and before == [b.counts() for b in job_queues]:
+    are_empty = all(job_queue.is_empty() for job_queue in job_queues)
+    if are_empty and before == [job_queue.counts() for job_queue in job_queues]:
         for consumer in consumers:
             consumer.stop()

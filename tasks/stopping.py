@@ -12,12 +12,14 @@ from dataclasses import dataclass, field
 
 @dataclass
 class EarlyStops:
+    """The calls of `stop()` that are waiting for their `start()`."""
+
     old_threads: set[threading.Thread] | None = None  # as the last run ended; None before any
     stopped_threads: set[threading.Thread] = field(default_factory=set)
     is_first_run_stopped: bool = False
 
     def record(self, start: Callable[..., object], *, has_stopped_a_run: bool) -> None:
-        """Note a `stop()`, for the calls of `start` that are on their way."""
+        """Record a `stop()`, for the calls of `start` that are on their way."""
         others = set(threading.enumerate()) - {threading.current_thread()}
         self.stopped_threads &= others  # the rest have ended, or will call `start` knowingly
         # These threads exist only to call `start`, so the stop is surely meant for them.
@@ -30,11 +32,12 @@ class EarlyStops:
             self.stopped_threads |= others - self.old_threads
 
     def end_run(self) -> None:
+        """Remember the threads that exist as a run ends. A later `stop()` is not for them."""
         self.old_threads = set(threading.enumerate())
         self.stopped_threads.discard(threading.current_thread())
 
     def take(self) -> bool:
-        """Whether the `start()` that now begins on this thread was stopped in advance."""
+        """Say whether the `start()` that now begins on this thread was stopped in advance."""
         thread = threading.current_thread()
         is_stopped = self.is_first_run_stopped or thread in self.stopped_threads
         self.is_first_run_stopped = False

@@ -25,12 +25,14 @@ R = TypeVar("R")
 
 
 class Task(TaskQueue, Generic[P, R]):
+    """A function with a queue. Call it as usual, `pub` a call for later, or `start` consuming."""
+
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, function)
         super().__init__(options.name, backend=options.backend)
         self.function = function
         self.options = options
-        self._calls = CallEncoder(options.name, FunctionSpec.of(function, bool(options.dedupe)))
+        self._encoder = CallEncoder(options.name, FunctionSpec.of(function, bool(options.dedupe)))
         self._consumers: list[Consumer] = []
         self._early_stops = EarlyStops()
         self._stop_lock = threading.RLock()  # a signal handler may call `stop`
@@ -77,6 +79,7 @@ class Task(TaskQueue, Generic[P, R]):
             stop_engines(self.options.name)
 
     def consumer(self, file: str = "", **overrides: Any) -> Consumer:
+        """Register this version of the function, and return a consumer that is ready to run."""
         if unknown := overrides.keys() - {"qps", "workers", "retries", "timeout", "processes"}:
             raise UsageError(f"{', '.join(unknown)} cannot be changed when a task is started")
         if self._consumers and not self.options.capabilities.is_durable:
@@ -85,7 +88,7 @@ class Task(TaskQueue, Generic[P, R]):
         prepare(options.mode)
         function = address_of(self, file) if options.processes > 1 else self.function
         self._register(self.job_queue, is_consumer=True)
-        return Consumer(function, self._calls.spec, options, self.job_queue)
+        return Consumer(function, self._encoder.spec, options, self.job_queue)
 
     def _open(self) -> TaskStore:
         job_queue = super()._open()
@@ -93,13 +96,13 @@ class Task(TaskQueue, Generic[P, R]):
         return job_queue
 
     def _register(self, job_queue: TaskStore, *, is_consumer: bool) -> None:
-        terms = self._calls.spec
-        if terms.parameters is not None and self.options.capabilities.keeps_metadata:
-            self._calls = register(self.options.name, terms, job_queue, is_consumer=is_consumer)
+        spec = self._encoder.spec
+        if spec.parameters is not None and self.options.capabilities.keeps_metadata:
+            self._encoder = register(self.options.name, spec, job_queue, is_consumer=is_consumer)
 
-    def _current_calls(self) -> CallEncoder:
-        _ = self.job_queue  # opening it settles the terms
-        return self._calls
+    def _current_encoder(self) -> CallEncoder:
+        _ = self.job_queue  # opening it registers the function, which may change the encoder
+        return self._encoder
 
 
 def _is_bare_method(function: Callable[..., Any]) -> bool:
@@ -136,6 +139,6 @@ def task(
         is_async = inspect.iscoroutinefunction(function)
         if mode and (mode == "asyncio") != is_async:
             raise UsageError('mode="asyncio" needs an `async def` function, and the reverse')
-        return Task(function, replace(options, mode=mode or ("asyncio" if is_async else "threads")))
+        return Task(function, replace(options, mode="asyncio") if is_async else options)
 
     return decorate

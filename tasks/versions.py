@@ -1,7 +1,7 @@
 """What a queue has learnt about its function, whose code may change while the queue lives.
 
 Old and new code use a queue side by side during a deployment. So the queue keeps every version of
-the function's terms, in the order in which it met them, and no process overwrites another's.
+the function's spec, in the order in which it met them, and no process overwrites another's.
 """
 
 from collections.abc import Callable
@@ -11,18 +11,22 @@ import msgspec
 from persist.stores.store import TaskStore
 from tasks.calls import CallEncoder, FunctionSpec, Shape
 
-# Releases that know only the first note overwrite it, so the history has a note of its own.
-SPEC_NAME, HISTORY_NAME = "function", "history"
+# Names in the queue's metadata. Older releases overwrite the spec, so the history is kept apart.
+SPEC_NAME = "function"
+HISTORY_NAME = "history"
 MAX_VERSIONS = MAX_SHAPES = 100
 
 
 class History(msgspec.Struct):
+    """Every version of the function that the queue has met. It is stored as JSON."""
+
     versions: list[FunctionSpec] = []  # oldest first
     consumed: FunctionSpec | None = None  # the version of the consumer that started last
     early_shapes: list[Shape] = []  # of the calls that were keyed before the function was known
 
-    def add(self, terms: FunctionSpec, *, is_consumer: bool = False) -> None:
-        version = FunctionSpec(terms.dedupe, terms.parameters)
+    def add(self, spec: FunctionSpec, *, is_consumer: bool = False) -> None:
+        """Add a version if it is new. The oldest makes room, unless the consumer runs it."""
+        version = FunctionSpec(spec.dedupe, spec.parameters)
         if version not in self.versions:
             self.versions.append(version)
         if is_consumer:
@@ -31,7 +35,7 @@ class History(msgspec.Struct):
             del self.versions[1 if self.versions[0] == self.consumed else 0]
 
     def in_use(self) -> list[FunctionSpec]:
-        """The versions that a call may fit, best first: the consumer's, and then any newer one."""
+        """Return the versions that a call may fit: the consumer's, and then any newer ones."""
         if self.consumed is None:
             return self.versions[::-1]
         newer = self.versions[self.versions.index(self.consumed) + 1 :]
@@ -39,34 +43,35 @@ class History(msgspec.Struct):
 
 
 def read(job_queue: TaskStore) -> tuple[FunctionSpec, History] | None:
-    """The stored terms and their history, or None if the queue has not met its function."""
+    """Return the stored spec and its history, or None if the queue has not met its function."""
     if not job_queue.get_metadata(SPEC_NAME):
         return None
-    # `register` writes them in the other order, so the terms cover every version in the history.
+    # `register` writes them in the other order, so the spec covers every version in the history.
     history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
-    if not (note := job_queue.get_metadata(SPEC_NAME)):
+    if not (stored := job_queue.get_metadata(SPEC_NAME)):
         return None  # the queue is being cleared
-    terms = msgspec.json.decode(note, type=FunctionSpec)
-    history.add(terms)
-    return terms, history
+    spec = msgspec.json.decode(stored, type=FunctionSpec)
+    history.add(spec)
+    return spec, history
 
 
 def register(
     queue: str, own: FunctionSpec, job_queue: TaskStore, *, is_consumer: bool
 ) -> CallEncoder:
-    """Tell the queue about this version of its function, and return how that makes calls there."""
+    """Tell the queue about this version of its function, and return the encoder for its calls."""
     while True:
         history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
-        if old_note := job_queue.get_metadata(SPEC_NAME) or "":
-            old = msgspec.json.decode(old_note, type=FunctionSpec)
+        stored = job_queue.get_metadata(SPEC_NAME) or ""
+        if stored:
+            old = msgspec.json.decode(stored, type=FunctionSpec)
         else:
             old = FunctionSpec(
                 own.dedupe, own.parameters, met_late=job_queue.counts().discovered > 0
             )
         history.add(old)
         history.add(own, is_consumer=is_consumer)
-        terms = history.in_use()[0].after(own.after(old))
-        if _replace_note(job_queue, SPEC_NAME, old_note, terms):
+        spec = history.in_use()[0].after(own.after(old))
+        if _compare_and_set(job_queue, SPEC_NAME, stored, spec):
             break
 
     def add_versions(history: History) -> None:
@@ -74,10 +79,12 @@ def register(
         history.add(own, is_consumer=is_consumer)
 
     history = _update_history(job_queue, add_versions)
-    return CallEncoder(queue, own.after(terms), history.early_shapes)
+    return CallEncoder(queue, own.after(spec), history.early_shapes)
 
 
 def record_early_shape(job_queue: TaskStore, shape: Shape) -> None:
+    """Store how a call was written that was keyed before the queue knew its function."""
+
     def add_shape(history: History) -> None:
         if shape not in history.early_shapes and len(history.early_shapes) < MAX_SHAPES:
             history.early_shapes.append(shape)
@@ -87,18 +94,18 @@ def record_early_shape(job_queue: TaskStore, shape: Shape) -> None:
 
 def _update_history(job_queue: TaskStore, change: Callable[[History], None]) -> History:
     while True:
-        note = job_queue.get_metadata(HISTORY_NAME) or ""
-        history = _decode_history(note)
+        stored = job_queue.get_metadata(HISTORY_NAME) or ""
+        history = _decode_history(stored)
         change(history)
-        if _replace_note(job_queue, HISTORY_NAME, note, history):
+        if _compare_and_set(job_queue, HISTORY_NAME, stored, history):
             return history
 
 
-def _replace_note(job_queue: TaskStore, name: str, old: str, value: msgspec.Struct) -> bool:
-    """Return False if another process has changed the note meanwhile."""
+def _compare_and_set(job_queue: TaskStore, name: str, old: str, value: msgspec.Struct) -> bool:
+    """Return False if another process has changed the value meanwhile."""
     new = msgspec.json.encode(value).decode()
     return new == old or job_queue.set_metadata(name, new, only_if=old)
 
 
-def _decode_history(note: str | None) -> History:
-    return msgspec.json.decode(note, type=History) if note else History()
+def _decode_history(stored: str | None) -> History:
+    return msgspec.json.decode(stored, type=History) if stored else History()
