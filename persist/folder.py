@@ -140,6 +140,7 @@ class CrawlFolder:
         good = [GoodRun(whole)] if whole else []
         if (last := history.last_finished) not in (0, whole):
             with contextlib.closing(self.open(last)) as store:
+                # "verdict" is the stored name of a run's assessment.
                 if msgspec.json.decode(store.get_metadata("verdict") or "{}").get("is_sound"):
                     good.append(GoodRun(last, "limited", is_partial=bool(whole), is_limited=True))
         purpose = Purpose(fields["target"])

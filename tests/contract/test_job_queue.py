@@ -41,8 +41,8 @@ def store(backend, connect):
     return connect(backend)
 
 
-def job(key, lane="a", **more):
-    return Job(lane, f'"{key} é"', str(key), **more)
+def job(key, host="a", **more):
+    return Job(host, f'"{key} é"', str(key), **more)
 
 
 def keys(jobs):
@@ -66,7 +66,7 @@ def test_order_is_by_priority_then_arrival_and_repeats_are_dropped(store):
     assert (store.due_hosts(), store.claim("a", 1), store.counts().running) == (["ab"], [], 6)
 
 
-def test_items_links_notes_and_done_are_stored_together_and_once(store):
+def test_items_links_metadata_and_done_are_stored_together_and_once(store):
     store.add([job(1)])
     [first] = store.claim("a", 1)
     links = [job(2), job(1), job(3, refusal="out of scope")]
@@ -169,12 +169,12 @@ def test_a_tasks_key_is_freed_by_failure_or_by_expiry(backend, connect):
         assert (store.requeue_failed(), store.counts().waiting) == (0, 1 + again)
 
 
-def test_notes(store):
+def test_metadata(store):
     assert store.set_metadata("a", "1", only_if="")
     assert not store.set_metadata("a", "2", only_if="")
-    version, notes = store.metadata_since()
+    version, metadata = store.metadata_since()
     assert store.set_metadata("a", "2", only_if="1")
-    assert (notes, store.metadata_since(version)[1]) == ({"a": "1"}, {"a": "2"})
+    assert (metadata, store.metadata_since(version)[1]) == ({"a": "1"}, {"a": "2"})
     store.mark_seen(["x"])
     assert store.seen(["x", "y"]) == {"x"}
 
@@ -206,7 +206,7 @@ def test_nodes_share_a_ticker_and_a_pause(queue, connect):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_seats_never_add_up_to_more_than_the_limit_and_even_out(queue, connect, seed):
+def test_slots_never_add_up_to_more_than_the_limit_and_even_out(queue, connect, seed):
     dice, nodes, held = random.Random(seed), [connect(queue) for _ in range(3)], [0, 0, 0]
     for _ in range(100):
         n = dice.randrange(3)
