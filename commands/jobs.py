@@ -32,7 +32,7 @@ def status(job: str | None, queue: str | None) -> None:
     """Show how far a crawl or a task queue has got."""
     from persist.finding import find_crawl, local_crawls
     from persist.folder import CrawlFolder
-    from persist.stores.registry import DEFAULT_BACKEND, list_contents
+    from persist.stores.registry import DEFAULT_BACKEND, driver_for
     from tasks.options import default_backend
     from tasks.queue import TaskQueue
 
@@ -44,12 +44,10 @@ def status(job: str | None, queue: str | None) -> None:
         return
     folders = [] if queue else local_crawls()
     backends = [queue] if queue else dict.fromkeys([DEFAULT_BACKEND, default_backend()])
-    queues, shared = [], []
-    for backend in backends:
-        contents = list_contents(backend)
-        queues += [TaskQueue(name, backend=backend) for name in contents.queues]
-        if queue:
-            shared += [CrawlFolder(name, queue) for name in contents.crawls]
+    queues = [
+        TaskQueue(name, backend=each) for each in backends for name in driver_for(each).queues()
+    ]
+    shared = [CrawlFolder(name, queue) for name in driver_for(queue).crawls()] if queue else []
     if not (folders or queues or shared):
         where = f"on {redact(queue)}" if queue else "under crawls/ or queues/"
         raise UsageError(f"there are no jobs {where}")

@@ -99,27 +99,23 @@ def tasks_in(file: str, backend: str | None) -> "dict[str, Task[Any, Any]]":
 def find_queue(name: str | None, backend: str | None) -> "TaskQueue | None":
     """Return the task queue that a command names, or None if it must mean a crawl."""
     from persist.finding import local_crawls
-    from persist.stores.registry import backend_of, has_queue, list_contents
+    from persist.stores.registry import backend_of, driver_for
     from tasks.options import default_backend
     from tasks.queue import TaskQueue
 
     setting = backend or default_backend()
+    driver = driver_for(setting)
     is_local = not backend_of(setting).is_distributed
-    if (
-        name is None
-        and is_local
-        and not local_crawls()
-        and (names := list_contents(setting).queues)
-    ):
+    if name is None and is_local and not local_crawls() and (names := driver.queues()):
         name = _only(list(names))
     if name and _defines_tasks(Path(name)):
         return _only_task(name, backend)
     if name is None or Path(name, "job.json").exists() or "/" in name:
         return None
-    if has_queue(setting, name):
+    if driver.has_queue(name):
         return TaskQueue(name, backend=setting)
     if not (backend or local_crawls() or Path(name).exists()):  # so it is no crawl either
-        for close in difflib.get_close_matches(name, list_contents(setting).queues, 1):
+        for close in difflib.get_close_matches(name, driver.queues(), 1):
             raise UsageError(
                 f"there is no task queue {name} on {redact(setting)}. Did you mean {close}?"
             )

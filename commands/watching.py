@@ -38,7 +38,7 @@ def dashboard(
     _require_dashboard()
     from dashboard.security import is_loopback
     from dashboard.server import listen, serve
-    from persist.stores.registry import backend_of, list_contents
+    from persist.stores.registry import backend_of, driver_for
 
     if not is_loopback(host) and not token:
         raise UsageError(
@@ -48,7 +48,7 @@ def dashboard(
         backend = backend_of(queue)
         if not (backend.is_durable and backend.keeps_metadata):
             raise UsageError("the dashboard's --queue must be redis://... or sqlite:///folder")
-        list_contents(queue)  # so that a wrong address or password shows now
+        driver_for(queue).queues()  # so that a wrong address or password shows now
     listener, url = listen(host, port, PORT)
     say(f"The dashboard is at {url}{'?token=...' if token else ''}. Ctrl-C stops it.")
     serve(listener, queue, token, [*names, host])

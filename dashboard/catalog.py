@@ -13,7 +13,7 @@ from persist.analysis.pace import Pace, read_pace
 from persist.finding import local_crawls
 from persist.folder import HOME, CrawlFolder, read_label
 from persist.history import History
-from persist.stores.registry import DEFAULT_BACKEND, backend_of, list_contents, open_queue
+from persist.stores.registry import DEFAULT_BACKEND, backend_of, driver_for
 from persist.stores.store import TaskStore
 from support.text import redact
 
@@ -53,7 +53,7 @@ class Entry:
         """Open the task queue, or the crawl's current run, for a `with` block."""
         if self.folder:
             return contextlib.closing(self.folder.open(self.folder.history().current))
-        return contextlib.closing(open_queue(self.backend, self.name, math.inf))
+        return contextlib.closing(driver_for(self.backend).open_queue(self.name, math.inf))
 
     def snapshot(self) -> Snapshot:
         """Read its state, counts and recent pace."""
@@ -117,9 +117,9 @@ class Catalog:
 
 
 def _entries_on(backend: str) -> list[Entry]:
-    contents = list_contents(backend)
-    entries = [Entry(name, backend) for name in contents.queues]
-    for name in contents.crawls:
+    driver = driver_for(backend)
+    entries = [Entry(name, backend) for name in driver.queues()]
+    for name in driver.crawls():
         # The name came from a server, so it is not trusted as a path for the search index.
         cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
         entries.append(Entry(name, backend, CrawlFolder(name, backend, cache)))

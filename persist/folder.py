@@ -15,8 +15,8 @@ import msgspec
 from model.errors import SkitterError, UsageError
 from persist.history import GoodRun, History, Purpose
 from persist.stores.anchor import Anchor
-from persist.stores.registry import DEFAULT_BACKEND, backend_of, open_crawl
-from persist.stores.store import CrawlRun, Store, TaskStore
+from persist.stores.registry import DEFAULT_BACKEND, backend_of, driver_for
+from persist.stores.store import Store, TaskStore
 from support.atomic import replacing
 
 HOME = Path("crawls")
@@ -65,8 +65,7 @@ class CrawlFolder:
 
     def open(self, run: int, *, shared: bool = False, node: str = "") -> Store:
         """Open a run's store. Run 0 holds only the history."""
-        name = CrawlRun(self.name, run, self._file(run))
-        return open_crawl(self.queue, name, shared=shared, node=node)
+        return driver_for(self.queue).open_crawl(self.name, run, self._file(run), shared, node)
 
     def live_nodes(self, store: TaskStore) -> dict[str, str]:
         """Return the status of each node that is at work.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from model.errors import UsageError
 from model.settings import check_number
-from persist.stores.registry import DEFAULT_BACKEND, Backend, backend_of, open_queue
+from persist.stores.registry import DEFAULT_BACKEND, Backend, backend_of, driver_for
 from persist.stores.store import TaskStore
 
 MODES = ("threads", "gevent", "asyncio")
@@ -70,4 +70,4 @@ class Options:
     def open_queue(self, node: str = "") -> TaskStore:
         """Open the task's job queue."""
         dedupe_for = math.inf if isinstance(self.dedupe, bool) else self.dedupe
-        return open_queue(self.backend, self.name, dedupe_for, node)
+        return driver_for(self.backend).open_queue(self.name, dedupe_for, node)

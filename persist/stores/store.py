@@ -3,8 +3,6 @@
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 from model.job import FailureRecord, Job, State
@@ -13,23 +11,6 @@ from scheduler.job_queue import SchedulerStore
 FORMAT_VERSION = 1
 MERGED = "merged"  # the state of the one failure record that is an example of a merged request
 REQUEUED = frozenset({State.RETRY, State.RETURNED})  # such a job goes back to the queue
-
-
-@dataclass(frozen=True)
-class CrawlRun:
-    """Names the store of one run of a crawl."""
-
-    crawl: str
-    number: int  # run 0 holds only the crawl's history
-    file: Path  # for a back end that keeps its stores in the crawl's folder
-
-
-@dataclass(frozen=True)
-class Contents:
-    """The names of what a back end holds."""
-
-    queues: Sequence[str] = ()
-    crawls: Sequence[str] = ()
 
 
 class Failures(Protocol):

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from model.job import Job, Outcome, Record, State
-from persist.stores.registry import open_crawl, open_queue
+from persist.stores.registry import driver_for
 from persist.stores.sqlite import node
-from persist.stores.store import CrawlRun
 from skitter import SkitterError
 from tests.helpers import wait_until
 
@@ -23,9 +22,9 @@ def connect():
 
         def connect(queue, name="test", dedupe_for=None):
             if dedupe_for is None:
-                store = open_crawl(queue, CrawlRun(name, 1, Path(f"{name}.sqlite")), shared=True)
+                store = driver_for(queue).open_crawl(name, 1, Path(f"{name}.sqlite"), shared=True)
             else:
-                store = open_queue(queue, name, dedupe_for)
+                store = driver_for(queue).open_queue(name, dedupe_for)
             return stack.enter_context(contextlib.closing(store))
 
         yield connect

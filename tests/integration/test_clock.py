@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from model.job import Job
-from persist.stores.registry import open_crawl
-from persist.stores.store import CrawlRun
+from persist.stores.registry import driver_for
 from scheduler.ticker import Ticker
 from tests.helpers import crawl, paths, tree_paths, wait_until
 from tests.web import Answer, in_turn
@@ -24,7 +23,7 @@ def set_back(monkeypatch):
 
 def connect(queue, shared=True):
     return contextlib.closing(
-        open_crawl(queue, CrawlRun("test", 1, Path("test.sqlite")), shared=shared)
+        driver_for(queue).open_crawl("test", 1, Path("test.sqlite"), shared=shared)
     )
 
 

@@ -237,7 +237,7 @@ def test_beside_a_crawl(web, start, tmp_path_factory):
     assert (crawl.wait(), exported()) == (0, tree_paths(30))
 
 
-def test_time_left_is_given_only_while_the_backlog_shrinks():
+def test_time_left_is_given_only_while_the_queue_shrinks():
     from dashboard.catalog import Snapshot
     from dashboard.display import time_left
     from model.job import Counts

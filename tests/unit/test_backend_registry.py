@@ -10,7 +10,7 @@ from model.errors import UsageError
 from model.job import Job
 from persist.folder import CrawlFolder
 from persist.stores.anchor import anchoring_queues
-from persist.stores.registry import backend_of, has_queue, list_contents, open_queue
+from persist.stores.registry import backend_of, driver_for
 
 
 @pytest.mark.parametrize(
@@ -43,23 +43,23 @@ def test_a_crawl_is_refused_by_a_back_end_that_keeps_only_tasks(setting):
 
 
 def test_a_back_end_lists_what_it_holds(queue):
-    store = open_queue(queue, "prices", math.inf)
+    driver = driver_for(queue)
+    store = driver.open_queue("prices", math.inf)
     store.add([Job("prices", "[[],{}]")])
     store.close()
     folder = CrawlFolder("shop", queue)
     history = folder.open(0)
     history.set_metadata("history", "{}")
     history.close()
-    contents = list_contents(queue)
-    assert list(contents.queues) == ["prices"]
-    assert list(contents.crawls) == (["shop"] if folder.backend.is_distributed else [])
-    assert (has_queue(queue, "prices"), has_queue(queue, "price")) == (True, False)
+    assert list(driver.queues()) == ["prices"]
+    assert list(driver.crawls()) == (["shop"] if folder.backend.is_distributed else [])
+    assert (driver.has_queue("prices"), driver.has_queue("price")) == (True, False)
 
 
 def test_queues_stay_where_they_were_only_while_they_are_anchored():
-    open_queue("sqlite", "prices", math.inf).close()
+    driver_for("sqlite").open_queue("prices", math.inf).close()
     Path("away").mkdir()
     with anchoring_queues():
         os.chdir("away")
-        assert has_queue("sqlite", "prices")
-    assert not has_queue("sqlite", "prices")
+        assert driver_for("sqlite").has_queue("prices")
+    assert not driver_for("sqlite").has_queue("prices")

@@ -111,7 +111,8 @@ class RedisStore:
     # The JobQueue protocol.
 
     def add(self, jobs: Sequence[Job]) -> int:
-        expires_keys = self._dedupe_for is not None and all(job.key for job in jobs[:1])
+        # Only a task queue whose jobs have keys needs to delete the expired ones first.
+        expires_keys = self._dedupe_for is not None and any(job.key for job in jobs[:1])
         return int(self._run("add", _pack_jobs(jobs), expires_keys, grows=True))
 
     def due_hosts(self) -> list[str]:
@@ -120,21 +121,13 @@ class RedisStore:
     def claim(self, host: str, count: int, max_pages: int | None = None) -> list[Job]:
         self._is_registered = True
         jobs = []
-        for entry in self._run(
-            "claim", host, count, -1 if max_pages is None else max_pages, writes=True
-        ):
+        page_limit = -1 if max_pages is None else max_pages
+        for entry in self._run("claim", host, count, page_limit, writes=True):
             _, order, attempts, crashes, key, payload = entry.split("\0")
-            jobs.append(
-                Job(
-                    host,
-                    payload,
-                    key,
-                    priority=MAX_PRIORITY - int(order[:10]),
-                    id=int(order[10:]),
-                    attempts=int(attempts),
-                    crashes=int(crashes),
-                )
-            )
+            priority = MAX_PRIORITY - int(order[:10])
+            job_id, tries, crashed = int(order[10:]), int(attempts), int(crashes)
+            job = Job(host, payload, key, priority, id=job_id, attempts=tries, crashes=crashed)
+            jobs.append(job)
         return jobs
 
     def commit(self, outcomes: Sequence[Outcome], metadata: Mapping[str, str]) -> list[Outcome]:
@@ -238,7 +231,8 @@ class RedisStore:
 
     def requeue_failed(self) -> int:
         # Counted first: consumers that are running may add the same jobs to the list again.
-        failed, expires_keys = self.counts().failed, self._dedupe_for is not None
+        failed = self.counts().failed
+        expires_keys = self._dedupe_for is not None
         chunks = [min(CHUNK, failed - done) for done in range(0, failed, CHUNK)]
         return sum(self._run("requeue_failed", size, expires_keys, writes=True) for size in chunks)
 
