@@ -1,1 +1,1 @@
-"""From a URL to a reply: transports, decoding, cookies, robots.txt and limits."""
+"""From an HttpRequest to an HttpResponse: transports, decoding, cookies, robots.txt and limits."""

@@ -1,7 +1,6 @@
 """The transport of the asyncio engine, on aiohttp."""
 
 import asyncio
-import contextlib
 import functools
 import socket
 import ssl
@@ -59,14 +58,16 @@ class AiohttpTransport:
                 (name.decode("latin-1"), value.decode("latin-1"))
                 for name, value in response.raw_headers
             )
-            with contextlib.ExitStack() as on_error:
-                stream = on_error.enter_context(request.open_buffer())
+            stream = request.open_buffer()
+            try:
                 if request.wants_body(response.status, headers):
                     async for chunk in response.content.iter_any():
                         stream.write(chunk)
                         if stream.tell() > request.max_size:
                             break
-                on_error.pop_all()
+            except BaseException:
+                stream.close()
+                raise
             return HttpResponse(request.url, response.status, headers, stream=stream)
 
     @functools.cached_property

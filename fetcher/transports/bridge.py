@@ -170,17 +170,15 @@ def _from_requests(request: HttpRequest, response: Response) -> HttpResponse:
     if isinstance(response, _LimitedResponse) and response.failure:
         raise response.failure
     chunks, is_decoded = _chunks(response)
-    # `response.headers` joins repeated lines with commas, which cookies contain.
+    # `response.headers` joins repeated lines with commas, which cookies and URLs contain.
     lines = getattr(response.raw, "headers", None)
     pairs: list[tuple[str, str]] = []
-    for name, joined in response.headers.items():
-        values = lines.getlist(name) if isinstance(lines, urllib3.HTTPHeaderDict) else []
-        if len(values) > 1:
-            pairs += [(name, value) for value in values]
-        else:
+    for key, joined in response.headers.items():
+        name = key.lower()
+        if name in ("set-cookie", "location") and isinstance(lines, urllib3.HTTPHeaderDict):
+            pairs += [(name, value) for value in lines.getlist(name) or [joined]]
+        elif name != "content-encoding" or not is_decoded:
             pairs.append((name, joined))
-    if is_decoded:
-        pairs = [pair for pair in pairs if pair[0].lower() != "content-encoding"]
     return buffer_body(request, response.status_code, Headers.of(pairs), chunks)
 
 

@@ -41,6 +41,7 @@ def make_budget(settings: Settings, cost: Cost) -> Budget:
     """Raise the limit on open files to what the settings need, or else fit within it."""
 
     def needed(workers: int, idle: int) -> int:
+        """Return how many descriptors so many workers and idle connections may hold."""
         if settings.engine != "asyncio":
             return workers * cost.in_flight + idle * cost.idle
         # What aiohttp cannot do goes to the other transport, on a few threads.

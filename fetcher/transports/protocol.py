@@ -1,6 +1,5 @@
 """What a transport is: something that sends an HttpRequest, and that can be closed."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
@@ -38,13 +37,15 @@ def buffer_body(
     request: HttpRequest, status: int, headers: Headers, chunks: Iterable[bytes]
 ) -> HttpResponse:
     """Make a response of a body that comes in chunks. Read no more than the fetcher can accept."""
-    with contextlib.ExitStack() as on_error:
-        stream = on_error.enter_context(request.open_buffer())
+    stream = request.open_buffer()
+    try:
         if request.wants_body(status, headers):
             for chunk in chunks:
                 stream.write(chunk)
                 if stream.tell() > request.max_size:
                     break
                 request.time_left()
-        on_error.pop_all()
+    except BaseException:
+        stream.close()
+        raise
     return HttpResponse(request.url, status, headers, stream=stream)
