@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 EXTRAS = import tomllib; extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; print(*sum((v for k, v in extras.items() if k != "all"), []), sep="\n")
 
-.PHONY: demo test lint bench
+.PHONY: demo test mutations lint bench
 
 demo: $(VENV)/run.stamp
 	$(BIN)/python main.py demo
@@ -12,6 +12,10 @@ demo: $(VENV)/run.stamp
 # The tests mostly wait for servers and leases, so more of them run at once than there are cores.
 test: $(VENV)/dev.stamp
 	$(BIN)/python -m pytest -q -n 4 --dist worksteal $(ARGS)
+
+# Breaks the core in many ways, one at a time, and checks that a test fails for each.
+mutations: $(VENV)/dev.stamp
+	$(BIN)/python -m tests.mutations
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

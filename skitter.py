@@ -2,7 +2,9 @@
 
 from crawler.api import crawl, crawl_async
 from crawler.report import Failure, Report
+from model.control import Blocked, Retry, Skip, Stop
 from model.errors import SkitterError
+from model.http import Headers, HttpRequest, HttpResponse
 from model.request import ParseResult, Request
 from model.site import Site
 from page.page import Page
@@ -10,13 +12,20 @@ from tasks.queue import TaskQueue
 from tasks.task import Task, task
 
 __all__ = [
+    "Blocked",
     "Failure",
+    "Headers",
+    "HttpRequest",
+    "HttpResponse",
     "Page",
     "ParseResult",
     "Report",
     "Request",
+    "Retry",
     "Site",
+    "Skip",
     "SkitterError",
+    "Stop",
     "Task",
     "TaskQueue",
     "crawl",

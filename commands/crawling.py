@@ -201,14 +201,16 @@ def run_crawl(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     has_dashboard = settings.pop("dashboard", False)
     command = _command_to_store(words, settings)  # now, as loading a site may change the folder
-    run = Crawl(functools.partial(make_plan, os.getcwd(), target, settings))
-    run.warn = functools.partial(say, err=True)
-    run.command = command
+    run = Crawl(
+        functools.partial(make_plan, os.getcwd(), target, settings),
+        warn=functools.partial(say, err=True),
+        watch=show_progress,
+        command=command,
+    )
     if retrying:
         _check_same_crawl(retrying, run.plan)
         _queue_failed_pages(retrying)
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
-    run.watchers.append(functools.partial(show_progress, run.plan))
     with beside_crawl(run.plan.folder) if has_dashboard else contextlib.nullcontext():
         report = run.run()
     for line in summarise(report):

@@ -55,7 +55,9 @@ def queue_option(command: F) -> F:
     """Give a command --queue, with which it finds a crawl or a task queue on a server."""
 
     def check(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-        if value and "://" not in value and value != "sqlite":
+        from persist.stores.registry import backend_of
+
+        if value and not backend_of(value).is_durable:
             raise click.BadParameter("it must be a URL, such as redis://localhost:6379")
         return value
 

@@ -61,5 +61,5 @@ def show_progress(plan: Plan, store: Store, resumed: bool) -> Iterator[None]:
 def _why_idle(store: Store) -> str:
     if store.get_metadata("paused"):
         return " | paused"
-    lanes = msgspec.json.decode(store.nodes().get(store.node) or "{}").get("lanes")
-    return printable(f" | {lanes[0]['name']}: {lanes[0]['why']}") if lanes else ""
+    hosts = msgspec.json.decode(store.nodes().get(store.node) or "{}").get("hosts")
+    return printable(f" | {hosts[0]['name']}: {hosts[0]['why']}") if hosts else ""

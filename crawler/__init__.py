@@ -1,1 +1,1 @@
-"""The crawl as work for the engine: what to fetch, what a reply means, when it is over."""
+"""The crawl itself: what to fetch, what a response means, and when the crawl is over."""

@@ -34,13 +34,13 @@ async def crawl_async(site: Site | str, on_item: OnItem | None = None, **setting
     from concurrent.futures import ThreadPoolExecutor
 
     loop = asyncio.get_running_loop()
-    job = Crawl(_planner(site, settings), on_item, EventLoop(loop))
+    crawling = Crawl(_planner(site, settings), on_item, EventLoop(loop))
     with ThreadPoolExecutor(1, "skitter-engine") as thread:
-        running = loop.run_in_executor(thread, job.run)
+        running = loop.run_in_executor(thread, crawling.run)
         try:
             return await asyncio.shield(running)
         finally:
-            job.stop()
+            crawling.stop()
             while not running.done():  # the crawl needs this loop in order to wind down
                 try:
                     await asyncio.wait([running])

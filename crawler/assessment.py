@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from crawler.plan import Plan
-from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, TOO_DEEP
+from model.metadata import LIMITS_CHANGED
+from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, STOPPED, TOO_DEEP
 from model.settings import Settings
 from model.stored_request import decode_request
 from page.generic import parse_page
@@ -28,12 +29,12 @@ from persist.history import History
 from persist.items import StoredPage
 from persist.stores.store import Store
 
-NOTE = "verdict"
+ASSESSMENT = "verdict"  # the metadata's stored name
 
 
 @dataclass
 class RunAssessment:
-    """It is stored with the run, for later runs and for `status`."""
+    """What was decided about a run. It is stored with the run, for later runs and for `status`."""
 
     health: Health = field(default_factory=Health)
     alarms: list[str] = field(default_factory=list)
@@ -48,7 +49,7 @@ class RunAssessment:
 
 
 @dataclass
-class _Endings:
+class _Failures:
     """How the run's requests ended, where that was not with a page."""
 
     # The URLs that were refused, and those that are gaps, less those of the last good run.
@@ -59,17 +60,18 @@ class _Endings:
 
 
 def read_assessment(store: Store) -> RunAssessment | None:
-    note = store.get_metadata(NOTE)
-    return msgspec.json.decode(note, type=RunAssessment) if note else None
+    """Return the run's assessment, or None if it has not finished."""
+    stored = store.get_metadata(ASSESSMENT)
+    return msgspec.json.decode(stored, type=RunAssessment) if stored else None
 
 
 def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -> RunAssessment:
     """Judge the run in `store` beside the last good one, and store the answer with it."""
-    settings, counts, endings = plan.settings, store.counts(), _read_endings(store, baseline)
+    settings, counts, failures = plan.settings, store.counts(), _read_failures(store, baseline)
     result = RunAssessment(Health().update(store), is_accepted=settings.accept)
-    result.coverage = _coverage(store, history, endings)
-    result.is_limited = bool(endings.limits)
-    result.is_whole = not (endings.may_hide_pages or endings.limits)
+    result.coverage = _coverage(store, history, failures)
+    result.is_limited = bool(failures.limits)
+    result.is_whole = not (failures.may_hide_pages or failures.limits)
     if (earlier := history.baseline) and earlier.scope == history.purpose.scope:
         result.is_partial = earlier.is_partial
     norms, before = {}, read_assessment(baseline) if baseline else None
@@ -77,10 +79,10 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
         if plan.site.parser is parse_page:
             _forget_fields(before, result.health)
         norms = _compare(result, store, before, baseline)
-    if not result.alarms and len(endings.gaps) > max(FEW, counts.pages / 10):
-        result.alarms.append(_share(endings.gaps, counts.pages, "failed"))
-    if not result.alarms and _are_many(len(endings.refused), counts.done):
-        result.alarms.append(_share(endings.refused, counts.pages, "were refused"))
+    if not result.alarms and len(failures.gaps) > max(FEW, counts.pages / 10):
+        result.alarms.append(_share(failures.gaps, counts.pages, "failed"))
+    if not result.alarms and _are_many(len(failures.refused), counts.done):
+        result.alarms.append(_share(failures.refused, counts.pages, "were refused"))
     form = result.health.same_form
     is_known = before is not None and before.health.same_form.count > FEW
     if form.count > max(10, counts.done / 2) and not (result.alarms or is_known):
@@ -93,14 +95,18 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}
     result.norms = updated_norms(norms, result.health)
     result.remarks = _remarks(result, settings, has_gaps=counts.gaps > 0)
-    store.set_metadata(NOTE, msgspec.json.encode(result).decode())
+    store.set_metadata(ASSESSMENT, msgspec.json.encode(result).decode())
     return result
 
 
-def _coverage(store: Store, history: History, endings: _Endings) -> str:
+def _coverage(store: Store, history: History, failures: _Failures) -> str:
     seeds = store.get_metadata("seeds") or ""
-    # Which pages come before the page limit is a matter of chance.
-    if store.get_metadata("limits changed") or seeds == "mixed" or PAGE_LIMIT in endings.limits:
+    # Which pages come before the page limit, or a Stop, is a matter of chance.
+    if (
+        store.get_metadata(LIMITS_CHANGED)
+        or seeds == "mixed"
+        or {PAGE_LIMIT, STOPPED} & failures.limits
+    ):
         return ""
     return f"{history.purpose.scope} {seeds}"
 
@@ -110,20 +116,22 @@ def _compare(
 ) -> dict[str, Norm]:
     """Add the alarms that the last good run gives cause for. Return the norms that carry on."""
     is_alike = result.coverage != "" and result.coverage == before.coverage
-    fates: Counter[PageState] = Counter()
+    states: Counter[PageState] = Counter()
     lost = Tally()
 
     def pages_to_expect() -> Iterator[StoredPage]:
-        for page, fate in compare_pages(baseline, store):
-            fates[fate] += 1
-            if fate is PageState.LOST and page.items:
+        for page, state in compare_pages(baseline, store):
+            states[state] += 1
+            if state is PageState.LOST and page.items:
                 lost.add(page.asked or page.url, len(page.items))
-            if fate is not PageState.LEFT_OUT and not is_alike:
+            if state is not PageState.LEFT_OUT and not is_alike:
                 yield page
 
     expected = Health().add(pages_to_expect())
-    result.is_whole = not (result.is_limited or fates[PageState.LOST] or fates[PageState.LEFT_OUT])
-    result.is_partial |= fates[PageState.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
+    result.is_whole = not (
+        result.is_limited or states[PageState.LOST] or states[PageState.LEFT_OUT]
+    )
+    result.is_partial |= states[PageState.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
     if lost.count:
         result.alarms.append(
             f"{lost.count:,} of the last good run's items are missing, because pages that worked "
@@ -137,7 +145,7 @@ def _compare(
         asked_for = before.health.parsers[name].filled
         parser.filled = {key: n for key, n in parser.filled.items() if key in asked_for}
     falls = find_falls(updated_norms({}, expected), result.health)
-    if not falls and fates[PageState.LEFT_OUT] > fates.total() / 2:
+    if not falls and states[PageState.LEFT_OUT] > states.total() / 2:
         falls = find_sure_signs(before.health, result.health)
     result.alarms += falls
     return {}
@@ -159,24 +167,24 @@ def _forget_fields(before: RunAssessment, health: Health) -> None:
                 earlier.filled = {k: n for k, n in earlier.filled.items() if k in parser.filled}
 
 
-def _read_endings(store: Store, baseline: Store | None) -> _Endings:
-    endings = _Endings()
+def _read_failures(store: Store, baseline: Store | None) -> _Failures:
+    failures = _Failures()
     for each in store.failures():
-        if each.reason in (PAGE_LIMIT, TOO_DEEP) or each.reason.startswith(EXCLUDED):
-            endings.limits.add(each.reason.partition(":")[0])
+        if each.reason in (PAGE_LIMIT, TOO_DEEP) or each.reason.startswith((EXCLUDED, STOPPED)):
+            failures.limits.add(each.reason.partition(":")[0])
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
-            endings.may_hide_pages = True
+            failures.may_hide_pages = True
             url = decode_request(each.payload).url
             if each.is_gap:
-                endings.gaps[url] = None
+                failures.gaps[url] = None
             if each.reason in REFUSED:
-                endings.refused[url] = None
-    for each in baseline.failures() if baseline and endings.may_hide_pages else ():
+                failures.refused[url] = None
+    for each in baseline.failures() if baseline and failures.may_hide_pages else ():
         if each.is_gap or each.reason in REFUSED:
             url = decode_request(each.payload).url
-            endings.gaps.pop(url, None)
-            endings.refused.pop(url, None)
-    return endings
+            failures.gaps.pop(url, None)
+            failures.refused.pop(url, None)
+    return failures
 
 
 def _are_many(refused: int, done: int) -> bool:

@@ -1,4 +1,4 @@
-"""What a command's job is known by: its folder, its scope, and the owner of its rows.
+"""What a command's crawl is known by: its folder, its scope, and the owner of its rows.
 
 These digests are stored, so what goes into them must not change.
 """
@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from model.request import Request
 from model.settings import Settings
@@ -33,17 +32,17 @@ class CrawlIdentity:
 
     @property
     def target(self) -> str:
-        """It is the same on every machine that runs the same command."""
+        """A digest that is the same on every machine that runs the same command."""
         return self._digest(os.path.relpath)
 
     @property
     def source(self) -> str:
-        """It is the same from whichever folder the command is run, so a database knows its rows."""
+        """A digest that is the same from any folder, by which a database knows its rows."""
         return self._digest(os.path.basename)
 
     @property
     def name(self) -> str:
-        """The job's folder."""
+        """The crawl's folder."""
         if self.settings.job:
             return self.settings.job
         if self.site.parser is not parse_page and self.file:
@@ -56,6 +55,7 @@ class CrawlIdentity:
 
     @property
     def host(self) -> str:
+        """The host of the first start URL."""
         return host_key(self.requests[0].url) if self.requests else ""
 
     @property
@@ -72,28 +72,31 @@ class CrawlIdentity:
 
     @property
     def reach(self) -> str:
-        """Runs that share this begin at the same places, and go on from there in the same way."""
+        """A digest that runs share if they begin at the same places and go on in the same way."""
         return short_digest((self.starts, self.site.args.get("follow"), self.settings.sitemap))
 
-    def _digest(self, place: Callable[[Any], Any]) -> str:
+    def _digest(self, place: Callable[[str | Path], str]) -> str:
         code = ""
         if self.file:
             is_bundled = self.file.parent in (FOLDER, Path(parse_page.__code__.co_filename).parent)
             code = self.file.stem if is_bundled else place(self.file)
         starts = [(r.url, r.args, r.data, r.json) for r in self.requests]
         parser = getattr(self.site.parser, "__qualname__", "")
-        seeds = self.settings.seeds and place(self.settings.seeds)
+        seeds = place(self.settings.seeds) if self.settings.seeds else self.settings.seeds
         parts = code, parser, self.site.args, starts, seeds, self.settings.sitemap
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def start_digest(place: str, *details: object) -> str:
+    """Return what one start URL or seeds file is known by."""
     return short_digest((place, [detail for detail in details if detail]))
 
 
 def output_digest(output: str) -> str:
+    """Return what one output is known by, with no password in it."""
     return short_digest(os.path.abspath(output) if is_file(output) else redact(output))
 
 
 def short_digest(value: object) -> str:
+    """Return a short hash of a value's repr."""
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

@@ -1,7 +1,7 @@
-"""Which job a command runs in, and which earlier run it follows.
+"""Which crawl a command runs in, and which earlier run it follows.
 
-A trial steps aside from the full crawl. An edited command may get a job folder of its own, yet it
-follows the job that it was edited from: it is judged beside that job's last good run, and takes
+A trial steps aside from the full crawl. An edited command may get a crawl folder of its own, yet it
+follows the crawl that it was edited from: it is judged beside that crawl's last good run, and takes
 over its rows in a database.
 """
 
@@ -24,23 +24,23 @@ from support.urls import WEB_SCHEMES, typed_url
 
 
 def choose_folder(plan: Plan) -> None:
-    """Move a trial's plan out of a job in which it could disturb a full crawl or a paused one."""
-    job = plan.folder
+    """Move a trial's plan out of a crawl in which it could disturb a full crawl or a paused one."""
+    crawl = plan.folder
     if not plan.purpose.trial or plan.settings.replay:
         return
-    history = job.history()
-    # With --start alone it may be this very crawl's job, or one more node of a running crawl.
+    history = crawl.history()
+    # With --start alone it may be this very crawl's crawl, or one more node of a running crawl.
     if plan.is_only_elsewhere and (
         (history.purpose.target == plan.purpose.target and history.has_full_run)
-        or (history.state == "unfinished" and job.is_being_run(history.current))
+        or (history.state == "unfinished" and crawl.is_being_run(history.current))
     ):
-        plan.purpose = replace(plan.purpose, trial=history.purpose.trial)
+        plan.join(history.purpose)
         return
     for number in itertools.count(1):
         is_anothers = history.state == "unfinished" and history.purpose.trial != plan.purpose.trial
         if not (history.has_full_run or is_anothers):
             return
-        plan.folder = job.inside("trial" if number == 1 else f"trial-{number}")
+        plan.move_to(crawl.inside("trial" if number == 1 else f"trial-{number}"))
         history = plan.folder.history()
 
 
@@ -48,7 +48,7 @@ def choose_folder(plan: Plan) -> None:
 def open_baseline(plan: Plan, history: History) -> Iterator[Store | None]:
     """Open the good run that the current one is judged beside, if there is one."""
     folder, run = plan.folder, history.baseline.number if history.baseline else 0
-    for other in _forerunners(plan) if not run else ():
+    for other in _predecessors(plan) if not run else ():
         if other.is_baseline and (run := other.folder.history().last_good):
             folder = other.folder
             break
@@ -60,13 +60,13 @@ def open_baseline(plan: Plan, history: History) -> Iterator[Store | None]:
 
 
 def ownership(plan: Plan) -> dict[str, str]:
-    """Return the notes that tell a database or a topic whose items the next run's are.
+    """Return the metadata that tell a database or a topic whose items the next run's are.
 
     "source" names the owner. "reach" is what all that owner's runs have started from, or "mixed".
-    "kafka site" goes into the keys of messages, and is empty for a job that release 0.1.0 began.
+    "kafka site" goes into the keys of messages, and is empty for a crawl that release 0.1.0 began.
     """
     owner = plan.owner
-    others = (other.folder for other in _forerunners(plan) if other.owns_rows)
+    others = (other.folder for other in _predecessors(plan) if other.owns_rows)
     for folder in itertools.chain([plan.folder], others):
         for run in sorted(folder.history().runs, reverse=True):
             with contextlib.closing(folder.open(run)) as store:
@@ -81,31 +81,37 @@ def ownership(plan: Plan) -> dict[str, str]:
     return {"source": owner.source, "reach": owner.reach, "kafka site": owner.host}
 
 
-class Forerunner(NamedTuple):
+class Predecessor(NamedTuple):
+    """An earlier crawl that this one is a trial or an edit of."""
+
     folder: CrawlFolder
-    owns_rows: bool  # this job takes over its rows in a database
-    is_baseline: bool  # this job is about to replace what it wrote
+    owns_rows: bool  # this crawl takes over its rows in a database
+    is_baseline: bool  # this crawl is about to replace what it wrote
 
 
-def _forerunners(plan: Plan) -> Iterator[Forerunner]:
-    """Yield the jobs that this one is a trial or an edit of, the closest first."""
+def _predecessors(plan: Plan) -> Iterator[Predecessor]:
+    """Yield the crawls that this one is a trial or an edit of, the closest first."""
     full = plan.full_crawl
-    if full and full.name != plan.folder.name and (full.is_fleet or (full.path / LABEL).exists()):
-        yield Forerunner(full, owns_rows=True, is_baseline=True)
-    if plan.folder.queue == "memory":
+    if (
+        full
+        and full.name != plan.folder.name
+        and (full.backend.is_distributed or (full.path / LABEL).exists())
+    ):
+        yield Predecessor(full, owns_rows=True, is_baseline=True)
+    if not plan.folder.backend.is_durable:
         return
     new = plan.label(None)
     files = {output_digest(each) for each in plan.outputs if is_replaced_whole(each)}
-    labels = {job: _with_command_read(label_of(job)) for job in local_crawls()}
-    akin = [job for job, old in labels.items() if _overlap(new.starts, old.starts)]
-    for job in sorted(akin, key=lambda job: (job / LABEL).stat().st_mtime, reverse=True):
-        old = labels[job]
+    labels = {crawl: _with_command_read(label_of(crawl)) for crawl in local_crawls()}
+    related = [crawl for crawl, old in labels.items() if _overlap(new.starts, old.starts)]
+    for crawl in sorted(related, key=lambda crawl: (crawl / LABEL).stat().st_mtime, reverse=True):
+        old = labels[crawl]
         if old.name == new.name or old.queue != new.queue:
             continue
         is_edit = _is_edit(new, old)
         shared = set(new.outputs) & set(old.outputs) if is_edit else files & set(old.outputs)
         is_baseline = bool(shared) and (bool(plan.purpose.trial) or not old.is_trial)
-        yield Forerunner(CrawlFolder(old.name, plan.folder.queue, job), is_edit, is_baseline)
+        yield Predecessor(CrawlFolder(old.name, plan.folder.queue, crawl), is_edit, is_baseline)
 
 
 def _is_edit(new: Label, old: Label) -> bool:

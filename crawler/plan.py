@@ -7,32 +7,36 @@ from pathlib import Path
 from typing import Any
 
 from crawler.crawl_identity import CrawlIdentity, output_digest, short_digest
-from engine.factory import prepare
+from engine.pools.registry import prepare_process
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
 from model.http import SECRET_HEADER
 from model.request import Parser, Request
 from model.settings import Settings
 from model.site import Site
+from model.stored_request import StoredRequest
 from page.generic import parse_page
 from persist.folder import CrawlFolder, Label, from_here
 from persist.history import Purpose
 from persist.outputs.registry import STDOUT, check_output
+from persist.stores.registry import DEFAULT_BACKEND, backend_of
 from support.loader import shadowed
 from support.text import redact
 from support.urls import host_key, origin_of, split_credentials, typed_url
 
 
 class Plan:
+    """What one command or call is to crawl, where it keeps its state, and whether it is a trial."""
+
     def __init__(self, site: Site, overrides: Mapping[str, Any]) -> None:
         self.site = site
         settings = Settings.of(site.settings, overrides)
         self.passwords: dict[str, str] = {}  # origin -> user:password, taken out of URLs
         given = [self.request(start) for start in settings.start or site.start]
         self.sitemap_url = self._url(settings.sitemap) if isinstance(settings.sitemap, str) else ""
-        self.own_urls = [request.url for request in given] + [self.sitemap_url] * bool(
-            self.sitemap_url
-        )
+        self.own_urls = [request.url for request in given]
+        if self.sitemap_url:
+            self.own_urls.append(self.sitemap_url)
         self.start_urls = [request.url for request in given] or self.own_urls
         # Seeds and sitemaps take the place of a site's own start URLs, but not of typed ones.
         is_typed = bool(settings.start) or site.parser is parse_page
@@ -42,16 +46,15 @@ class Plan:
             raise UsageError(
                 "there is nothing to crawl: give a start URL, seeds or a sitemap's URL"
             )
-        self.login = settings.login and self.request(settings.login)
-        login_url = self.login.url.partition("?")[0] if self.login else ""
-        self.login_url = login_url if login_url[:-1] != origin_of(login_url or "http://_/") else ""
+        self.login = self.request(settings.login) if settings.login else None
+        self.login_url = _login_page(self.login.url) if self.login else ""
         self._parser_file = _file_of(site.parser)
         self.file = Path(site.file) if site.file else self._parser_file
         self.has_credentials = bool(self.passwords) or _has_credentials(settings)
         self.limits = repr(
             (settings.include, settings.exclude, settings.allow_host, settings.depth)
         )
-        self.job = CrawlIdentity(site, self.file, given, settings, self.sitemap_url)
+        self.identity = CrawlIdentity(site, self.file, given, settings, self.sitemap_url)
 
         # --start makes a trial only of a site that has a start of its own.
         own = self._own_start() if overrides.get("start") else []
@@ -59,19 +62,21 @@ class Plan:
         page_limit = overrides.get("max_pages")
         is_trial = starts_elsewhere or page_limit is not None or bool(settings.replay)
         self.is_only_elsewhere = starts_elsewhere and page_limit is None
-        scope = short_digest((self.job.target, self.limits, settings.max_pages))
-        trial = short_digest((self.job.target, page_limit)) if is_trial else ""
-        self.purpose = Purpose(self.job.target, scope, trial)
+        scope = short_digest((self.identity.target, self.limits, settings.max_pages))
+        trial = short_digest((self.identity.target, page_limit)) if is_trial else ""
+        self.purpose = Purpose(self.identity.target, scope, trial)
 
         # A trial on the site's own hosts writes the full crawl's rows, and not copies of them.
         hosts = {host_key(request.url) for request in own}
         is_part = starts_elsewhere and all(host_key(request.url) in hosts for request in given)
-        self.owner = replace(self.job, requests=own) if is_part else self.job
+        self.owner = replace(self.identity, requests=own) if is_part else self.identity
         self.full_crawl: CrawlFolder | None = None
-        if is_trial and (settings.queue == "sqlite" or not settings.replay):
+        backend = backend_of(settings.queue, for_crawl=True)
+        is_on_disk = backend.is_durable and not backend.is_distributed
+        if is_trial and (is_on_disk or not settings.replay):  # a replay contacts no server
             self.full_crawl = CrawlFolder(self.owner.name, settings.queue)
 
-        name = self.job.name
+        name = self.identity.name
         if settings.replay:
             settings, name = _for_replay(settings, name), f"{name}/replay"
         self.spared_outputs = is_trial and bool(settings.output) and "output" not in overrides
@@ -80,9 +85,23 @@ class Plan:
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """Where the items go."""
         return self.settings.output or (str(self.folder.path / "items.jsonl"),)
 
+    def needs_session(self, request: StoredRequest) -> bool:
+        """Say whether a login form in place of this page means that the session has ended."""
+        return self.has_credentials and request.kind != "login"
+
+    def move_to(self, folder: CrawlFolder) -> None:
+        """Run in another folder than the one that the command names."""
+        self.folder = folder
+
+    def join(self, purpose: Purpose) -> None:
+        """Take part in a run that has this purpose, as a trial only if that run is one."""
+        self.purpose = replace(self.purpose, trial=purpose.trial)
+
     def label(self, command: list[str] | None, *, is_trial: bool = False) -> Label:
+        """Describe the crawl for job.json, by which later commands find it."""
         follow = self.site.args.get("follow", "").split(",")
         return Label(
             self.folder.name,
@@ -90,7 +109,7 @@ class Plan:
             command,
             from_here(self.file) if self.file and self.file != _file_of(parse_page) else "",
             is_trial,
-            tuple(self.job.starts[:100]),
+            tuple(self.identity.starts[:100]),
             tuple(self.site.args.get("fields", ())),
             tuple(css.strip() for css in follow if css),
             tuple(output_digest(each) for each in self.outputs if each != STDOUT),
@@ -99,7 +118,7 @@ class Plan:
     def check(self) -> None:
         """Find what would otherwise go wrong only after the crawl had begun."""
         settings = self.settings
-        if settings.processes > 1 and settings.queue == "memory":
+        if settings.processes > 1 and not self.folder.backend.is_durable:
             raise UsageError(
                 "several processes cannot share a queue in memory: use sqlite or Redis"
             )
@@ -107,7 +126,7 @@ class Plan:
             raise UsageError("other processes must import the parsers, so put them in a .py file")
         if settings.engine == "asyncio":
             require("aiohttp", "asyncio", "--engine asyncio")
-        prepare(settings.engine)
+        prepare_process(settings.engine)
         if settings.render:
             require("playwright", "render", "Rendering")
         if settings.record or settings.replay:
@@ -121,6 +140,7 @@ class Plan:
         check_settings(settings)
 
     def request(self, start: str | Request) -> Request:
+        """Return a start as a Request whose URL is complete and holds no password."""
         request = (
             start
             if isinstance(start, Request)
@@ -137,7 +157,7 @@ class Plan:
         return url
 
     def _own_start(self) -> list[Request]:
-        """Where the site itself begins, whatever the command says."""
+        """Return where the site itself begins, whatever the command says."""
         starts = Settings.of(self.site.settings).start or self.site.start
         try:
             return [self.request(start) for start in starts]
@@ -145,11 +165,11 @@ class Plan:
             return []
 
 
-def _for_replay(settings: Settings, job: str) -> Settings:
-    """A replay is a job of its own inside the recorded one, so it disturbs no live run."""
+def _for_replay(settings: Settings, folder: str) -> Settings:
+    """A replay is a crawl of its own inside the recorded one, so it disturbs no live run."""
     recording = settings.replay
     if not isinstance(recording, str):
-        places = [Path(job, "warc"), Path(job, "trial", "warc")]
+        places = [Path(folder, "warc"), Path(folder, "trial", "warc")]
         recording = str(next((place for place in places if place.exists()), places[0]))
     return replace(
         settings,
@@ -162,9 +182,15 @@ def _for_replay(settings: Settings, job: str) -> Settings:
         fresh=True,
         record=False,
         cache_size=0,
-        queue="sqlite",
+        queue=DEFAULT_BACKEND,
         proxy=(),
     )
+
+
+def _login_page(url: str) -> str:
+    """A redirect there shows that the session has ended, unless it is the site's home page."""
+    page = url.partition("?")[0]
+    return "" if page == f"{origin_of(url)}/" else page
 
 
 def _has_credentials(settings: Settings) -> bool:

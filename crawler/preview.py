@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from crawler.lifecycle.in_memory import run_errand
 from crawler.lifecycle.login import log_in
-from crawler.parsing.results import check_result
+from crawler.lifecycle.side_crawl import side_crawl
+from crawler.parsing.results import checked
 from crawler.plan import Plan
+from crawler.request.hooks import Hooks
 from crawler.request.links import Links
 from crawler.request.parser_names import ParserNames
 from crawler.request.scope import Scope
-from crawler.wiring import open_crawler
+from crawler.user_errors import BadResultError
+from crawler.wiring import wire
+from engine.protocols import Crawler
 from engine.runtime.event_loop import EventLoop
 from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
@@ -29,7 +33,22 @@ from support.text import blame
 from support.urls import typed_url
 
 
+class PageKeeper:
+    """A crawler that keeps the pages that it fetches, and parses none."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.fetch = crawler.fetch
+        self.to_outcome = crawler.to_outcome
+        self.pages: list[Page] = []
+
+    def parse(self, job: Job, page: Page) -> Outcome:
+        self.pages.append(page)
+        return Outcome(job, State.DONE)
+
+
 class Preview:
+    """Shows what a site's parser makes of one page."""
+
     def __init__(self, site: Site, settings: dict[str, Any]) -> None:
         self._site = site
         self._settings = settings | {
@@ -42,6 +61,7 @@ class Preview:
         self._names = ParserNames(site.parser)
 
     def choose_parser(self, name: str | None, args: dict[str, Any]) -> str:
+        """Return the parser's stored name, and check that it takes these arguments."""
         name = name or self._names.name(self._site.parser)
         home = shadowed.get(self._names.home) or sys.modules[self._names.home]
         if not callable(parser := self._names.find(name)):
@@ -55,61 +75,58 @@ class Preview:
         return self._names.name(parser)
 
     def page(self, where: str | None, base: str | None = None) -> Page:
-        """A saved file, or a URL fetched as the crawl would, with its login and headers."""
+        """Read a saved file, or fetch a URL as the crawl would, with its login and headers."""
         if where and Path(where[:250]).is_file():
             return Page(
                 typed_url(base) if base else self._plan.own_urls[0], Path(where).read_bytes()
             )
         if where and "/" not in where and where.endswith((".html", ".htm", ".json", ".xml")):
             raise UsageError(f"there is no file {where}")
-        pages: list[Page] = []
-
-        def keep(job: Job, page: Page) -> Outcome:
-            pages.append(page)
-            return Outcome(job, State.DONE)
-
         plan = self._plan
         with (
             contextlib.closing(SqliteStore(None, shared=False)) as store,
             contextlib.closing(EventLoop()) as loop,
-            open_crawler(plan, store, loop) as crawler,
+            wire(plan, store, loop) as node,
         ):
-            visit = crawler.links.describe(
-                plan.request(where) if where else plan.start[0], plan.own_urls[0]
-            )
-            visit.parser = ""
-            crawler.scope.name(visit.url)
+            given = plan.request(where) if where else plan.start[0]
+            request = replace(node.links.describe(given, plan.own_urls[0]), parser="")
+            node.scope.allow_named_host(request.url)
             if plan.login:
-                log_in(crawler, plan.login)
-            jobs = crawler.links.admit([visit], "", 0)
-            with run_errand(crawler, jobs, lambda job: crawler.run(job, keep)) as queue:
-                for setback in queue.failures():
-                    raise SkitterError(f"cannot fetch {visit.url}: {setback.reason}")
-        return pages[0]
+                log_in(node, plan.login)
+            keeper = PageKeeper(node.crawler)
+            with side_crawl(node, keeper, node.links.admit([request], "", 0)) as outcomes:
+                for failure in outcomes.failures():
+                    raise SkitterError(f"cannot fetch {request.url}: {failure.reason}")
+        return keeper.pages[0]
 
     def parse(self, name: str, page: Page, args: dict[str, Any]) -> dict[str, list[Any]]:
-        """The result as plain data, as a crawl would store it."""
+        """Return the parser's result as plain data, as a crawl would store it."""
         if (parser := self._names.find(name)) is None:
             raise SkitterError(f"the site no longer has a parser {name}")
+        settings = self._plan.settings
         with contextlib.closing(SqliteStore(None, shared=False)) as store:
-            links = Links(self._plan.settings, Scope(self._plan.settings, [], store), self._names)
+            links = Links(settings, Scope(settings, [], store), self._names)
         try:
-            result = parser(page, **args)
-            if inspect.isawaitable(result):
-                with contextlib.closing(EventLoop()) as loop:
-                    result = loop.run(result)
-            check_result(result)
-            visits = [
-                links.describe(request, page.base_url, page.encoding) for request in result.requests
+            with contextlib.closing(EventLoop()) as loop:
+                returned = parser(page, **args)
+                if inspect.isawaitable(returned):
+                    returned = loop.run(returned)
+                result = checked(returned, parser, name)
+                kept = list(map(Hooks(settings, None, loop).run_pipeline, result.items))
+            base = page.base_url
+            requests = [links.describe(each, base, page.encoding) for each in result.requests]
+            items = [
+                msgspec.json.decode(store_item(each).json) for each in kept if each is not None
             ]
-            items = [msgspec.json.decode(store_item(item).json) for item in result.items]
+        except BadResultError as error:
+            raise SkitterError(str(error)) from None
         except Exception as error:
             raise SkitterError("\n".join(blame(error))) from None
-        return {"items": items, "requests": [_one_line(visit) for visit in visits]}
+        return {"items": items, "requests": [_one_line(request) for request in requests]}
 
 
-def _one_line(visit: StoredRequest) -> str:
-    """Without the body or the headers, which may hold a password."""
-    method = "" if visit.method == "GET" else f"{visit.method} "
-    args = f" {msgspec.json.encode(visit.args).decode()}" if visit.args else ""
-    return f"{method}{visit.url} -> {visit.parser}{args}"
+def _one_line(request: StoredRequest) -> str:
+    """Leave out the body and the headers, which may hold a password."""
+    method = "" if request.method == "GET" else f"{request.method} "
+    args = f" {msgspec.json.encode(request.args).decode()}" if request.args else ""
+    return f"{method}{request.url} -> {request.parser}{args}"

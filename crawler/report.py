@@ -12,7 +12,7 @@ from model.job import Counts
 from model.stored_request import decode_request
 from persist.analysis.health import ParserHealth, Tally
 from persist.items import read_items
-from persist.stores.store import MERGED, Store, TaskStore
+from persist.stores.store import MERGED, Failures, Store
 
 FINISHED, CANNOT_RUN, GAPS, INTERRUPTED = 0, 1, 3, 130
 _DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)
@@ -21,6 +21,8 @@ _VARYING = re.compile(r"(?<=redirects to ).*|\S*[.:]\S+|(?<!HTTP )\b\d+")
 
 @dataclass(frozen=True)
 class Failure:
+    """A request that failed, was skipped, or was parsed only in part."""
+
     url: str
     state: str  # failed, skipped, or done where a page was parsed only in part
     reason: str
@@ -29,18 +31,21 @@ class Failure:
     is_gap: bool
 
 
-def read_failures(job_queue: TaskStore) -> Iterator[Failure]:
-    for each in job_queue.failures():
+def read_failures(store: Failures) -> Iterator[Failure]:
+    """Yield a crawl's failure records in the form that users see."""
+    for each in store.failures():
         if each.state == MERGED:
             continue
-        visit = decode_request(each.payload)
-        yield Failure(visit.url, each.state, each.reason, visit.parent, each.detail, each.is_gap)
+        request = decode_request(each.payload)
+        yield Failure(
+            request.url, each.state, each.reason, request.parent, each.detail, each.is_gap
+        )
 
 
 def group_by_reason(
     failures: Iterable[Failure], examples: int = 1
 ) -> list[tuple[int, list[Failure]]]:
-    """How many there are of each kind, with the first few. Gaps come first, then failures."""
+    """Return how many there are of each kind, with the first few. Gaps come first."""
     counts: Counter[tuple[str, str]] = Counter()
     firsts: dict[tuple[str, str], list[Failure]] = {}
     for each in failures:
@@ -51,11 +56,18 @@ def group_by_reason(
         if counts[kind] <= examples:
             firsts.setdefault(kind, []).append(each)
     groups = [(count, firsts[kind]) for kind, count in counts.items()]
-    return sorted(groups, key=lambda g: (not g[1][0].is_gap, g[1][0].state == "skipped", -g[0]))
+    return sorted(groups, key=_gravity)
+
+
+def _gravity(group: tuple[int, list[Failure]]) -> tuple[bool, bool, int]:
+    count, (first, *_) = group
+    return not first.is_gap, first.state == "skipped", -count
 
 
 @dataclass
 class Report:
+    """What `crawl` returns, and what the summary is made from."""
+
     job: Path
     counts: Counts
     _open: Callable[[], contextlib.AbstractContextManager[Store]] = field(repr=False)
@@ -76,8 +88,8 @@ class Report:
         with self._open() as store:
             for each in store.failures() if self.counts.merged else ():
                 if each.state == MERGED:
-                    visit = decode_request(each.payload)
-                    return Tally(self.counts.merged, f"{visit.url} for {visit.parser}")
+                    request = decode_request(each.payload)
+                    return Tally(self.counts.merged, f"{request.url} for {request.parser}")
         return Tally()
 
     def items(self, type: str | None = None) -> Iterator[dict[str, Any]]:
@@ -86,13 +98,16 @@ class Report:
             yield from (item.fields() for item in read_items(store, type))
 
     def setbacks(self) -> Iterator[Failure]:
+        """Stream the failures and the skips together."""
         with self._open() as store:
             yield from read_failures(store)
 
     @property
     def failures(self) -> list[Failure]:
+        """The requests that failed, or were parsed only in part."""
         return [each for each in self.setbacks() if each.state != "skipped"]
 
     @property
     def skips(self) -> list[Failure]:
+        """The requests that were left out on purpose."""
         return [each for each in self.setbacks() if each.state == "skipped"]

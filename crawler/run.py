@@ -1,4 +1,4 @@
-"""One crawl from start to end: open the job, seed it, run an engine, and conclude."""
+"""One crawl from start to end: open its folder, seed it, run an engine, and conclude."""
 
 import contextlib
 import functools
@@ -10,24 +10,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from crawler.crawler import Crawler
 from crawler.lifecycle.conclusion import conclude, new_report, skip_the_rest
 from crawler.lifecycle.feeding import Feeding
 from crawler.lifecycle.login import log_in
-from crawler.lifecycle.resuming import note_changes
+from crawler.lifecycle.resuming import apply_changes
 from crawler.lifecycle.seeding import seed
 from crawler.lineage import choose_folder, ownership
 from crawler.plan import Plan
 from crawler.report import GAPS, INTERRUPTED, Report
 from crawler.request.blocks import blocked_hosts
-from crawler.wiring import build_engine, child_node, open_crawler
-from engine.factory import Engine
+from crawler.wiring import Node, child_engine, wire
+from engine.protocols import Engine
 from engine.runtime.event_loop import EventLoop
 from engine.runtime.signals import on_interrupt
 from model.errors import RolledBackError
+from model.metadata import STOP_REASON
 from persist.analysis.pace import pacing
 from persist.history import History
-from persist.stores.sqlite.store import SqliteStore
 from persist.stores.store import Store
 from support.periodic import every
 
@@ -35,21 +34,30 @@ GRACE = 2.0  # seconds that an interrupted crawl waits for the pages in flight
 MAX_ROLLBACKS = 5
 log = logging.getLogger("skitter")
 
+# Entered for as long as the engine runs. Its last argument says whether the run was resumed.
+Watcher = Callable[[Plan, Store, bool], contextlib.AbstractContextManager[object]]
+
 
 class Crawl:
+    """One run of a crawl in this process, whether it is new or resumed."""
+
     def __init__(
         self,
         make_plan: Callable[[], Plan],
         on_item: Callable[[dict[str, Any]], Any] | None = None,
         loop: EventLoop | None = None,
+        *,
+        warn: Callable[[str], None] = log.warning,
+        watch: Watcher = lambda plan, store, resumed: contextlib.nullcontext(),
+        command: list[str] | None = None,
     ) -> None:
+        """`command` is kept in job.json, so that `retry` can run it again."""
         self.plan = make_plan()
         self.plan.check()
         choose_folder(self.plan)
-        self.warn: Callable[[str], None] = log.warning
-        # Entered, with the store and whether the run was resumed, for as long as the engine runs.
-        self.watchers: list[Callable[[Store, bool], contextlib.AbstractContextManager[Any]]] = []
-        self.command: list[str] | None = None  # lets `retry` run it again
+        self._warn = warn
+        self._watch = watch
+        self._command = command
         self._make_plan = make_plan
         self._on_item = on_item
         self._loop = loop or EventLoop()
@@ -59,70 +67,70 @@ class Crawl:
         self._delivered: dict[str, set[int]] = {}
 
     def stop(self) -> None:
-        """Safe to call from any thread. The run stays unfinished, and resumes next time."""
+        """Stop from any thread. The run stays unfinished, and resumes next time."""
         self._stopped = True
         if self._engine:
             self._engine.stop(GRACE)
 
     def run(self) -> Report:
+        """Crawl until the run ends, is stopped, or has only blocked hosts left."""
         started, fresh = time.monotonic(), self.plan.settings.fresh
         with self.plan.folder.locked(), contextlib.closing(self._loop):
             for rollbacks in itertools.count():
-                notes = ownership(self.plan)
+                owner = ownership(self.plan)
                 history, resumed = self.plan.folder.begin(self.plan.purpose, fresh=fresh)
                 try:
-                    report = self._run_once(history, resumed, notes)
+                    report = self._run_once(history, resumed, owner)
                     break
                 except RolledBackError as error:
                     # What this process remembers is now wrong. Starting again is as after a kill.
                     is_replaced = self.plan.folder.history().current > history.current
                     if is_replaced or rollbacks == MAX_ROLLBACKS:
                         raise
-                    self.warn(f"{error} What it lost is crawled again.")
+                    self._warn(f"{error} What it lost is crawled again.")
                     self._error, fresh = None, False
         report.seconds = time.monotonic() - started
         return report
 
-    def _run_once(self, history: History, resumed: bool, notes: dict[str, str]) -> Report:
+    def _run_once(self, history: History, resumed: bool, owner: dict[str, str]) -> Report:
         plan, folder = self.plan, self.plan.folder
-        folder.write_label(plan.label(self.command, is_trial=not history.has_full_run))
+        folder.write_label(plan.label(self._command, is_trial=not history.has_full_run))
         with contextlib.ExitStack() as stack:
             store = folder.open(history.current, shared=plan.settings.processes > 1)
-            if folder.queue != "memory":  # there, the report needs it to stay open
+            if folder.backend.is_durable:  # the report needs a store in memory to stay open
                 stack.enter_context(contextlib.closing(store))
-            _join(store, plan, notes)
-            crawler = stack.enter_context(open_crawler(plan, store, self._loop, history))
+            _join(store, plan, owner)
+            node = stack.enter_context(wire(plan, store, self._loop, history))
             feeding = Feeding(
                 plan,
                 store,
                 self._callback(),
                 self._abort,
                 self._delivered,
-                follows_a_good_run=crawler.baseline is not None,
+                follows_a_good_run=node.baseline is not None,
             )
             stack.enter_context(feeding)
-            note_changes(crawler, self.warn)
+            apply_changes(node, self._warn)
             if plan.login and not plan.settings.replay:
-                log_in(crawler, plan.login)
-            seed(crawler, self.warn)
-            with contextlib.ExitStack() as watching:
-                for watcher in self.watchers:
-                    watching.enter_context(watcher(store, resumed))
-                blocked = self._work_to_the_end(crawler, history, feeding)
+                log_in(node, plan.login)
+            seed(node, self._warn)
+            with self._watch(plan, store, resumed):
+                blocked = self._work_to_the_end(node, history, feeding)
             if blocked is None:
-                return conclude(crawler, history, feeding)
-            feeding.pump_here()
+                return conclude(node, history, feeding)
+            feeding.pump_local()
             report = new_report(plan, history, store)
             report.status, report.blocked = (GAPS if blocked else INTERRUPTED), blocked
             return report
 
     def _work_to_the_end(
-        self, crawler: Crawler, history: History, feeding: Feeding
+        self, node: Node, history: History, feeding: Feeding
     ) -> dict[str, str] | None:
         """Return None once every request has ended. If it stops short, return the blocked hosts."""
-        store = crawler.store
+        store = node.store
         while True:  # another node may add requests just as this one runs out of them
-            self._work(crawler, history, feeding)
+            if not store.get_metadata(STOP_REASON):
+                self._work(node, history, feeding)
             if self._stopped and not store.is_empty():
                 return {}
             skip_the_rest(store, self.plan.settings.max_pages)
@@ -131,24 +139,23 @@ class Crawl:
             if blocked := blocked_hosts(store):
                 return blocked
 
-    def _work(self, crawler: Crawler, history: History, feeding: Feeding) -> None:
-        crawler.on_stored = feeding.pump_here
+    def _work(self, node: Node, history: History, feeding: Feeding) -> None:
         alive: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if (count := self.plan.settings.processes) > 1:
             from engine.pools.processes import Supervisor
 
-            crawler.store.commit([], crawler.notes())
-            beat = functools.partial(crawler.store.heartbeat, "")  # this process feeds the outputs
+            node.store.commit([], node.state.take_changes())
+            beat = functools.partial(node.store.heartbeat, "")  # this process feeds the outputs
             alive = every(1.0, beat, "heartbeat", on_failure=self._abort)
-            node = functools.partial(child_node, self._make_plan, self.plan.folder, history)
-            self._engine = Supervisor(node, count, crawler.store, feeding.pump_here)
+            child = functools.partial(child_engine, self._make_plan, self.plan.folder, history)
+            self._engine = Supervisor(child, count, node.store, feeding.pump_local)
         else:
-            self._engine = build_engine(crawler, self._loop)
+            self._engine = node.new_engine(feeding.pump_local)
         with (
             on_interrupt(self.stop),
             feeding.in_background(),
             alive,
-            pacing(crawler.store),
+            pacing(node.store),
         ):
             if not self._stopped:
                 self._engine.run()
@@ -156,11 +163,12 @@ class Crawl:
             raise self._error
 
     def _callback(self) -> Callable[[dict[str, Any]], None] | None:
+        on_item = self._on_item
+
         def call(item: dict[str, Any]) -> None:
-            if inspect.isawaitable(result := on_item(item)):
+            if on_item and inspect.isawaitable(result := on_item(item)):
                 self._loop.run(result)
 
-        on_item: Any = self._on_item
         return call if on_item else None
 
     def _abort(self, error: Exception) -> None:
@@ -170,9 +178,9 @@ class Crawl:
 
 
 def _join(store: Store, plan: Plan, ownership: dict[str, str]) -> None:
-    if isinstance(store, SqliteStore):
-        store.take_over()
-    # Release 0.1.0 wrote the note "run" but not "keys", and knew a request by its URL alone.
+    """Record what the run is for, unless an earlier process or another node has done so."""
+    store.take_over()
+    # Release 0.1.0 wrote the metadata "run" but not "keys", and knew a request by its URL alone.
     is_from_0_1 = store.get_metadata("run") is not None
     store.set_metadata("keys", "by URL" if is_from_0_1 else "by request", only_if="")
     store.set_metadata("run", store.node, only_if="")  # tells it from any other run of its number

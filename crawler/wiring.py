@@ -1,16 +1,44 @@
-"""Assembles one node of a crawl: a crawler, its frontier and an engine, around one store."""
+"""The wiring: one function makes every part of a crawl, and gives each the others that it needs."""
 
 import contextlib
+import functools
 import gc
 import logging
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from crawler.crawler import Crawler
-from crawler.lifecycle.seeding import starts_in_private
+from crawler.crawler import PageCrawler
 from crawler.lineage import open_baseline
+from crawler.parsing.item_kinds import ItemKinds
+from crawler.parsing.results import Parsers
 from crawler.plan import Plan
-from engine.factory import Engine, assemble, prepare
+from crawler.request.blocks import Blocks
+from crawler.request.cache import Caching
+from crawler.request.downloader import Downloader
+from crawler.request.hooks import Hooks
+from crawler.request.links import Links
+from crawler.request.memory import ParseBudget
+from crawler.request.missing_parsers import MissingParsers
+from crawler.request.parser_names import ParserNames
+from crawler.request.private_start import starts_in_private
+from crawler.request.probe import Prober
+from crawler.request.robots import RobotsPolicy
+from crawler.request.scope import Scope
+from crawler.request.sitemaps import Sitemaps
+from crawler.request.subresources import Subresources
+from crawler.shared_state import SharedState
+from engine.concurrent import ConcurrentEngine
+from engine.pools.registry import pool_maker, prepare_process
+from engine.protocols import AsyncCrawler, CommitHooks, Engine, Handler, Scheduler
 from engine.runtime.event_loop import EventLoop
+from engine.runtime.trace import Trace, TracedCrawler, TracedScheduler
+from engine.simple import SimpleEngine
+from engine.worker import fetch_and_parse
+from fetcher.browser.renderer import Browser
+from fetcher.fetcher import Fetcher
+from fetcher.policy.credentials import Credentials
+from model.job import Job, Outcome
 from model.settings import MB, Settings
 from persist.folder import CrawlFolder
 from persist.history import History
@@ -18,81 +46,189 @@ from persist.page_cache import PageCache
 from persist.stores.store import Store
 from scheduler.frontier import Frontier
 from scheduler.host_queue import HostLimits
+from scheduler.queued import QueuedScheduler
 from scheduler.shared_frontier import SharedFrontier
+from scheduler.simple import SimpleScheduler
 from support import open_files
 
 MEMORY_CACHE = 64 * MB  # for a crawl whose queue is in memory
 log = logging.getLogger("skitter")
 
 
-def rules_of(settings: Settings) -> HostLimits:
-    return HostLimits(
-        settings.rate,
-        settings.per_host,
-        settings.retries,
-        settings.max_pages,
-        not settings.ignore_robots,
-        settings.outage_timeout,
-    )
+@dataclass(frozen=True)
+class Node:
+    """The parts of a crawl in one process, for the steps before and after its engine runs."""
+
+    plan: Plan
+    store: Store
+    baseline: Store | None  # the last good run
+    scope: Scope
+    fetcher: Fetcher
+    page_cache: PageCache
+    links: Links
+    state: SharedState
+    crawler: PageCrawler
+    limits: HostLimits
+    # Makes an engine, which calls the given function after each commit.
+    new_engine: Callable[[Callable[[], None]], Engine]
 
 
 @contextlib.contextmanager
-def open_crawler(
+def wire(
     plan: Plan, store: Store, loop: EventLoop, history: History | None = None
-) -> Iterator[Crawler]:
-    """Without a history, as for `try`, the crawler neither reads nor writes the job's folder."""
-    settings, run = plan.settings, history.current if history else 0
+) -> Iterator[Node]:
+    """Build a node. Without a history, as for `try`, it leaves the crawl's folder alone."""
+    settings = plan.settings
     with contextlib.ExitStack() as stack:
         baseline = stack.enter_context(open_baseline(plan, history)) if history else None
-        path, limit = plan.folder.page_cache, settings.cache_size if history else 0
-        limit = limit if path else min(limit, MEMORY_CACHE)
-        cache = PageCache(path if history else None, limit, run, store.get_metadata("run") or "")
-        stack.enter_context(contextlib.closing(cache))
-        crawler = Crawler(plan, store, baseline, cache, loop, run)
-        stack.enter_context(contextlib.closing(crawler))
-        crawler.scope.guarded = not starts_in_private(crawler)
-        yield crawler
+        page_cache = stack.enter_context(contextlib.closing(_open_cache(plan, store, history)))
+
+        # From a request to a page.
+        scope = Scope(settings, plan.start_urls, store)
+        credentials = Credentials.of(settings, scope.may_see_credentials, plan.passwords)
+        recordings, run = plan.folder.path / "warc", history.current if history else 0
+        fetcher = Fetcher(settings, credentials, scope.must_be_public, recordings, run)
+        stack.callback(fetcher.close)
+        if starts_in_private(plan, store, has_proxy=fetcher.proxies.in_use):
+            scope.allow_private_addresses()
+        hooks = Hooks(settings, fetcher, loop)
+        blocks = Blocks(settings, store, baseline)
+        robots = RobotsPolicy(settings, fetcher, hooks, blocks.has_served)
+        browser = Browser(
+            fetcher, loop, Subresources(settings, fetcher, hooks, robots, store).fetch
+        )
+        stack.callback(browser.close)
+        names = ParserNames(plan.site.parser)
+        is_from_0_1 = store.get_metadata("keys") == "by URL"
+        links = Links(settings, scope, names, plan.site.args, is_from_0_1=is_from_0_1)
+        sitemaps = Sitemaps(links, settings.render, plan.start_urls)
+        cache = Caching(page_cache, plan, credentials, is_shared=store.shared)
+        budget = ParseBudget()
+        downloader = Downloader(
+            plan, scope, fetcher, hooks, robots, cache, sitemaps, browser, budget
+        )
+
+        # From a page to an outcome.
+        state = SharedState(store, fetcher.cookies, scope, blocks)
+        kinds = ItemKinds(store, baseline, settings.key, names.find)
+        parsers = Parsers(plan, links, kinds, hooks, loop, on_stop=state.stop)
+        prober = Prober(plan, fetcher, hooks, robots)
+        missing = MissingParsers(store, is_distributed=plan.folder.backend.is_distributed)
+        crawler = PageCrawler(
+            settings,
+            downloader,
+            parsers,
+            prober,
+            robots,
+            blocks,
+            cache,
+            budget,
+            state,
+            links,
+            missing,
+        )
+
+        # From the store to the workers, and back.
+        limits = HostLimits(
+            settings.rate,
+            settings.per_host,
+            settings.retries,
+            settings.max_pages,
+            not settings.ignore_robots,
+            settings.outage_timeout,
+        )
+
+        def new_engine(after_commit: Callable[[], None]) -> Engine:
+            def on_committed(outcomes: list[Outcome]) -> None:
+                if trace:
+                    trace.committed(outcomes)
+                links.remember(outcomes)
+                cache.on_committed(outcomes)
+                after_commit()
+                if state.stop_reason:
+                    engine.stop(math.inf)
+
+            async def run_async(job: Job) -> Outcome:
+                from engine.pools import coroutines
+
+                if downloader.can_await(job):
+                    return await coroutines.fetch_and_parse_async(steps, job)
+                return await coroutines.fetch_and_parse_on_thread(steps, job)
+
+            frontier = (SharedFrontier if store.shared else Frontier)(
+                store, limits, crawler.prepare
+            )
+            commit_hooks = CommitHooks(state.take_changes, on_committed)
+            steps: AsyncCrawler = crawler
+            scheduler = _scheduler(settings)
+            if trace := Trace() if settings.trace else None:
+                steps, scheduler = TracedCrawler(steps, trace), TracedScheduler(scheduler, trace)
+            engine: Engine
+            if settings.engine == "simple":
+                engine = SimpleEngine(frontier, steps, commit_hooks)
+            else:
+                run = functools.partial(fetch_and_parse, steps)
+                handler = Handler(run, run_async, crawler.overdue, fetcher.close_async)
+                pool = pool_maker(settings.engine, loop)
+                workers = _workers_that_fit(settings.workers, fetcher)
+                engine = ConcurrentEngine(frontier, scheduler, handler, commit_hooks, pool, workers)
+            return engine
+
+        yield Node(
+            plan,
+            store,
+            baseline,
+            scope,
+            fetcher,
+            page_cache,
+            links,
+            state,
+            crawler,
+            limits,
+            new_engine,
+        )
 
 
-def build_engine(crawler: Crawler, loop: EventLoop) -> Engine:
-    settings = crawler.settings
-    kind = SharedFrontier if crawler.store.shared else Frontier
-    frontier = kind(crawler.store, rules_of(settings), crawler.screen)
-    watch = None
-    if settings.trace:
-        from engine.runtime.trace import Trace
+@contextlib.contextmanager
+def child_engine(
+    make_plan: Callable[[], Plan], folder: CrawlFolder, history: History, name: str
+) -> Iterator[Engine]:
+    """Open what each process of `--processes` runs."""
+    plan = make_plan()
+    plan.move_to(folder)
+    prepare_process(plan.settings.engine)
+    with (
+        contextlib.closing(EventLoop()) as loop,
+        contextlib.closing(folder.open(history.current, shared=True, node=name)) as store,
+        wire(plan, store, loop, history) as node,
+    ):
+        gc.freeze()  # the collector need not look at the modules again
+        yield node.new_engine(lambda: None)
 
-        trace = Trace()
-        trace.watch_crawler(crawler.fetcher, crawler.parsing)
-        watch = trace.watch_scheduler
-    workers = _workers_that_fit(crawler)
-    return assemble(frontier, crawler, loop, settings.engine, workers, settings.scheduler, watch)
+
+def _open_cache(plan: Plan, store: Store, history: History | None) -> PageCache:
+    run_id = store.get_metadata("run") or ""
+    if history is None:
+        return PageCache(None, 0, 0, run_id)
+    path, size = plan.folder.page_cache, plan.settings.cache_size
+    return PageCache(path, size if path else min(size, MEMORY_CACHE), history.current, run_id)
 
 
-def _workers_that_fit(crawler: Crawler) -> int:
-    """Each worker holds a connection, so the limit on open files bounds them."""
-    wanted = 1 if crawler.settings.engine == "simple" else crawler.settings.workers
-    workers = min(wanted, crawler.fetcher.budget.workers)
+def _scheduler(settings: Settings) -> Scheduler:
+    if settings.scheduler == "queued":
+        return QueuedScheduler()
+    if settings.engine in ("threads", "simple"):
+        return SimpleScheduler()
+    log.warning("The simple scheduler is for threads, so %s uses the queued one.", settings.engine)
+    return QueuedScheduler()
+
+
+def _workers_that_fit(wanted: int, fetcher: Fetcher) -> int:
+    """Each worker holds a connection, so the limit on open files bounds their number."""
+    workers = min(wanted, fetcher.budget.workers)
     if workers < wanted:
         log.warning(
             f"This process may open {open_files.limit():,} files, so it runs {workers:,} workers "
             f"instead of {wanted:,}. Raise the limit with `ulimit -n`."
         )
     return workers
-
-
-@contextlib.contextmanager
-def child_node(
-    make_plan: Callable[[], Plan], folder: CrawlFolder, history: History, node: str
-) -> Iterator[Engine]:
-    """What each process of `--processes` runs."""
-    plan = make_plan()
-    plan.folder = folder
-    prepare(plan.settings.engine)
-    with (
-        contextlib.closing(EventLoop()) as loop,
-        contextlib.closing(plan.folder.open(history.current, shared=True, node=node)) as store,
-        open_crawler(plan, store, loop, history) as crawler,
-    ):
-        gc.freeze()  # as in the parent
-        yield build_engine(crawler, loop)

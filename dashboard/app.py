@@ -113,7 +113,7 @@ def job(id: str) -> str:
     entry = _find(id)
     now = entry.snapshot()
     by_node = [
-        msgspec.json.decode(status or "{}").get("lanes", ()) for status in now.nodes.values()
+        msgspec.json.decode(status or "{}").get("hosts", ()) for status in now.nodes.values()
     ]
     busy = [sum(host["busy"] for host in hosts) for hosts in by_node]
     shown = {"entry": entry, "now": now, "nodes": list(zip(now.nodes, busy, strict=True))}

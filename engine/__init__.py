@@ -1,1 +1,1 @@
-"""Runs jobs: one at a time, or on threads, coroutines, greenlets or processes."""
+"""Runs jobs: one at a time (simple.py), or on many workers (concurrent.py and worker.py)."""

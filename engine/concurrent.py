@@ -1,52 +1,92 @@
-"""The concurrent engine: it wires the scheduler to the workers, and stores what comes out."""
+"""The concurrent engine: it wires the scheduler to the workers, and commits what comes out.
+
+store -> dispatcher --submit--> scheduler --channel--> workers
+  ^        |   ^                                          |
+  |        |   +----------------- outcomes ---------------+
+  +-commit-+
+"""
 
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
-from engine.pools.threads import ThreadWorkers
-from engine.runtime.heartbeat import heartbeat
+from engine.dispatcher import Dispatcher
+from engine.protocols import CommitHooks, Handler, Scheduler, WorkerContext, WorkerPool
+from engine.runtime.heartbeat import Heartbeat
 from engine.runtime.signals import receive
-from engine.runtime.watchdog import foreman
-from engine.worker import Work, Workers
-from scheduler.queued import QueuedScheduler
+from engine.runtime.watchdog import watchdog
+from scheduler.frontier import Frontier
 
 
 class ConcurrentEngine:
+    """Does what the simple engine does, with many jobs in flight. It runs once."""
+
     def __init__(
         self,
-        scheduler: QueuedScheduler,
-        work: Work,
-        make_workers: Callable[[QueuedScheduler, Work], Workers] = ThreadWorkers,
+        frontier: Frontier,
+        scheduler: Scheduler,
+        handler: Handler,
+        hooks: CommitHooks,
+        make_pool: Callable[[WorkerContext], WorkerPool],
+        max_workers: int,
     ) -> None:
-        self.scheduler = scheduler
-        self.work = work
-        self.make_workers = make_workers
-
-    def stop(self, grace: float = 0.0) -> None:
-        """Safe to call from any thread, and from a signal handler."""
-        self.scheduler.stop(grace)
+        self._frontier = frontier
+        self._scheduler = scheduler
+        self._handler = handler
+        self._hooks = hooks
+        self._make_pool = make_pool
+        self._dispatcher = Dispatcher(frontier, scheduler, max_workers)
 
     def run(self, *, until_empty: bool = True) -> None:
-        scheduler, work, job_queue = self.scheduler, self.work, self.scheduler.requests.job_queue
-        job_queue.listen(scheduler.submit)
+        """Start the other threads, and commit their outcomes on this one until the work is over."""
+        scheduler, dispatcher = self._scheduler, self._dispatcher
+        context = WorkerContext(
+            scheduler,
+            self._handler,
+            send_outcome=dispatcher.send,
+            send_error=dispatcher.batches.put,
+            count_finished=lambda: dispatcher.finished,
+        )
+        self._frontier.store.listen(dispatcher.wake)
         with (
-            heartbeat(scheduler.requests, scheduler.out.put),
-            closing(self.make_workers(scheduler, work)) as workers,
-            foreman(scheduler, work, workers),
+            Heartbeat(self._frontier, context.send_error, dispatcher.set_paused),
+            closing(self._make_pool(context)) as pool,
+            watchdog(context, dispatcher.worker_lost),
         ):
-            schedule = partial(scheduler.run, workers.hire, until_empty)
-            thread = threading.Thread(target=schedule, name="skitter-scheduler", daemon=True)
-            thread.start()
+            threads = [
+                self._start("scheduler", scheduler.run),
+                self._start("dispatcher", lambda: dispatcher.run(pool.start_worker, until_empty)),
+            ]
             try:
-                while (batch := receive(scheduler.out)) is not None:
-                    if isinstance(batch, BaseException):
-                        raise batch
-                    kept = job_queue.commit(batch, work.notes())
-                    # Only now may the scheduler count these as over: their links are queued.
-                    scheduler.submit(len(batch))
-                    work.stored(kept)
+                self._commit_batches()
             finally:
-                scheduler.stop(grace=0.0)
-                thread.join(2.0)
+                dispatcher.stop(grace=0.0)
+                scheduler.close()
+                for thread in threads:
+                    thread.join(2.0)
+
+    def stop(self, grace: float = 0.0) -> None:
+        """Start no more jobs, and wait this long for those that are running."""
+        self._dispatcher.stop(grace)
+
+    def _commit_batches(self) -> None:
+        while (batch := receive(self._dispatcher.batches)) is not None:
+            if isinstance(batch, BaseException):
+                raise batch
+            kept = self._frontier.store.commit(batch, self._hooks.take_metadata())
+            # These jobs count as over only now, when the requests that they found are queued.
+            self._dispatcher.committed(len(batch))
+            self._hooks.on_committed(kept)
+
+    def _start(self, name: str, loop: Callable[[], None]) -> threading.Thread:
+        """Run a loop on a new thread. If it raises, `run` raises the same error."""
+
+        def main() -> None:
+            try:
+                loop()
+            except BaseException as error:
+                self._dispatcher.batches.put(error)
+
+        thread = threading.Thread(target=main, name=f"skitter-{name}", daemon=True)
+        thread.start()
+        return thread

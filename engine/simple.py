@@ -1,40 +1,58 @@
-"""The sequential engine: one loop, and the calling thread does all the work.
+"""The simple engine: the whole crawler as one loop, on the calling thread.
 
-Read it first. Use it under a debugger, and as the oracle for the other engines.
+Read it first. It also suits a debugger, and the tests hold the other engines to its results.
 """
 
 import time
 
-from engine.runtime.heartbeat import heartbeat
-from engine.worker import SimpleWork
+from engine.protocols import CommitHooks, Crawler
+from engine.runtime.heartbeat import Heartbeat
 from model.errors import SkitterError
+from model.job import Outcome
+from model.request import ParseResult
 from scheduler.frontier import Frontier
+from scheduler.job_queue import POLL
 
 
 class SimpleEngine:
-    def __init__(self, requests: Frontier, work: SimpleWork) -> None:
-        self.requests = requests
-        self.work = work
-        self._stopping = False
+    """Takes a request, fetches it, parses it and commits the outcome, one page at a time."""
 
-    def stop(self, grace: float = 0.0) -> None:
-        self._stopping = True
+    def __init__(self, frontier: Frontier, crawler: Crawler, hooks: CommitHooks) -> None:
+        self._frontier = frontier
+        self._crawler = crawler
+        self._hooks = hooks
+        self._is_stopping = False
 
     def run(self, *, until_empty: bool = True) -> None:
-        requests = self.requests
-        failures: list[SkitterError] = []
-        with heartbeat(requests, failures.append):
-            while not self._stopping:
-                if failures:
-                    raise failures[0]
-                if until_empty and requests.exhausted(time.monotonic()):
-                    break
-                if job := requests.pop(time.monotonic()):
-                    requests.finish(self.work.run(job), time.monotonic())
-                requests.tend(time.monotonic(), is_full=False)
-                if outcomes := requests.outbox:
-                    requests.outbox = []
-                    self.work.stored(requests.job_queue.commit(outcomes, self.work.notes()))
-                    requests.stored(len(outcomes), time.monotonic())
-                elif not job:
-                    time.sleep(requests.wait(time.monotonic()))
+        """Crawl until no request is left, or until `stop` is called."""
+        frontier, crawler, now = self._frontier, self._crawler, time.monotonic
+        errors: list[SkitterError] = []
+        with Heartbeat(frontier, on_failure=errors.append) as heartbeat:
+            while not self._is_stopping and not (until_empty and frontier.is_exhausted(now())):
+                if errors:
+                    raise errors[0]
+                job = None if heartbeat.is_paused else frontier.pop(now())
+                if job is not None:
+                    page = crawler.fetch(job)
+                    if isinstance(page, Outcome):
+                        outcome = page  # there is nothing to parse, as after a redirect or a 404
+                    elif isinstance(result := crawler.parse(job, page), ParseResult):
+                        outcome = crawler.to_outcome(job, page, result)
+                    else:
+                        outcome = result  # the parser raised
+                    frontier.finish(outcome, now())
+                frontier.maintain(now())
+                if frontier.outcomes:
+                    self._commit(frontier.take_outcomes())
+                elif job is None:
+                    time.sleep(POLL if heartbeat.is_paused else frontier.seconds_until_due(now()))
+
+    def stop(self, grace: float = 0.0) -> None:
+        """Make `run` return after the current page."""
+        self._is_stopping = True
+
+    def _commit(self, outcomes: list[Outcome]) -> None:
+        """Store the items, the new requests and the end of each job, in one transaction."""
+        kept = self._frontier.store.commit(outcomes, self._hooks.take_metadata())
+        self._frontier.committed(len(outcomes), time.monotonic())
+        self._hooks.on_committed(kept)

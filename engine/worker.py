@@ -1,45 +1,35 @@
-"""What an engine needs of the work, which a crawl or a task queue provides, and of its workers."""
+"""The worker: it takes a request from its channel, fetches it, parses it, and sends the outcome."""
 
-from typing import Any, Protocol
+import time
+from collections.abc import Callable
 
-from model.job import Channel, Job, Outcome
-
-# The turns under way, by id(job): the job, when it began, and its worker. Whoever pops one decides
-# its outcome: its worker, or the foreman.
-Busy = dict[int, tuple[Job, float, Any]]
-
-
-class SimpleWork(Protocol):
-    def run(self, job: Job, /) -> Outcome:
-        """Take one turn at the job. Raise only if the whole engine must stop."""
-
-    def notes(self) -> dict[str, str]:
-        """What was learnt since the last call and must be stored too, such as cookies."""
-
-    def stored(self, outcomes: list[Outcome], /) -> None:
-        """These outcomes are now safe in the store."""
+from engine.protocols import Crawler, WorkerChannel, WorkerContext
+from model.job import Job, Outcome
+from model.request import ParseResult
 
 
-class Work(SimpleWork, Protocol):
-    def overdue(self, job: Job, seconds: float) -> Outcome | None:
-        """The failure to record if a turn may not last this long."""
+def fetch_and_parse(crawler: Crawler, job: Job) -> Outcome:
+    """Crawl one page. This is a crawl's `Handler.run`, and a task queue has its own."""
+    page = crawler.fetch(job)
+    if isinstance(page, Outcome):
+        return page  # there is nothing to parse, as after a redirect or a 404
+    result = crawler.parse(job, page)
+    if not isinstance(result, ParseResult):
+        return result  # the parser raised
+    return crawler.to_outcome(job, page, result)
 
-    async def run_async(self, job: Job) -> Outcome: ...
 
-    async def close_async(self) -> None:
-        """Let go of whatever belongs to the event loop."""
-
-
-class Workers(Protocol):
-    """Threads, coroutines or greenlets."""
-
-    busy: Busy
-
-    def hire(self) -> Channel:
-        """Start one more worker."""
-
-    def abandon(self, worker: Any) -> None:
-        """Stop it in the middle of its turn, as far as that can be done."""
-
-    def close(self) -> None:
-        """Dismiss every worker."""
+def worker_loop(
+    channel: WorkerChannel, context: WorkerContext, interrupt: Callable[[], None]
+) -> None:
+    """Run jobs until None arrives. The watchdog calls `interrupt` if one takes too long."""
+    while True:
+        context.scheduler.worker_ready(channel)
+        job = channel.get()
+        if job is None:
+            return
+        context.running[id(job)] = job, time.monotonic(), interrupt
+        outcome = context.handler.run(job)
+        if context.running.pop(id(job), None) is None:
+            return  # the watchdog has reported the job as overdue, and replaced this worker
+        context.send_outcome(outcome)

@@ -32,7 +32,7 @@ def save(request: HttpRequest, headers: Headers, stream: IO[bytes], folder: Path
     content = hashlib.sha256()
     for chunk in decode(request, headers, stream):
         content.update(chunk)
-    path = folder / file_name(request.url, headers, request.body)
+    path = folder / file_name(request.original_url or request.url, headers, request.body)
     version = path.with_name(_REQUEST.sub(rf"\1-{content.hexdigest()[:8]}", path.name))
     if version.exists() or (path.exists() and _digest_of(path) != content.digest()):
         path = version

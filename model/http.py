@@ -83,6 +83,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
     is_private: bool = False  # it is part of a login, so it is never recorded
     variant: str = ""  # a digest of the request's own headers, which tells it apart in a recording
     save_under: Path | None = None  # the folder for a body that goes to a file, not to memory
+    original_url: str = ""  # set by a `before_request` hook; a recording or a file is named by it
 
     def time_left(self) -> float:
         """Return the seconds until the deadline. Raise TimeoutError once it has passed."""
@@ -122,6 +123,7 @@ class HttpResponse(msgspec.Struct):
     path: Path | None = None  # the file that a download was saved in
     seconds: float = 0.0
     refused_calls: int = 0  # how many of a rendered page's requests its own host refused
+    from_cache: bool = False  # the page cache gave the body
     # A transport may hand the fetcher a seekable file in place of `body`. The fetcher closes it.
     stream: IO[bytes] | None = None
 

@@ -1,24 +1,28 @@
-"""What the scheduler hands out, and what comes back. Crawls and tasks share these."""
+"""What goes to a worker, and what comes back. Crawls and task queues share these types.
+
+They are frozen, so the threads that pass them around need no lock. `msgspec.structs.replace`
+makes a changed copy.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
 MAX_PRIORITY = 1_000_000_000
 
 
-class Job(Struct):
-    """One request or task in its stored form."""
+class Job(Struct, frozen=True):
+    """One entry of the job queue: a request for a page, or a call of a task."""
 
-    host: str  # a host, or a task queue
+    host: str  # whose rate limit it counts against; for a task, the name of its queue
     payload: str  # JSON that only the crawler or the task reads
     key: str = ""  # a job whose key was seen before is dropped; "" is never dropped
     priority: int = 0  # higher goes first; equals go in order of arrival
     delay: float = 0.0
-    parked: bool = False  # waits until every job that is not parked has ended
-    refusal: str = ""  # if set, the job is recorded as skipped and never runs
+    parked: bool = False  # it waits until every job that is not parked has ended
+    refusal: str = ""  # if set, the job is recorded as skipped for this reason, and never runs
     # A crawl's requests can share a key and yet differ, as in the arguments for their parser.
     variant: str = ""  # a key that tells those apart
     repeat: bool = False  # a new variant is queued under that key; otherwise it is only counted
@@ -26,86 +30,88 @@ class Job(Struct):
     id: int = 0
     attempts: int = 0  # tries that failed
     crashes: int = 0  # processes that died while they held it
-    home: str = ""  # its own lane, once a first turn has been taken and `lane` may be another
     # These are never stored.
-    progress: Any = None  # the worker's own notes between turns
-    started: int = 0  # its number among the requests that its host has been sent
+    first_host: str = ""  # set once the job has run and must run again, perhaps on another host
+    sequence: int = 0  # its number among the requests that its host has been sent
     is_cached: bool = False  # it makes no request, so it takes no tick
     is_probe: bool = False  # it only finds out whether its host works
     is_last_resort: bool = False  # it is a probe, and no queued page is left to give that answer
 
 
 class Channel(Protocol):
-    """The sending end of a worker's channel. None tells the worker to leave."""
+    """The sending end of a worker's channel."""
 
-    def put(self, job: Job | None, /) -> None: ...
+    def put(self, job: Job | None, /) -> None:
+        """Hand the worker a job, or None to make it leave. This never blocks."""
 
 
 class State(StrEnum):
+    """What is to become of a job after a worker has run it."""
+
     # Every job ends in exactly one of these three.
     DONE = "done"
     FAILED = "failed"
     SKIPPED = "skipped"
     # These are steps on the way.
-    RETRY = "retry"  # back to the backlog, one attempt spent
-    RETURNED = "returned"  # back to the backlog, untried
-    AGAIN = "again"  # needs another turn in this process, as after a redirect
+    RETRY = "retry"  # it goes back to the job queue, with one attempt spent
+    RETURNED = "returned"  # it goes back to the job queue untried
+    AGAIN = "again"  # it stays in this process and makes another request, as after a redirect
 
 
-@dataclass(slots=True)
-class Record:
-    """What one page produced."""
+class Record(Struct, frozen=True):
+    """A page and its items, as the store keeps them."""
 
     key: str  # where the request landed; only the first record with this key is kept
     body: str  # JSON: the page's URL and its items
     identities: list[str]  # one per item; an item whose identity was seen before is a repeat
 
 
-class TroubleKind(StrEnum):
+class ProblemKind(StrEnum):
+    """The ways in which a host can let a request down."""
+
     ERROR = "error"  # a 500, which is as often the page's own fault
     OUTAGE = "outage"  # no answer, or a gateway's error
     THROTTLED = "throttled"  # a 429
     REFUSAL = "refusal"  # a 401, a 403 or a challenge page
     LOGGED_OUT = "logged out"
+    BLOCKED = "blocked"  # the site's own code has raised Blocked
 
     @property
     def is_refusal(self) -> bool:
-        return self in (TroubleKind.REFUSAL, TroubleKind.LOGGED_OUT)
+        """The host works, but it will not serve us."""
+        return self in (ProblemKind.REFUSAL, ProblemKind.LOGGED_OUT, ProblemKind.BLOCKED)
 
 
-@dataclass(slots=True)
-class Trouble:
+class HostProblem(Struct, frozen=True):
     """A failure that may be the whole host's, and not the page's own."""
 
-    kind: TroubleKind
+    kind: ProblemKind
     url: str = ""
     probe: Job | None = None  # a request that the host has served in this run
-    should_work: bool = (
-        False  # the page was served in the last good run, or its section in this one
-    )
+    should_work: bool = False  # the last good run has the page, or this run has its section
 
 
-class Outcome(Struct):
-    """The result of one turn. Errors travel as values, so a worker never dies of one."""
+class Outcome(Struct, frozen=True):
+    """What came of running a job once. Errors travel as outcomes, so no worker dies of one."""
 
     job: Job
     state: State
     reason: str = ""
     detail: str = ""  # a traceback
     is_gap: bool = False  # data is missing because of this; a dead link is no gap
-    is_page: bool = False  # counts towards the page limit
+    is_page: bool = False  # it counts towards the page limit
     delay: float = 0.0  # before a RETRY or RETURNED job is due again
-    jobs: list[Job] = []
-    record: Record | None = None
+    jobs: list[Job] = []  # the requests of the ParseResult
+    record: Record | None = None  # the items of the ParseResult
 
-    # What the turn revealed about its lane.
+    # What the frontier should know about the host.
     next_host: str = ""  # AGAIN continues there
-    spacing: float | None = None  # the host's Crawl-delay, once its robots.txt is known
-    pause: float = 0.0  # Retry-After
-    slow_to: float = 0.0  # the host is overloaded: widen the spacing, up to this many seconds
+    crawl_delay: float | None = None  # None until the host's robots.txt has been read
+    pause: float = 0.0  # the host's Retry-After
+    slow_to: float = 0.0  # the host is overloaded: widen the interval, up to this many seconds
     is_served: bool = False  # the host answered with a page
     section: str = ""  # the part of the site that the page, served or not, belongs to
-    trouble: Trouble | None = None
+    problem: HostProblem | None = None
 
 
 @dataclass(slots=True)
@@ -118,11 +124,13 @@ class FailureRecord:
     is_gap: bool
     payload: str
     key: str = ""
-    position: int = 0  # among the store's setbacks
+    position: int = 0  # among the store's failure records
 
 
 @dataclass(slots=True)
 class Counts:
+    """How many jobs a store has in each state, and what they have produced."""
+
     discovered: int = 0
     running: int = 0
     done: int = 0
@@ -135,10 +143,12 @@ class Counts:
 
     @property
     def waiting(self) -> int:
+        """The jobs that have neither started nor ended."""
         return self.discovered - self.running - self.done - self.failed - self.skipped
 
 
 def check_priority(priority: int) -> None:
+    """Raise ValueError for a priority that the stores cannot keep."""
     if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
         raise ValueError(
             f"priority must be a whole number within ±{MAX_PRIORITY:,}, not {priority!r}"

@@ -6,6 +6,8 @@ from datetime import date
 
 @dataclass
 class Profile:
+    """One invented person."""
+
     id: int
     name: str
     city: str

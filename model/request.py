@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 # Called as parser(page, **request.args). It returns a ParseResult, or an awaitable of one.
-Parser = Callable[..., Any]
+Parser = Callable[..., object]
 
 
 @dataclass(slots=True)

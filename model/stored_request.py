@@ -1,20 +1,20 @@
-"""A request in its stored form, and the state that it carries from one turn to the next."""
+"""A request as the job queue stores it, and as a worker gets it."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
+
+from model.job import Job
 
 Kind = Literal["page", "file", "login", "sitemap", "find sitemaps", "ping"]
 
 
-class StoredRequest(msgspec.Struct, omit_defaults=True):
-    """The payload of a crawl's job."""
+class StoredRequest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A `Request` as plain data, with its parser given by name. It is a crawl job's payload."""
 
     url: str
     parser: str = ""
-    args: dict[str, Any] | None = None
+    args: dict[str, object] | None = None
     method: str = "GET"
     body: bytes = b""
     headers: dict[str, str] | None = None
@@ -29,29 +29,33 @@ class StoredRequest(msgspec.Struct, omit_defaults=True):
     via: tuple[str, ...] = ()  # the parsers that a record has been through on its way here
 
 
-@dataclass(slots=True)
-class FetchState:
-    """Where a visit has got to. It is not stored: a retry starts again from the first URL."""
+class CrawlJob(Job, frozen=True, kw_only=True):
+    """A claimed job of a crawl, with its payload decoded.
 
-    visit: StoredRequest
-    url: str
+    A job that must make another request, as after a redirect, goes back to the frontier as a copy
+    with these fields changed. They are never stored, so a retry starts from the first URL.
+    """
+
+    request: StoredRequest
+    url: str  # where the next fetch goes
     method: str
-    hops: int = 0
-    spent: float = 0.0  # seconds of the page's deadline used by earlier hops
+    redirects: int = 0
+    seconds_spent: float = 0.0  # of the page's timeout, by the redirects so far
     pages_only: bool = False  # a crawl with no code has no use for other files
-    peek: bool = False  # ask with HEAD first whether this is a page at all
-    allowed: str = ""  # the URL that robots.txt was last found to allow
-    proxy: str = ""  # the one that this turn uses
+    asks_head_first: bool = False  # the URL may be a file, which a HEAD request will show
+    allowed_url: str = ""  # robots.txt is known to allow this one
     proxies_tried: int = 0
-    # While its turns go to fetching robots.txt:
-    robots_url: str = ""
-    robots_hops: int = 0
+    cache_key: str = ""  # of the first URL
+    # The first job for an origin fetches its robots.txt before its own page.
+    robots_url: str = ""  # where robots.txt has redirected to
+    robots_redirects: int = 0
     robots_attempts: int = 0
-    cached: Any = None  # the page that a 304 would stand for
-    cache_key: str = ""
-    refused_calls: int = 0
-    is_served: bool = False
-    queued_until: float = -math.inf  # when it last waited for the memory to parse its page
 
 
+_encode = msgspec.json.Encoder().encode
 decode_request = msgspec.json.Decoder(StoredRequest).decode
+
+
+def encode_request(request: StoredRequest) -> str:
+    """Return the request as a job's payload."""
+    return _encode(request).decode()

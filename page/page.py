@@ -31,6 +31,8 @@ class Page:
         headers: Mapping[str, str] | None = None,
         status: int = 200,
         path: Path | None = None,
+        *,
+        refused_calls: int = 0,
     ) -> None:
         self.url = url
         self.status = status
@@ -39,6 +41,7 @@ class Page:
         )
         self.body = body.encode() if isinstance(body, str) else body
         self.path = path  # where a download was saved
+        self.refused_calls = refused_calls  # of the requests that it made, if it was rendered
         self.warning = ""  # set if the tree had to be cut short
         self._was_given_text = isinstance(body, str)
         # These are not cached properties, as before Python 3.12 those share one lock for all pages.

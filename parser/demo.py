@@ -7,16 +7,19 @@ from skitter import Page, ParseResult, Site
 
 
 def parse_cities(page: Page) -> ParseResult:
+    """Follow the link to each city."""
     return ParseResult(requests=page.follow("a.city", parse_city))
 
 
 def parse_city(page: Page) -> ParseResult:
+    """Follow each person on one page of a city's list, and the link to its next page."""
     city = page.css("h1::text").get()
     people = page.follow("a.person", parse_profile, city=city)
     return ParseResult(requests=people + page.follow("a.next", parse_city))
 
 
 def parse_profile(page: Page, city: str) -> ParseResult:
+    """Read one person. `city` comes from the page that linked here."""
     found = page.extract(
         id="article::attr(data-id)",
         name="h1::text",

@@ -48,7 +48,6 @@ class CrawlFolder:
         self._anchor = Anchor()
         self.queue = queue
         self.backend = backend_of(queue, for_crawl=True)
-        self.is_fleet = self.backend.is_distributed
 
     @property
     def path(self) -> Path:

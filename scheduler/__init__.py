@@ -1,1 +1,1 @@
-"""Decides which job runs when, and keeps the jobs that are waiting."""
+"""Decides which worker gets a request (simple.py, queued.py), and when (frontier.py)."""

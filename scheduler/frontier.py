@@ -1,148 +1,194 @@
-"""The request queue, as lanes. It hands out only what is due, so no worker ever sleeps.
+"""The frontier: the jobs that this process has claimed, in a queue for each host.
 
-One thread owns a Frontier. Time is an argument, and nothing here waits.
+It hands out a job only when its host has a free slot and its ticker has fired, so no worker ever
+sleeps. One thread owns a Frontier. Time is an argument, and nothing here waits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
 
 from model.job import Job, Outcome, State
-from scheduler.host_queue import HostLimits, HostQueue
+from scheduler.host_queue import DueOrder, HostLimits, HostQueue
 from scheduler.job_queue import POLL, SchedulerStore
 from scheduler.outages import Outages
-from scheduler.timetable import Timetable
+from scheduler.status import HostStatus, StatusSampler
 
-LOOK_COST = 2e-5  # for each lane: a broad crawl looks at the backlog less often
+POLL_COST = 2e-5  # seconds for each host, so that a broad crawl polls the job queue less often
+FORGET_SECONDS = 60.0  # an idle host is forgotten after this long, or at once among...
+MANY_HOSTS = 20_000  # ...this many, so that memory does not grow with their number
 
-# Looks at jobs just claimed, and returns outcomes for those that need no worker and no tick.
-Screen = Callable[[list[Job]], list[Outcome]]
+# Gets jobs just claimed. For each it returns the job to run, or an outcome if it needs no worker.
+Prepare = Callable[[list[Job]], Sequence[Job | Outcome]]
 
 
 class Frontier:
-    def __init__(self, job_queue: SchedulerStore, rules: HostLimits, screen: Screen) -> None:
-        self.job_queue = job_queue
-        self.rules = rules
-        self.lanes = Timetable()
-        self.outbox: list[Outcome] = []  # ready to be stored
-        self.held = 0  # jobs claimed and not yet stored
-        self.ran_dry = False  # the last claim found nothing
-        self.paused = self.stopping = False
-        self._screen = screen
-        self._outages = Outages(job_queue, rules)
-        self._look_at = self._looked_at = self._swept_at = 0.0
+    """Claims jobs from the store, says which is due, and gathers their outcomes for a commit."""
+
+    def __init__(self, store: SchedulerStore, limits: HostLimits, prepare: Prepare) -> None:
+        self.store = store
+        self.outcomes: list[Outcome] = []  # ready to be committed
+        self.is_starved = False  # the last claim found nothing
+        self.status: Sequence[HostStatus] = ()  # never changed in place, so any thread may read it
+        self._limits = limits
+        self._prepare = prepare
+        self._hosts: dict[str, HostQueue] = {}
+        self._order = DueOrder()
+        self._held = 0  # jobs that are claimed and not yet committed
+        self._outages = Outages(store, limits)
+        self._sampler = StatusSampler()
+        self._poll_at = self._polled_at = self._swept_at = 0.0
 
     def pop(self, now: float) -> Job | None:
-        """The first job that is due. Call it only when a worker can start at once."""
-        if now >= self._look_at:
-            self._look(now)
-        while not self.paused and (lane := self.lanes.take_due(now)):
+        """Return the first job that is due. Call it only when a worker can start at once."""
+        if now >= self._poll_at:
+            self._poll(now)
+        while host := self._order.take_due(now):
             # The tick comes last, so that none is taken in vain.
             if (
-                self._passes_breaker(lane, now)
-                and self._has_seat(lane, now)
-                and self._fill(lane, now)
-                and self._take_tick(lane, now)
+                self._passes_breaker(host, now)
+                and self._has_slot(host, now)
+                and self._has_job(host, now)
+                and self._take_tick(host, now)
             ):
-                lane.busy += 1
-                lane.started += 1
-                lane.jobs[0].started = lane.started
-                self.lanes.schedule(lane, now)
-                return lane.jobs.popleft()
-            if self.outbox:
-                break  # let the caller store them: screening may go on for a long time
+                self._order.add(host, now)
+                return replace(host.jobs.popleft(), sequence=host.count_start())
+            if self.outcomes:
+                break  # the caller should commit them, since skipping can go on for a long time
         return None
 
     def finish(self, outcome: Outcome, now: float) -> None:
-        """A worker has ended its turn with a job."""
-        job, lane = outcome.job, self.lanes[outcome.job.host]
-        lane.busy -= 1
-        lane.finished += 1
-        lane.learn(outcome, self.rules, now)
-        self.lanes.schedule(lane, now)
+        """Take back a job from its worker, and adjust its host's pace to what the host said."""
+        job = outcome.job
+        host = self._hosts[job.host]
+        host.count_finish(is_served=outcome.is_served)
         if outcome.pause:
-            self.job_queue.tick(lane.name, 0.0, outcome.pause)  # tell other nodes, and later runs
+            host.pause(outcome.pause, now)
+            self.store.tick(host.name, 0.0, outcome.pause)  # other nodes and runs obey it too
+        host.adjust_pace(outcome.crawl_delay, outcome.slow_to, now)
+        self._order.add(host, now)
         if outcome.state is State.AGAIN:
-            job.home = job.home or job.host
-            job.host = outcome.next_host or job.host  # a redirect may lead to another host
-            self._push_front(job, now)
+            next_host = outcome.next_host or job.host
+            first_host = job.first_host or job.host
+            self._push_front(replace(job, host=next_host, first_host=first_host), now)
             return
-        job.host = job.home or job.host
-        if lane.breaker or (outcome.trouble and self.rules.outage_timeout):
-            self.outbox += self._outages.review(lane, outcome, now)
+        if job.first_host:  # the store knows the job under that host
+            outcome = replace(outcome, job=replace(job, host=job.first_host))
+        if outcome.problem or host.name in self._outages.breakers:
+            self.outcomes += self._outages.review(host, outcome, now)
         else:
-            self.outbox.append(outcome)
+            self.outcomes.append(outcome)
 
-    def stored(self, count: int, now: float) -> None:
-        """The backlog has changed: outcomes were stored, or jobs arrived."""
-        self.held -= count
-        self._look_at = min(self._look_at, self._looked_at + len(self.lanes) * LOOK_COST)
+    def take_outcomes(self) -> list[Outcome]:
+        """Hand over the outcomes to commit. Their jobs count as held until `committed`."""
+        outcomes, self.outcomes = self.outcomes, []
+        return outcomes
 
-    def tend(self, now: float, *, is_full: bool) -> None:
-        """Upkeep. `is_full` says that every worker is busy, which matters to SharedFrontier."""
-        if now - self._swept_at > 1.0:
-            self._swept_at = now
-            self.lanes.forget_idle(now)
+    def committed(self, count: int, now: float) -> None:
+        """Note that this many outcomes are in the store, which may now have new jobs."""
+        self._held -= count
+        self._poll_at = min(self._poll_at, self._polled_at + len(self._hosts) * POLL_COST)
 
-    def wait(self, now: float) -> float:
-        """How long until `pop` may have something."""
-        return POLL if self.paused else max(min(self.lanes.next_due(), self._look_at) - now, 0.0)
+    def is_exhausted(self, now: float) -> bool:
+        """Say whether the work is over.
 
-    def exhausted(self, now: float) -> bool:
-        """No job is left on any node, the page limit is reached, or only blocked hosts remain."""
-        if self._outages.paused and self._outages.are_all_that_is_left(self.held, now):
+        An empty queue proves nothing while a job is held, since its outcome may bring new jobs.
+        The work is also over at the page limit, and when only blocked hosts have jobs left.
+        """
+        if self._outages.paused and self._outages.are_all_that_is_left(self._held, now):
             return True
-        if self.held:
+        if self._held:
             return False
-        limit = self.rules.max_pages
-        return self.job_queue.is_empty() or bool(limit and self.job_queue.counts().pages >= limit)
+        if self.store.is_empty():
+            return True
+        limit = self._limits.max_pages
+        return limit is not None and self.store.counts().pages >= limit
 
-    def _look(self, now: float) -> None:
-        self._looked_at, self._look_at = now, now + POLL
-        for name in self.job_queue.due_hosts():
-            self.lanes[name].dry = False
-            self.lanes.schedule(self.lanes[name], now)
+    def seconds_until_due(self, now: float) -> float:
+        """Return how long it is until `pop` may have a job."""
+        return max(min(self._order.next_due(), self._poll_at) - now, 0.0)
 
-    def _passes_breaker(self, lane: HostQueue, now: float) -> bool:
-        delay = self._outages.delay(lane, lane.breaker, self.outbox, now) if lane.breaker else 0.0
+    def maintain(self, now: float, *, is_full: bool = False, is_stopping: bool = False) -> None:
+        """Once a second, sample the status and forget idle hosts. SharedFrontier does more."""
+        if now - self._swept_at <= 1.0:
+            return
+        self._swept_at = now
+        self.status = self._sampler.sample(self._hosts.values(), self._outages, now)
+        patience = FORGET_SECONDS if len(self._hosts) < MANY_HOSTS else 0.0
+        for host in list(self._hosts.values()):
+            if now - max(host.claimed_at, host.due) > patience and not self._is_in_use(host):
+                del self._hosts[host.name]
+                self._outages.breakers.pop(host.name, None)
+
+    def _is_in_use(self, host: HostQueue) -> bool:
+        breaker = self._outages.breakers.get(host.name)
+        if breaker and (breaker.held or breaker.is_open):
+            return True
+        return host.name in self._order or bool(host.in_flight or host.jobs)
+
+    def _poll(self, now: float) -> None:
+        """Ask the store which hosts have jobs."""
+        self._polled_at = now
+        self._poll_at = now + POLL
+        for name in self.store.due_hosts():
+            host = self._host(name)
+            host.expect_jobs()
+            self._order.add(host, now)
+
+    def _passes_breaker(self, host: HostQueue, now: float) -> bool:
+        if host.name not in self._outages.breakers:
+            return True
+        delay, released = self._outages.advance(host, now)
+        self.outcomes += released
         if delay:
-            self.lanes.schedule(lane, now + delay)
+            self._order.add(host, now + delay)
         return not delay
 
-    def _has_seat(self, lane: HostQueue, now: float) -> bool:
-        """The in-flight limit. A full lane is scheduled again when one of its jobs finishes."""
-        limit = self.rules.in_flight
-        return not lane.is_reading_robots(self.rules) and (limit is None or lane.busy < limit)
+    def _has_slot(self, host: HostQueue, now: float) -> bool:
+        """Apply the in-flight limit. A full host is due again when one of its jobs ends."""
+        limit = self._limits.in_flight
+        return not host.is_reading_robots() and (limit is None or host.in_flight < limit)
 
-    def _fill(self, lane: HostQueue, now: float) -> bool:
-        """Claim jobs if the lane has none in hand, and say whether it has one now."""
-        if lane.jobs or lane.dry:
-            return bool(lane.jobs)
-        # A lane with no rate takes no ticks, so it must ask whether a Retry-After still holds.
-        _, pause = (True, 0.0) if lane.interval(self.rules) else self.job_queue.tick(lane.name, 0.0)
+    def _has_job(self, host: HostQueue, now: float) -> bool:
+        """Claim jobs if the host has none in hand, and say whether it has one now."""
+        if host.jobs or not host.has_more:
+            return bool(host.jobs)
+        pause = 0.0
+        if not host.interval():  # it takes no ticks, so it must ask about a stored Retry-After
+            _, pause = self.store.tick(host.name, 0.0)
         if pause:
-            lane.due = lane.paused_until = now + pause
+            host.pause(pause, now)
         else:
-            lane.jobs.extend(self._claim(lane, now))
-        if not lane.jobs:
-            self.lanes.schedule(lane, now)
-        return bool(lane.jobs)
+            host.jobs.extend(self._claim(host, now))
+        if not host.jobs:
+            self._order.add(host, now)
+        return bool(host.jobs)
 
-    def _claim(self, lane: HostQueue, now: float) -> list[Job]:
-        jobs = self.job_queue.claim(lane.name, lane.next_batch(now), self.rules.max_pages)
-        self.held += len(jobs)
-        self.ran_dry = lane.dry = not jobs
-        self.outbox += (refused := self._screen(jobs))
-        lane.finished += len(refused)
-        ended = {outcome.job.id for outcome in refused}
-        return [job for job in jobs if job.id not in ended]
+    def _claim(self, host: HostQueue, now: float) -> list[Job]:
+        claimed = self.store.claim(host.name, host.claim_size(now), self._limits.max_pages)
+        self._held += len(claimed)
+        self.is_starved = not claimed
+        prepared = self._prepare(claimed) if claimed else ()
+        ended = [each for each in prepared if isinstance(each, Outcome)]
+        self.outcomes += ended
+        host.count_claim(len(claimed), len(ended))
+        return [each for each in prepared if isinstance(each, Job)]
 
-    def _take_tick(self, lane: HostQueue, now: float) -> bool:
-        if not (interval := lane.interval(self.rules)) or lane.jobs[0].is_cached:
+    def _take_tick(self, host: HostQueue, now: float) -> bool:
+        interval = host.interval()
+        if not interval or host.jobs[0].is_cached:
             return True
-        granted, wait = self.job_queue.tick(lane.name, interval)
-        lane.due = now + wait
-        self.lanes.schedule(lane, now)
+        granted, wait = self.store.tick(host.name, interval)
+        host.wait_until(now + wait)
+        self._order.add(host, now)
         return granted
 
     def _push_front(self, job: Job, now: float) -> None:
-        self.lanes[job.host].jobs.appendleft(job)
-        self.lanes.schedule(self.lanes[job.host], now)
+        host = self._host(job.host)
+        host.jobs.appendleft(job)
+        self._order.add(host, now)
+
+    def _host(self, name: str) -> HostQueue:
+        if name not in self._hosts:
+            self._hosts[name] = HostQueue(name, self._limits)
+        return self._hosts[name]

@@ -4,6 +4,8 @@ One object offers all of these protocols, and any thread may call it. Each proce
 one node. A function asks for the smallest protocol that it needs.
 """
 
+import os
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
@@ -91,3 +93,8 @@ class Metadata(Protocol):
 
 class SchedulerStore(JobQueue, Progress, RateLimiter, Leases, Metadata, Protocol):
     """All that a running engine uses."""
+
+
+def node_name() -> str:
+    """Make a name that no other node has, or has had."""
+    return f"{socket.gethostname()}-{os.getpid()}-{os.urandom(3).hex()}"

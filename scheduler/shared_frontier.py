@@ -1,86 +1,115 @@
-"""The frontier of a task consumer, or of one node of many. A crawl in one process needs none of it.
+"""The frontier for several nodes, and for task queues. A crawl in one process needs none of it."""
 
-It shares each lane's in-flight limit, hoards no jobs, and is wary of those that a dead node held.
-"""
+from typing import NamedTuple
 
 from model.job import Job, Outcome, State
-from scheduler.frontier import LOOK_COST, Frontier, Screen
+from scheduler.frontier import POLL_COST, Frontier, Prepare
 from scheduler.host_queue import HostLimits, HostQueue
 from scheduler.job_queue import POLL, SchedulerStore
 from scheduler.quarantine import Quarantine
 
-HOARDING = 1.0  # seconds for which a claimed job may wait for a worker
+MAX_HOLD = 1.0  # seconds for which a claimed job may wait for a worker
+
+
+class Slots(NamedTuple):
+    """This node's share of a host's in-flight limit, and when the store last gave it."""
+
+    share: int = 0
+    asked_at: float = 0.0
 
 
 class SharedFrontier(Frontier):
-    def __init__(self, job_queue: SchedulerStore, rules: HostLimits, screen: Screen) -> None:
-        super().__init__(job_queue, rules, screen)
-        self._quarantine = Quarantine(rules.retries)
-        self._claimed_at = self._tended_at = self._audited_at = 0.0
+    """A frontier that leaves room for other nodes.
 
-    def stored(self, count: int, now: float) -> None:
-        super().stored(count, now)
-        if suspect := self._quarantine.advance(self.held):
+    It takes each host's slots from the store, so that the in-flight limit holds across nodes. It
+    gives back jobs that it cannot start soon. It runs a dead node's jobs one at a time, since one
+    of them may have caused the crash.
+    """
+
+    def __init__(self, store: SchedulerStore, limits: HostLimits, prepare: Prepare) -> None:
+        super().__init__(store, limits, prepare)
+        self._slots: dict[str, Slots] = {}  # by host
+        self._quarantine = Quarantine(limits.retries)
+        self._claimed_at = self._maintained_at = self._checked_at = 0.0
+
+    def committed(self, count: int, now: float) -> None:
+        """Also start the suspect job, if the others have now ended."""
+        super().committed(count, now)
+        if suspect := self._quarantine.release(self._held):
             self._push_front(suspect, now)
 
-    def tend(self, now: float, *, is_full: bool) -> None:
-        if now - self._tended_at < POLL:
+    def maintain(self, now: float, *, is_full: bool = False, is_stopping: bool = False) -> None:
+        """Also give back what this node cannot use. `is_full` says that every worker is busy."""
+        if now - self._maintained_at < POLL:
             return
-        self._tended_at = now
-        super().tend(now, is_full=is_full)
-        self.outbox += self._quarantine.give_up(now)
-        if self.stopping:  # its last job may take hours
-            self.job_queue.stop_claiming()
-        for lane in self.lanes.values() if is_full or self.stopping else ():
-            if now - max(lane.seats_at, lane.claimed_at) >= HOARDING:
-                self._give_back(lane)
-        if self.job_queue.shared and not self.held and now - self._audited_at > 1.0:
-            self._audited_at = now
-            if self.job_queue.counts().running:  # a server that restarted may think some are ours
-                self.job_queue.release()
+        self._maintained_at = now
+        super().maintain(now)
+        self.outcomes += self._quarantine.give_up(now)
+        if is_stopping:  # its last job may take hours
+            self.store.stop_claiming()
+        if is_full or is_stopping:
+            for host in self._hosts.values():
+                self._give_back(host, now)
+        if self.store.shared and not self._held and now - self._checked_at > 1.0:
+            self._checked_at = now
+            if self.store.counts().running:  # a server that restarted may think that some are ours
+                self.store.release()
 
-    def _look(self, now: float) -> None:
-        super()._look(now)
-        if self.ran_dry:
-            # Other nodes queue links unseen, and are likeliest to while work has just been about.
-            soon = max(now - self._claimed_at, 0.002) + len(self.lanes) * LOOK_COST
-            self._look_at = now + min(soon, POLL)
+    def _is_in_use(self, host: HostQueue) -> bool:
+        return host.name in self._slots or super()._is_in_use(host)
 
-    def _fill(self, lane: HostQueue, now: float) -> bool:
-        return bool(lane.jobs) if self._quarantine.active else super()._fill(lane, now)
+    def _poll(self, now: float) -> None:
+        super()._poll(now)
+        if self.is_starved:
+            # Other nodes add links without telling us, most often just after work has been about.
+            soon = max(now - self._claimed_at, 0.002) + len(self._hosts) * POLL_COST
+            self._poll_at = now + min(soon, POLL)
 
-    def _claim(self, lane: HostQueue, now: float) -> list[Job]:
-        before = len(self.outbox)  # what the screen refuses is added to it
-        jobs = super()._claim(lane, now)
-        self._claimed_at = self._claimed_at if lane.dry else now
-        if any(o.state is State.RETURNED and not o.delay for o in self.outbox[before:]):
-            lane.due = now + 3 * POLL  # they were left to another node, so let it get to them
-        jobs = self._quarantine.sort(jobs, self.outbox, now)
-        return [suspect] if (suspect := self._quarantine.advance(self.held)) else jobs
+    def _has_job(self, host: HostQueue, now: float) -> bool:
+        if self._quarantine.is_active:
+            return bool(host.jobs)
+        return super()._has_job(host, now)
 
-    # A seat is the right to one request in flight. The nodes' seats add up to the limit.
+    def _claim(self, host: HostQueue, now: float) -> list[Job]:
+        before = len(self.outcomes)
+        jobs = super()._claim(host, now)
+        if host.has_more:
+            self._claimed_at = now
+        if any(each.state is State.RETURNED and not each.delay for each in self.outcomes[before:]):
+            host.wait_until(now + 3 * POLL)  # they were left to another node, which needs a moment
+        jobs, outcomes = self._quarantine.admit(jobs, now)
+        self.outcomes += outcomes
+        suspect = self._quarantine.release(self._held)
+        return [suspect] if suspect else jobs
 
-    def _has_seat(self, lane: HostQueue, now: float) -> bool:
-        if (limit := self.rules.in_flight) is None or lane.is_reading_robots(self.rules):
-            return super()._has_seat(lane, now)
-        if lane.dry and not lane.jobs and not lane.busy and now - lane.claimed_at >= POLL:
-            self._leave(lane)
-        elif now - lane.seats_at >= POLL:
-            lane.seats = self.job_queue.take_slots(lane.name, max(lane.busy, lane.seats), limit)
-            lane.seats_at = now
-        if lane.seats_at and (not lane.seats or (lane.dry and not lane.busy)):
-            self.lanes.schedule(lane, now + POLL / 20)
-        return lane.busy < lane.seats
+    def _has_slot(self, host: HostQueue, now: float) -> bool:
+        limit = self._limits.in_flight
+        if limit is None or host.is_reading_robots():
+            return super()._has_slot(host, now)
+        if host.is_idle() and now - host.claimed_at >= POLL:
+            self._give_up_slots(host)
+            return False
+        slots = self._slots.get(host.name, Slots())
+        if now - slots.asked_at >= POLL:
+            share = self.store.take_slots(host.name, max(host.in_flight, slots.share), limit)
+            slots = self._slots[host.name] = Slots(share, now)
+        if not slots.share or not (host.has_more or host.in_flight):
+            self._order.add(host, now + POLL / 20)  # no job of its own will bring it back
+        return host.in_flight < slots.share
 
-    def _give_back(self, lane: HostQueue) -> None:
-        """No worker can start: let other nodes have the seats and jobs that are only held."""
-        while lane.jobs and not (lane.jobs[-1].home or lane.jobs[-1].crashes):
-            self.outbox.append(Outcome(lane.jobs.pop(), State.RETURNED))
-        if not lane.busy:
-            self._leave(lane)
-        elif lane.seats > lane.busy:
-            lane.seats = min(self.job_queue.take_slots(lane.name, lane.busy, lane.busy), lane.busy)
+    def _give_back(self, host: HostQueue, now: float) -> None:
+        """Let other nodes have the jobs and slots that the host has held for too long."""
+        slots = self._slots.get(host.name, Slots())
+        if now - max(slots.asked_at, host.claimed_at) < MAX_HOLD:
+            return
+        while host.jobs and not (host.jobs[-1].first_host or host.jobs[-1].crashes):
+            self.outcomes.append(Outcome(host.jobs.pop(), State.RETURNED))
+        if not host.in_flight:
+            self._give_up_slots(host)
+        elif slots.share > host.in_flight:
+            share = self.store.take_slots(host.name, host.in_flight, host.in_flight)
+            self._slots[host.name] = Slots(min(share, host.in_flight), slots.asked_at)
 
-    def _leave(self, lane: HostQueue) -> None:
-        if lane.seats_at:
-            lane.seats, lane.seats_at = self.job_queue.take_slots(lane.name, 0, 0), 0.0
+    def _give_up_slots(self, host: HostQueue) -> None:
+        if self._slots.pop(host.name, None):
+            self.store.take_slots(host.name, 0, 0)

@@ -1,22 +1,33 @@
-"""The simple scheduler: all workers read from one shared channel."""
+"""The simple scheduler: all workers read from one shared channel. Read this one first."""
 
 from queue import Queue
 
-from model.job import Job
-from scheduler.frontier import Frontier
-from scheduler.queued import QueuedScheduler
+from model.job import Channel, Job
 
 
-class SimpleScheduler(QueuedScheduler):
-    """Workers race for each job, so the scheduler cannot choose which of them gets it.
+class SimpleScheduler:
+    """Puts each request on one channel, where the workers race for it.
 
-    Go's version deadlocks unless each send has a goroutine of its own. This one cannot: it sends
-    a job only when some worker has said that it is ready.
+    The course's Go version deadlocks here unless each send has a goroutine of its own, because a
+    Go channel blocks its sender. A `Queue` with no limit never does.
     """
 
-    def __init__(self, requests: Frontier, worker_count: int) -> None:
-        super().__init__(requests, worker_count)
+    def __init__(self) -> None:
         self._shared: Queue[Job | None] = Queue()
 
+    def submit(self, request: Job | None) -> None:
+        """Give the request to whichever worker asks first. None makes that worker leave."""
+        self._shared.put(request)
+
     def worker_channel(self) -> Queue[Job | None]:
+        """Return the channel that a new worker reads from, which is the same for all."""
         return self._shared
+
+    def worker_ready(self, channel: Channel) -> None:
+        """Do nothing, since an idle worker already waits on the shared channel."""
+
+    def run(self) -> None:
+        """Do nothing, since the channel does all the work."""
+
+    def close(self) -> None:
+        """Do nothing, since there is no loop to end."""

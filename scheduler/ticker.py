@@ -1,10 +1,12 @@
-"""The ticker: it spaces a lane's jobs evenly, and never saves up ticks for a burst."""
+"""The ticker: it spaces a host's requests evenly, and never saves up ticks for a burst."""
 
 from dataclasses import dataclass
 
 
 @dataclass(slots=True)
 class Ticker:
+    """Go's `time.Tick` as a question: it says whether a tick is due, and never waits for one."""
+
     last: float = 0.0  # when the last tick was due
     paused_until: float = 0.0
 
@@ -12,7 +14,7 @@ class Ticker:
         """Take a tick if one is due. Return whether it was, and the wait for the next."""
         if pause:
             self.paused_until = max(self.paused_until, now + pause)
-        self.last = min(self.last, now)  # a clock that was set back must not stop the lane
+        self.last = min(self.last, now)  # a clock that was set back must not stop the host
         due = max(self.last + spacing, self.paused_until)
         if now < due:
             return False, due - now
@@ -21,5 +23,8 @@ class Ticker:
 
 
 def slack(spacing: float) -> float:
-    """Threads wake a little late. Forgiving this much keeps the rate exact, not just below."""
+    """Return how late a tick may be taken without delaying the next one.
+
+    Threads wake a little late, so without this the rate would always be just below its limit.
+    """
     return min(spacing / 2, 0.002)

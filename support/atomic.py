@@ -22,3 +22,9 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def version_of(path: Path) -> str:
+    """Return a stamp that changes whenever the file does."""
+    stat = path.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns}"

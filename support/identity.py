@@ -7,11 +7,12 @@ another request, unless they hold a record (a dict) or it says `repeat=True`.
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
-from model.job import Job
-from model.stored_request import FetchState, StoredRequest
+from model.stored_request import StoredRequest
 from support.urls import dedupe_key
 
 # These say where a request came from, or differ each time that it is sent. If they counted, a
@@ -26,48 +27,46 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest(data: bytes) -> str:
+    """Return a short hash. Such hashes are stored, so this one must not change."""
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
-def url_key(url: str, visit: StoredRequest) -> str:
-    """The key of what is downloaded: the method, the URL and the body."""
+def url_key(url: str, request: StoredRequest) -> str:
+    """Return the key of what is downloaded: the method, the URL and the body."""
     key = dedupe_key(url)
-    if visit.kind != "page":
-        key = f"{visit.kind} {key}"
-    if visit.method == "GET" and not visit.body:
+    if request.kind != "page":
+        key = f"{request.kind} {key}"
+    if request.method == "GET" and not request.body:
         return key
-    return f"{key} {visit.method} {digest(visit.body)}"
+    return f"{key} {request.method} {digest(request.body)}"
 
 
-def headers_digest(visit: StoredRequest) -> str:
-    if not visit.headers:
+def headers_digest(headers: Mapping[str, str] | None) -> str:
+    """Return a hash of those headers that can change the response, or "" if there are none."""
+    if not headers:
         return ""
-    telling = {k: v for k, v in visit.headers.items() if not _INCIDENTAL.fullmatch(k)}
+    telling = {name: value for name, value in headers.items() if not _INCIDENTAL.fullmatch(name)}
     return digest(_encode(telling)) if telling else ""
 
 
-def page_key(trip: FetchState) -> str:
-    """The key of a parser's page. Redirects can bring many requests to one page.
+def page_key(request: StoredRequest, final_url: str) -> str:
+    """Return the key of a parser's page. Redirects can bring many requests to one page.
 
     A POST's result is its own, wherever it shows.
     """
-    visit = trip.visit
-    return f"{visit.parser} {url_key(trip.url if visit.method == 'GET' else visit.url, visit)}"
+    url = final_url if request.method == "GET" else request.url
+    return f"{request.parser} {url_key(url, request)}"
 
 
-def instance_of(visit: StoredRequest) -> str:
-    """What tells apart the times that one parser is given one page, in this run and the next."""
-    return headers_digest(visit) + visit.link
+def place_of(request: StoredRequest) -> str:
+    """Return the place that the request's page has among a run's pages, if it is not redirected."""
+    instance = headers_digest(request.headers) + request.link
+    return f"{page_key(request, request.url)} {instance}".rstrip()
 
 
-def place_of(visit: StoredRequest) -> str:
-    """The place that the request's page has among a run's pages, if it is not redirected."""
-    return f"{visit.parser} {url_key(visit.url, visit)} {instance_of(visit)}".rstrip()
-
-
-def mark_repeats(
-    visits: list[StoredRequest], source: StoredRequest | None, site_args: object
-) -> None:
+def with_repeat_keys(
+    requests: list[StoredRequest], source: StoredRequest | None, site_args: object
+) -> list[StoredRequest]:
     """Give a `repeat_key` to each request that is to be parsed even if its page was seen before.
 
     `source` is the request whose parser made them. A record is followed from parser to parser,
@@ -76,37 +75,39 @@ def mark_repeats(
     """
     earlier = [*source.via, source.parser] if source and _has_record(source) else []
     links: Counter[str] = Counter()
-    for visit in visits:
-        if visit.repeat is None and (not visit.args or visit.args == site_args):
+    keyed = requests.copy()
+    for index, request in enumerate(requests):
+        if request.repeat is None and (not request.args or request.args == site_args):
             continue
-        links[visit.url] += 1
-        if visit.repeat:
+        links[request.url] += 1
+        if request.repeat:
             # Each link is a request of its own, and the same one if its page is parsed again.
-            facts = links[visit.url], visit.args, source and (source.url, source.args)
-            visit.repeat_key = digest(_encode(facts))
-        elif visit.repeat is None and _has_record(visit):
-            is_passed_on = source is not None and source.repeat_key and source.args == visit.args
-            if is_passed_on or visit.parser not in earlier:
-                visit.repeat_key = digest(_encode(visit.args))
-                visit.via = tuple(dict.fromkeys(earlier))
-        if visit.repeat_key:
-            visit.link = digest(_encode([source and place_of(source), visit.url, links[visit.url]]))
+            origin = (source.url, source.args) if source else None
+            facts = links[request.url], request.args, origin
+            request = replace(request, repeat_key=digest(_encode(facts)))
+        elif request.repeat is None and _has_record(request):
+            is_passed_on = source is not None and source.repeat_key and source.args == request.args
+            if is_passed_on or request.parser not in earlier:
+                via = tuple(dict.fromkeys(earlier))
+                request = replace(request, repeat_key=digest(_encode(request.args)), via=via)
+        if request.repeat_key:
+            link = [place_of(source) if source else None, request.url, links[request.url]]
+            keyed[index] = replace(request, link=digest(_encode(link)))
+    return keyed
 
 
-def set_keys(job: Job, visit: StoredRequest, *, has_own_args: bool) -> None:
-    """Give a job, whose key is its URL's, the keys by which the store finds its repeats."""
-    request = f"{job.key} {visit.parser}{headers_digest(visit)}"
-    agent = visit.headers and visit.headers.get("User-Agent")
-    if visit.repeat_key:
-        job.variant, job.repeat = f"{request} {visit.repeat_key}", True
+def request_keys(key: str, request: StoredRequest, *, has_own_args: bool) -> tuple[str, str, str]:
+    """Return a job's key, variant and alias, given the key of its URL. See model/job.py."""
+    own_key = f"{key} {request.parser}{headers_digest(request.headers)}"
+    agent = request.headers.get("User-Agent") if request.headers else None
+    variant = ""
+    if request.repeat_key:
+        variant = f"{own_key} {request.repeat_key}"
     elif has_own_args or agent:
-        job.variant = f"{request} {digest(_encode([visit.args, agent]))}"
-    # The URL's own key is marked as seen too, for the requests that say `repeat=False`.
-    if visit.repeat is False:
-        job.alias = request
-    else:
-        job.key, job.alias = request, job.key
+        variant = f"{own_key} {digest(_encode([request.args, agent]))}"
+    # Both keys are marked as seen. A request that says `repeat=False` goes by its URL's.
+    return (key, variant, own_key) if request.repeat is False else (own_key, variant, key)
 
 
-def _has_record(visit: StoredRequest) -> bool:
-    return any(isinstance(value, dict) and value for value in (visit.args or {}).values())
+def _has_record(request: StoredRequest) -> bool:
+    return any(isinstance(value, dict) and value for value in (request.args or {}).values())

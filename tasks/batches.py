@@ -7,7 +7,7 @@ full is stored soon even if the caller's source blocks.
 import threading
 from collections.abc import Callable, Iterable
 
-from engine.runtime.signals import NAP, join
+from engine.runtime.signals import SLICE, join
 from model.job import Job
 
 BATCH = 1000
@@ -60,7 +60,7 @@ class Batches:
             self._is_due = True
             self._changed.notify()
             while self._is_due and not self._has_thread_ended:
-                self._changed.wait(NAP)
+                self._changed.wait(SLICE)
 
     def _finish(self, timeout: float | None) -> None:
         with self._changed:

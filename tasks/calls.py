@@ -73,7 +73,7 @@ class FunctionSpec(msgspec.Struct):
         return FunctionSpec(self.dedupe, parameters).after(self)
 
 
-class JobWithEarlyKeys(Job):
+class JobWithEarlyKeys(Job, frozen=True):
     """A job whose call may be stored already, under a key from before the function was known."""
 
     early_keys: tuple[str, ...] = ()

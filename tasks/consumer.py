@@ -1,86 +1,29 @@
-"""The consuming side: a function call as work for the same engine that crawls."""
+"""The consuming side: it plugs a function into the same engine that crawls."""
 
 import contextlib
 import functools
-import inspect
-import logging
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from engine.factory import Engine, assemble, prepare
+from engine.concurrent import ConcurrentEngine
+from engine.pools.registry import pool_maker, prepare_process
+from engine.protocols import CommitHooks, Engine, Handler
 from engine.runtime.event_loop import EventLoop
-from engine.runtime.interrupting import Abandoned
-from model.job import Job, Outcome, State
 from persist.analysis.pace import pacing
 from persist.stores.anchor import anchoring_queues
 from persist.stores.store import TaskStore
 from scheduler.host_queue import HostLimits
-from scheduler.retry import retry_or_fail
+from scheduler.queued import QueuedScheduler
 from scheduler.shared_frontier import SharedFrontier
 from support import open_files
-from support.text import blame, printable
 from tasks.address import Address
-from tasks.calls import FunctionSpec, decode_call, with_defaults
+from tasks.calls import FunctionSpec
 from tasks.options import Options
-from tasks.screening import Screening
+from tasks.preparing import TaskPreparer
+from tasks.runner import TaskRunner
 
 _engines: dict[Engine, str] = {}  # those running in this process, with their queues
-log = logging.getLogger("skitter")
-
-
-class TaskRunner:
-    """The task queue's side of the engine's Work protocol."""
-
-    def __init__(self, function: Callable[..., Any], options: Options, loop: EventLoop) -> None:
-        self._function = function
-        self._options = options
-        self._loop = loop
-
-    def run(self, job: Job) -> Outcome:
-        try:
-            args, kwargs = decode_call(job.payload)
-            if job.progress:  # the defaults that its key was made with
-                args, kwargs = with_defaults(self._function, args, kwargs, job.progress)
-            result = self._function(*args, **kwargs)
-            if result is not None and inspect.isawaitable(result):
-                self._loop.run(result)
-        except BaseException as error:
-            return self._failed(job, error)
-        return Outcome(job, State.DONE)
-
-    async def run_async(self, job: Job) -> Outcome:
-        try:
-            args, kwargs = decode_call(job.payload)
-            if job.progress:
-                args, kwargs = with_defaults(self._function, args, kwargs, job.progress)
-            await self._function(*args, **kwargs)
-        except BaseException as error:
-            return self._failed(job, error)
-        return Outcome(job, State.DONE)
-
-    def _failed(self, job: Job, error: BaseException) -> Outcome:
-        if isinstance(error, Abandoned):
-            raise error
-        return retry_or_fail(job, self._options.retries, *blame(error))
-
-    def overdue(self, job: Job, seconds: float) -> Outcome | None:
-        if (limit := self._options.timeout) is None or seconds < limit:
-            return None
-        return retry_or_fail(job, self._options.retries, f"timed out after {limit:g} s")
-
-    def stored(self, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            if outcome.state is State.FAILED:
-                log.warning(
-                    "A task of %s is dead: %s", self._options.name, printable(outcome.reason)
-                )
-
-    def notes(self) -> dict[str, str]:
-        return {}
-
-    async def close_async(self) -> None:
-        pass
 
 
 class Consumer:
@@ -89,14 +32,14 @@ class Consumer:
     def __init__(
         self,
         function: Callable[..., Any] | Address,
-        terms: FunctionSpec,
+        spec: FunctionSpec,
         options: Options,
         job_queue: TaskStore,
     ) -> None:
         self.job_queue = job_queue  # the publisher's: each node opens its own
         self.is_over = False
         self._function = function
-        self._terms = terms
+        self._spec = spec
         self._options = options
         self._engine: Engine | None = None
 
@@ -107,6 +50,7 @@ class Consumer:
             self._engine.stop(math.inf)
 
     def run(self, *, until_empty: bool) -> None:
+        """Consume until stopped or, with `until_empty`, until the queue is empty."""
         has_chart = self._options.capabilities.keeps_metadata
         charted = pacing(self.job_queue) if has_chart else contextlib.nullcontext()
         with charted, self._open() as self._engine:
@@ -117,37 +61,45 @@ class Consumer:
     def _open(self) -> contextlib.AbstractContextManager[Engine]:
         function, options = self._function, self._options
         if not isinstance(function, Address):
-            return _node(function, self._terms, options, "")
+            return _open_engine(function, self._spec, options, "")
         from engine.pools.processes import Supervisor
 
-        node = functools.partial(_child_node, function, options)
+        node = functools.partial(_child_engine, function, options)
         supervisor = Supervisor(node, options.processes, self.job_queue, lambda: None)
         return contextlib.nullcontext(supervisor)
 
 
 def is_consumed_here(queue: str) -> bool:
+    """Say whether an engine in this process is running the queue."""
     return queue in list(_engines.values())
 
 
 def stop_engines(queue: str) -> None:
+    """Stop the engines in this process that run the queue, once their tasks have finished."""
     for engine, name in list(_engines.items()):
         if name == queue:
             engine.stop(math.inf)
 
 
 @contextlib.contextmanager
-def _node(
-    function: Callable[..., Any], terms: FunctionSpec, options: Options, node: str
+def _open_engine(
+    function: Callable[..., Any], spec: FunctionSpec, options: Options, node: str
 ) -> Iterator[Engine]:
     job_queue = options.open_queue(node)
     try:
         with anchoring_queues(), contextlib.closing(EventLoop()) as loop:
-            work = TaskRunner(function, options, loop)
-            rules = HostLimits(options.qps or 0.0, retries=options.retries)
-            screening = Screening(options.name, terms, job_queue)
-            requests = SharedFrontier(job_queue, rules, screening.screen)
             open_files.raise_limit(4 * options.workers + 1024)  # tasks may open anything
-            engine = assemble(requests, work, loop, options.mode, options.workers)
+            runner = TaskRunner(function, options, loop)
+            limits = HostLimits(options.qps or 0.0, retries=options.retries)
+            preparer = TaskPreparer(options.name, spec, job_queue)
+            engine = ConcurrentEngine(
+                SharedFrontier(job_queue, limits, preparer.prepare),
+                QueuedScheduler(),
+                Handler(runner.run, runner.run_async, runner.overdue),
+                CommitHooks(on_committed=runner.log_dead),
+                pool_maker(options.mode, loop),
+                options.workers,
+            )
             _engines[engine] = options.name
             try:
                 yield engine
@@ -161,9 +113,9 @@ def _node(
             job_queue.close()
 
 
-def _child_node(
+def _child_engine(
     address: Address, options: Options, node: str
 ) -> contextlib.AbstractContextManager[Engine]:
-    prepare(options.mode)  # before the user's code is loaded
+    prepare_process(options.mode)  # before the user's code is loaded
     function = address.find()
-    return _node(function, FunctionSpec.of(function, bool(options.dedupe)), options, node)
+    return _open_engine(function, FunctionSpec.of(function, bool(options.dedupe)), options, node)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from engine.factory import prepare
+from engine.pools.registry import prepare_process
 from model.errors import UsageError
 from model.job import Counts
 from persist.stores.store import TaskStore
@@ -85,7 +85,7 @@ class Task(TaskQueue, Generic[P, R]):
         if self._consumers and not self.options.capabilities.is_durable:
             raise UsageError("a queue in memory takes one consumer at a time; give it more workers")
         options = replace(self.options, **overrides)
-        prepare(options.mode)
+        prepare_process(options.mode)
         function = address_of(self, file) if options.processes > 1 else self.function
         self._register(self.job_queue, is_consumer=True)
         return Consumer(function, self._encoder.spec, options, self.job_queue)

@@ -5,15 +5,16 @@ import time
 from pathlib import Path
 
 from crawler.assessment import RunAssessment, assess
-from crawler.crawler import Crawler
 from crawler.lifecycle.feeding import Feeding
 from crawler.lifecycle.gate import write_file
 from crawler.lifecycle.resuming import forget_stale_skips
 from crawler.plan import Plan
 from crawler.report import CANNOT_RUN, GAPS, Report
+from crawler.wiring import Node
 from fetcher.files import delete_other_versions
 from model.errors import SkitterError
 from model.job import Outcome, State
+from model.metadata import STOP_REASON
 from model.reasons import PAGE_LIMIT
 from persist.history import History
 from persist.items import read_items, read_pages
@@ -23,10 +24,11 @@ from scheduler.job_queue import POLL
 
 
 def new_report(plan: Plan, history: History, store: Store) -> Report:
+    """Start the report of the current run."""
     folder = plan.folder
 
     def reopen() -> contextlib.AbstractContextManager[Store]:
-        if folder.queue == "memory":
+        if not folder.backend.is_durable:
             return contextlib.nullcontext(store)
         if history.current not in folder.history().runs:
             raise SkitterError("this run's store is gone, as later runs have taken its place")
@@ -35,16 +37,16 @@ def new_report(plan: Plan, history: History, store: Store) -> Report:
     return Report(folder.path, store.counts(), reopen)
 
 
-def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
+def conclude(node: Node, history: History, feeding: Feeding) -> Report:
     """Finish a run in which every request has ended."""
-    plan, store, folder = crawler.plan, crawler.store, crawler.plan.folder
+    plan, store, folder = node.plan, node.store, node.plan.folder
     forget_stale_skips(store)
     report = new_report(plan, history, store)
     if fetched_nothing(store):
         folder.set_state(history.current, "failed")
         report.status = CANNOT_RUN
         return report
-    result = assess(plan, history, store, crawler.baseline)
+    result = assess(plan, history, store, node.baseline)
     report.parsers, report.alarms = result.health.parsers, result.alarms
     report.dropped, report.changed = result.health.dropped, result.health.changed
     report.filtered = result.health.filtered
@@ -55,7 +57,7 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
             "`export --last-good -o FILE` writes the whole again."
         )
     write_files(plan, store, result, report)
-    crawler.caching.cache.tidy(is_good=result.is_good)
+    node.page_cache.tidy(is_good=result.is_good)
     if result.is_good and (folder.path / "files").exists():
         saved = (page.file for _, page in read_pages(store) if page.file)
         delete_other_versions(folder.path / "files", saved)
@@ -64,7 +66,7 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
 
         report.remarks += close_recording(folder.path / "warc", history.current, result.is_good)
     # The run ends last of all, so that a crash or an outage before this point is resumed.
-    if delivered := feeding.finish(result, crawler.baseline, report):
+    if delivered := feeding.finish(result, node.baseline, report):
         state = "good" if result.is_good else "finished"
         folder.set_state(
             history.current, state, is_partial=result.is_partial, is_limited=result.is_limited
@@ -81,24 +83,31 @@ def conclude(crawler: Crawler, history: History, feeding: Feeding) -> Report:
 
 
 def skip_the_rest(store: Store, max_pages: int | None) -> None:
-    """If the page limit is reached, what is still waiting must end too, with its reason."""
-    while max_pages and store.counts().pages >= max_pages and not store.is_empty():
+    """After a Stop or at the page limit, end what is still waiting, with that reason."""
+    reason = store.get_metadata(STOP_REASON)
+    if not reason and max_pages and store.counts().pages >= max_pages:
+        reason = PAGE_LIMIT
+    while reason and not store.is_empty():
+        store.release()
         store.end_delays()
-        lanes = store.due_hosts()
-        for lane in lanes:
-            jobs = store.claim(lane, 5000)
-            store.commit([Outcome(job, State.SKIPPED, PAGE_LIMIT) for job in jobs], {})
-        if not lanes:  # another node is skipping some, or has died doing so
+        hosts = store.due_hosts()
+        for host in hosts:
+            jobs = store.claim(host, 5000)
+            store.commit([Outcome(job, State.SKIPPED, reason) for job in jobs], {})
+        if not hosts:  # another node is skipping some, or has died doing so
             store.heartbeat("")
             time.sleep(POLL)
 
 
 def fetched_nothing(store: Store) -> bool:
-    """No page reached a parser. One that raised has left a traceback."""
-    return not any(store.records()) and not any(setback.detail for setback in store.failures())
+    """Say whether no page reached a parser. One that raised has left a traceback."""
+    if store.get_metadata(STOP_REASON):
+        return False
+    return not any(store.records()) and not any(failure.detail for failure in store.failures())
 
 
 def write_files(plan: Plan, store: Store, result: RunAssessment, report: Report) -> None:
+    """Pass each output file through the gate, and add what came of it to the report."""
     wanted, types = plan.settings.type, result.health.types
     if plan.spared_outputs:
         report.remarks.append("A trial leaves the site's own outputs alone. To write one, add -o.")

@@ -12,7 +12,7 @@ from crawler.assessment import RunAssessment, read_assessment
 from crawler.plan import Plan
 from crawler.report import Report
 from model.errors import SkitterError
-from persist.outputs.feeds import OF_TYPE, CallbackSink, Feed, SinkDownError, open_sink
+from persist.outputs.feeds import OF_TYPE, CallbackSink, Feed, Sink, SinkDownError, open_sink
 from persist.outputs.registry import STDOUT, is_file
 from persist.outputs.stale import Stale
 from persist.stores.store import Store
@@ -22,6 +22,8 @@ LAST_TRIES = 3
 
 
 class Feeding:
+    """The feeds of one run: `on_item` and standard output, which are local, and the servers."""
+
     def __init__(
         self,
         plan: Plan,
@@ -36,63 +38,73 @@ class Feeding:
         self._plan = plan
         self._store = store
         self._abort = abort
-        self._near = [Feed(store, CallbackSink(on_item), None)] if on_item else []
-        self._far: list[Feed] = []
-        for output in plan.outputs:
-            if not is_file(output):
-                sink = open_sink(output, store, follows_a_good_run=follows_a_good_run)
-                feed = Feed(store, sink, plan.settings.type)
-                (self._near if output == STDOUT else self._far).append(feed)
-        for feed in self._near if plan.folder.is_fleet else ():
-            feed.delivered = delivered.setdefault(feed.sink.name, set())
+        self._local: list[Feed] = []
+        self._remote: list[Feed] = []
+
+        def local_feed(sink: Sink, wanted: str | None) -> Feed:
+            may_roll_back = plan.folder.backend.is_distributed
+            marks = delivered.setdefault(sink.name, set()) if may_roll_back else None
+            return Feed(store, sink, wanted, delivered=marks)
+
+        if on_item:
+            self._local.append(local_feed(CallbackSink(on_item), None))
+        for output in (each for each in plan.outputs if not is_file(each)):
+            sink = open_sink(output, store, follows_a_good_run=follows_a_good_run)
+            if output == STDOUT:
+                self._local.append(local_feed(sink, plan.settings.type))
+            else:
+                self._remote.append(Feed(store, sink, plan.settings.type))
 
     def __enter__(self) -> "Feeding":
         return self
 
     def __exit__(self, *error: object) -> None:
-        for feed in self._far:
+        for feed in self._remote:
             feed.sink.close()
 
-    def pump_here(self) -> None:
-        for feed in self._near:
+    def pump_local(self) -> None:
+        """Deliver the new items to the local feeds, on this thread."""
+        for feed in self._local:
             feed.pump()
 
     def in_background(self) -> contextlib.AbstractContextManager[None]:
+        """Deliver new items to the servers from another thread, for as long as the block runs."""
+
         def pump() -> None:
             try:
-                for feed in self._far:
+                for feed in self._remote:
                     feed.pump()
             except SkitterError as error:
                 self._abort(error)
 
-        if not self._far:
+        if not self._remote:
             return contextlib.nullcontext()
         return every(0.5, pump, "feed", patience=None, on_failure=self._abort)
 
     def finish(self, result: RunAssessment, baseline: Store | None, report: Report) -> bool:
         """Deliver the rest. Return False if some items must wait for a server."""
-        for feed in self._near + self._far:
+        for feed in self._local + self._remote:
             self._pump_to_the_end(feed, is_good=False)
-            if feed in self._far and result.is_good and not feed.trouble:
+            if feed in self._remote and result.is_good and not feed.trouble:
                 self._commit(feed, result, baseline)
             if feed.trouble:
                 report.remarks.append(
                     f"Items are waiting in the store for {feed.trouble}. The same command "
                     "delivers them."
                 )
-            elif feed in self._far and not result.is_good and feed.has_held_back:
+            elif feed in self._remote and not result.is_good and feed.has_held_back:
                 report.remarks.append(f"What {feed.sink.name} held was left as it was.")
-            elif feed in self._far:
+            elif feed in self._remote:
                 report.outputs.append(feed.sink.name)
-        names = {f"fed {feed.sink.name}" for feed in self._far}
-        for note in {
-            note.partition(OF_TYPE)[0] for note in self._store.metadata_since()[1]
+        names = {f"fed {feed.sink.name}" for feed in self._remote}
+        for name in {
+            name.partition(OF_TYPE)[0] for name in self._store.metadata_since()[1]
         } - names:
-            if note.startswith("fed ") and "://" in note:
+            if name.startswith("fed ") and "://" in name:
                 report.remarks.append(
-                    f"{note[4:]} has only a part of this run. `export -o` completes it."
+                    f"{name[4:]} has only a part of this run. `export -o` completes it."
                 )
-        return not any(feed.trouble for feed in self._far)
+        return not any(feed.trouble for feed in self._remote)
 
     def _pump_to_the_end(self, feed: Feed, *, is_good: bool) -> None:
         tries = 0

@@ -7,6 +7,7 @@ from persist.folder import CrawlFolder
 from persist.outputs.files import export_file
 from persist.outputs.registry import format_of
 from persist.stores.store import Store
+from support.atomic import version_of
 
 
 def write_file(
@@ -16,19 +17,14 @@ def write_file(
     aside = path.with_stem(f"{path.stem}.suspect")
     if is_good:
         remark = export_file(store, path, wanted)
-        if not format_of(path).is_shared_by_crawls:  # those may hold other jobs' tables
+        if not format_of(path).is_shared_by_crawls:  # those may hold other crawls' tables
             aside.unlink(missing_ok=True)
         return path, remark
     # A file that only such a run has written holds nothing that needs protecting.
-    note = f"draft {path.resolve()}"
-    with contextlib.closing(folder.open(0)) as book:
-        if path.exists() and path.stat().st_size and book.get_metadata(note) != _version(path):
+    name = f"draft {path.resolve()}"
+    with contextlib.closing(folder.open(0)) as history:
+        if path.exists() and path.stat().st_size and history.get_metadata(name) != version_of(path):
             return aside, export_file(store, aside, wanted)
         remark = export_file(store, path, wanted)
-        book.set_metadata(note, _version(path))
+        history.set_metadata(name, version_of(path))
     return path, remark
-
-
-def _version(path: Path) -> str:
-    stat = path.stat()
-    return f"{stat.st_size} {stat.st_mtime_ns}"

@@ -2,49 +2,59 @@
 
 from msgspec.structs import replace
 
-from crawler.crawler import Crawler
-from crawler.lifecycle.in_memory import run_errand
+from crawler.lifecycle.side_crawl import side_crawl
+from crawler.wiring import Node
+from engine.protocols import Crawler
 from model.errors import SkitterError
 from model.job import Job, Outcome, State
-from model.request import Request
+from model.metadata import LOGGED_IN
+from model.request import ParseResult, Request
 from model.stored_request import decode_request
+from page.page import Page
 from persist.items import read_items
 
-NOTE = "logged in"
 MAX_STEPS = 20
 
 
-def log_in(crawler: Crawler, request: Request) -> None:
-    """The cookies are stored with the run, so a resume finds itself logged in."""
-    if crawler.store.get_metadata(NOTE):
-        return
-    first = crawler.links.describe(request, request.url)
-    first.kind = "login"
-    later: list[Job] = []  # ordinary links that the login's parsers returned
-    steps = 0
+class LoginCrawler:
+    """A crawler that follows only the login's own requests, and keeps the others for later."""
 
-    def run(job: Job) -> Outcome:
-        nonlocal steps
-        outcome = crawler.run(job)
-        if (steps := steps + (outcome.state is State.DONE)) > MAX_STEPS:
+    def __init__(self, crawler: Crawler) -> None:
+        self.fetch = crawler.fetch
+        self.parse = crawler.parse
+        self.later: list[Job] = []
+        self._crawler = crawler
+        self._steps = 0
+
+    def to_outcome(self, job: Job, page: Page, result: ParseResult) -> Outcome:
+        outcome = self._crawler.to_outcome(job, page, result)
+        self._steps += outcome.state is State.DONE
+        if self._steps > MAX_STEPS:
             raise SkitterError(f"the login did not end within {MAX_STEPS} requests")
-        later.extend(job for job in outcome.jobs if not _is_login(job))
-        # Without keys, as a login may ask for one page twice.
-        outcome.jobs = [replace(job, key="", variant="") for job in outcome.jobs if _is_login(job)]
-        if outcome.record:
-            outcome.record.key = ""
-        return outcome
+        self.later += [each for each in outcome.jobs if not _is_login(each)]
+        # They lose their keys, as a login may ask for one page twice.
+        jobs = [replace(each, key="", variant="") for each in outcome.jobs if _is_login(each)]
+        record = replace(outcome.record, key="") if outcome.record else None
+        return replace(outcome, jobs=jobs, record=record)
 
-    with run_errand(crawler, crawler.links.admit([first], "", 0), run) as queue:
-        for setback in queue.failures():
-            url = decode_request(setback.payload).url.partition("?")[0]
-            raise SkitterError(f"the login failed at {url}: {setback.reason}")
-        if any(read_items(queue)):
+
+def log_in(node: Node, request: Request) -> None:
+    """Log in, unless the run has done so. Its cookies are stored, so a resume is logged in."""
+    if node.store.get_metadata(LOGGED_IN):
+        return
+    first = replace(node.links.describe(request, request.url), kind="login")
+    crawler = LoginCrawler(node.crawler)
+    with side_crawl(node, crawler, node.links.admit([first], "", 0)) as outcomes:
+        for failure in outcomes.failures():
+            url = decode_request(failure.payload).url.partition("?")[0]
+            raise SkitterError(f"the login failed at {url}: {failure.reason}")
+        if any(read_items(outcomes)):
             raise SkitterError(
                 "a login's parsers cannot give items: request the page again after it"
             )
-        crawler.store.add(later)
-        crawler.store.commit([], queue.metadata_since()[1] | {NOTE: "yes"})
+        node.store.add(crawler.later)
+        _, metadata = outcomes.metadata_since()
+        node.store.commit([], metadata | {LOGGED_IN: "yes"})
 
 
 def _is_login(job: Job) -> bool:

@@ -4,37 +4,39 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterator
 
-from crawler.crawler import Crawler
-from crawler.lifecycle.login import NOTE as LOGGED_IN
 from crawler.request.blocks import ACCEPTED, blocked_hosts
 from crawler.request.links import skipped_key
+from crawler.wiring import Node
 from model.job import FailureRecord
+from model.metadata import LIMITS_CHANGED, LOGGED_IN
 from model.reasons import FILTERS
 from model.stored_request import decode_request
 from persist.stores.store import Store
 from scheduler.job_queue import BLOCKED
+from support.identity import url_key
 
 BATCH = 1000
 
 
-def note_changes(crawler: Crawler, warn: Callable[[str], None]) -> None:
-    store, settings, fetcher = crawler.store, crawler.settings, crawler.fetcher
-    file = crawler.plan.file
+def apply_changes(node: Node, warn: Callable[[str], None]) -> None:
+    """Bring a run into line with this command's limits and cookies, and warn of other changes."""
+    store, settings, fetcher = node.store, node.plan.settings, node.fetcher
+    file = node.plan.file
     code = _digest(file.read_bytes()) if file and file.is_file() else ""
-    if _has_changed(store, "site file", code) and not crawler.plan.folder.is_fleet:
+    if _has_changed(store, "site file", code) and not node.plan.folder.backend.is_distributed:
         warn("The site's file has changed since this run began. --fresh redoes it.")
     if _has_changed(store, "record", str(settings.record)):
         warn("Only a part of this run is recorded. To record it all, add --record --fresh.")
-    if _has_changed(store, "limits", crawler.plan.limits):
-        store.set_metadata("limits changed", "yes")
-        _reconsider_skips(crawler)
-        store.set_metadata("limits", crawler.plan.limits)
-        crawler.catch_up()
+    if _has_changed(store, "limits", node.plan.limits):
+        store.set_metadata(LIMITS_CHANGED, "yes")
+        _reconsider_skips(node)
+        store.set_metadata("limits", node.plan.limits)
+        node.state.catch_up()
     # The server's copy of a cookie goes before the user's, unless the user has brought a new one.
     given = fetcher.credentials.private.get("Cookie", "")
     if _has_changed(store, "given cookies", digest := _digest(given.encode())):
         fetcher.cookies.forget({pair.partition("=")[0].strip() for pair in given.split(";")})
-        store.commit([], crawler.notes() | {"given cookies": digest})
+        store.commit([], node.state.take_changes() | {"given cookies": digest})
     if not store.nodes():
         for host in blocked_hosts(store):
             store.set_metadata(BLOCKED + host, ACCEPTED if settings.accept else "")
@@ -42,22 +44,24 @@ def note_changes(crawler: Crawler, warn: Callable[[str], None]) -> None:
 
 
 def forget_stale_skips(store: Store) -> None:
-    """A link that was skipped, as too deep for instance, may have been reached in another way."""
+    """Forget the skips of links that were reached in another way, such as by a shorter path."""
     for skips in _filtered_links(store):
         reached = store.seen([key for skip in skips if (key := skipped_key(skip))])
         if stale := [skip for skip in skips if skipped_key(skip) in reached]:
             store.unskip(stale, [])
 
 
-def _reconsider_skips(crawler: Crawler) -> None:
+def _reconsider_skips(node: Node) -> None:
     """Queue the links that the earlier limits kept out and the current ones let in."""
-    links = crawler.links
-    for skips in _filtered_links(crawler.store) if not links.is_from_0_1 else ():
-        visits = [decode_request(skip.payload) for skip in skips]
-        let_in = [n for n, visit in enumerate(visits) if not links.refusal(visit)]
+    links = node.links
+    for skips in _filtered_links(node.store) if not links.is_from_0_1 else ():
+        requests = [decode_request(skip.payload) for skip in skips]
+        let_in = [n for n, request in enumerate(requests) if not links.refusal(request)]
         if let_in:
-            jobs = [links.job(visits[n], "") for n in let_in]
-            crawler.store.unskip([skips[n] for n in let_in], jobs)
+            jobs = [
+                links.job(requests[n], "", url_key(requests[n].url, requests[n])) for n in let_in
+            ]
+            node.store.unskip([skips[n] for n in let_in], jobs)
 
 
 def _filtered_links(store: Store) -> Iterator[list[FailureRecord]]:
@@ -66,9 +70,9 @@ def _filtered_links(store: Store) -> Iterator[list[FailureRecord]]:
         yield batch
 
 
-def _has_changed(store: Store, note: str, value: str) -> bool:
-    store.set_metadata(note, value, only_if="")
-    return store.get_metadata(note) != value
+def _has_changed(store: Store, name: str, value: str) -> bool:
+    store.set_metadata(name, value, only_if="")
+    return store.get_metadata(name) != value
 
 
 def _digest(data: bytes) -> str:

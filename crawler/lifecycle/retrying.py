@@ -1,8 +1,8 @@
-"""Changes to a job that is stored."""
+"""What `retry` does to a stored crawl."""
 
 import contextlib
 
-from crawler.lifecycle.login import NOTE
+from model.metadata import LOGGED_IN, STOP_REASON
 from persist.folder import CrawlFolder
 
 
@@ -13,5 +13,6 @@ def revive(folder: CrawlFolder) -> int:
         if not store.counts().failed:
             return 0
         folder.set_state(run, "unfinished")
-        store.set_metadata(NOTE, "")  # they may have failed because the session ended
+        store.set_metadata(LOGGED_IN, "")  # they may have failed because the session ended
+        store.set_metadata(STOP_REASON, "")
         return store.requeue_failed()

@@ -1,49 +1,50 @@
-"""Puts a run's first jobs in the backlog. Doing it twice adds nothing, so a resume does it too."""
+"""Puts a run's first jobs in the job queue. A resume does so too, which adds nothing."""
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from crawler.crawler import Crawler
 from crawler.request.scope import SEED_HOST
-from fetcher.policy import addresses
+from crawler.wiring import Node
 from model.errors import UsageError
 from model.job import Job
-from model.stored_request import StoredRequest
-from support.identity import mark_repeats
-from support.urls import host_of, origin_of
+from model.stored_request import StoredRequest, encode_request
+from support.atomic import version_of
+from support.identity import with_repeat_keys
+from support.urls import origin_of
 
 BATCH = 5000
-SAMPLE = 20  # start hosts looked at to decide whether the crawl is a private one
 
 
-def seed(crawler: Crawler, warn: Callable[[str], None]) -> None:
-    plan, links = crawler.plan, crawler.links
+def seed(node: Node, warn: Callable[[str], None]) -> None:
+    """Queue the start URLs, the sitemaps and the seeds file's URLs."""
+    plan, links = node.plan, node.links
     try:
-        visits = [links.describe(request, request.url) for request in plan.start]
+        requests = [links.describe(request, request.url) for request in plan.start]
         parser = links.names.name(plan.site.parser)
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
     args = plan.site.args or None
-    mark_repeats(visits, None, args)
+    requests = with_repeat_keys(requests, None, args)
     if plan.sitemap_url:
-        visits.append(StoredRequest(plan.sitemap_url, parser, args, kind="sitemap"))
+        requests.append(StoredRequest(plan.sitemap_url, parser, args, kind="sitemap"))
     elif plan.settings.sitemap:
         for origin in dict.fromkeys(map(origin_of, plan.own_urls)):
-            visits.append(StoredRequest(f"{origin}/robots.txt", parser, args, kind="find sitemaps"))
+            requests.append(
+                StoredRequest(f"{origin}/robots.txt", parser, args, kind="find sitemaps")
+            )
     if plan.settings.seeds:
-        _seed_from_file(crawler, plan.settings.seeds, parser, warn)
-    crawler.store.add(links.admit(visits, "", 0))
+        _seed_from_file(node, plan.settings.seeds, parser, warn)
+    node.store.add(links.admit(requests, "", 0))
 
 
-def _seed_from_file(crawler: Crawler, file: str, parser: str, warn: Callable[[str], None]) -> None:
+def _seed_from_file(node: Node, file: str, parser: str, warn: Callable[[str], None]) -> None:
     from crawler.seeds.reader import BadLine, read_seeds, seeds_path
 
-    store, settings, args = crawler.store, crawler.settings, crawler.plan.site.args or None
+    store, settings, args = node.store, node.plan.settings, node.plan.site.args or None
     entries = read_seeds(file)
-    stat = seeds_path(file).stat()
-    note, version = f"seeded {file}", f"{stat.st_size} {stat.st_mtime_ns}"
-    if store.get_metadata(note) == version:
+    name, version = f"seeded {file}", version_of(seeds_path(file))
+    if store.get_metadata(name) == version:
         return
     with seeds_path(file).open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()
@@ -57,42 +58,20 @@ def _seed_from_file(crawler: Crawler, file: str, parser: str, warn: Callable[[st
         urls = [entry for entry in batch if isinstance(entry, str)]
         origins = list(dict.fromkeys(map(origin_of, urls)))
         store.mark_seen([SEED_HOST + origin for origin in origins])
-        visits = [StoredRequest(url, parser, args, render=settings.render) for url in urls]
+        requests = [StoredRequest(url, parser, args, render=settings.render) for url in urls]
         if settings.sitemap is True:
-            visits += [
+            requests += [
                 StoredRequest(f"{o}/robots.txt", parser, args, kind="find sitemaps")
                 for o in origins
             ]
-        jobs = crawler.links.admit(visits, "", 0)
+        jobs = node.links.admit(requests, "", 0)
         for line in (entry for entry in batch if isinstance(entry, BadLine)):
             place = f"{file}, line {line.number}"
-            payload = crawler.links.payload(StoredRequest(f"({line.text})", parent=place))
+            payload = encode_request(StoredRequest(f"({line.text})", parent=place))
             jobs.append(Job("", payload, place, refusal="a seed that is not a URL"))
             if (bad := bad + 1) <= 10:
                 warn(f"{place}: {line.problem}")
         store.add(jobs)
     if bad > 10:
         warn(f"{file} has {bad - 10:,} more bad lines. `failures` lists them all.")
-    store.set_metadata(note, version)
-
-
-def starts_in_private(crawler: Crawler) -> bool:
-    """Decided once for a run, before any contact, so that no later DNS answer can change it."""
-    store = crawler.store
-    if (known := store.get_metadata("starts in private")) is None:
-        hosts = list(dict.fromkeys(map(host_of, itertools.islice(_start_urls(crawler), 100_000))))
-        # Through a proxy, a look-up from here would give away what is being crawled.
-        look_up = not (crawler.settings.replay or crawler.fetcher.proxies.in_use)
-        verdicts = (
-            addresses.is_private(h, look_up=look_up and n < SAMPLE) for n, h in enumerate(hosts)
-        )
-        store.set_metadata("starts in private", known := str(all(verdicts)))
-    return known == "True"
-
-
-def _start_urls(crawler: Crawler) -> Iterator[str]:
-    yield from crawler.plan.own_urls
-    if crawler.settings.seeds:
-        from crawler.seeds.reader import read_seeds
-
-        yield from (entry for entry in read_seeds(crawler.settings.seeds) if isinstance(entry, str))
+    store.set_metadata(name, version)

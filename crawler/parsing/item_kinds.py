@@ -11,14 +11,17 @@ import msgspec
 
 from persist.stores.store import Store
 
-NOTE = "item kinds"
+KINDS = "item kinds"  # metadata
 
 
 class Kind(msgspec.Struct):
+    """The dicts that share one set of keys."""
+
     fields: set[str]  # of its first item, less the key
     parsers: list[str]
 
     def fits(self, fields: set[str]) -> bool:
+        """Say whether a dict with these fields is of this kind."""
         if not (fields and self.fields):
             return fields == self.fields
         return fields <= self.fields or self.fields <= fields
@@ -28,6 +31,8 @@ _decode = msgspec.json.Decoder(dict[int, Kind]).decode
 
 
 class ItemKinds:
+    """Numbers the kinds, and keeps the numbers in the store."""
+
     def __init__(
         self,
         store: Store,
@@ -45,18 +50,20 @@ class ItemKinds:
     def number(self, parser: str, fields: Iterable[object]) -> int:
         """Return the number of the parser's kind. It is the same on all nodes and in later runs."""
         while parser not in self._numbers:
-            note = self._store.get_metadata(NOTE) or ""
-            kinds, names = _decode(note or "{}"), set(map(str, fields)) - self._key
+            stored = self._store.get_metadata(KINDS) or ""
+            kinds = _decode(stored or "{}")
+            names = set(map(str, fields)) - self._key
             number = _match(kinds, parser, names)
             if number is None:
                 number = self._unused_number(kinds, parser, names)
             kinds.setdefault(number, Kind(names, [])).parsers.append(parser)
-            if self._store.set_metadata(NOTE, msgspec.json.encode(kinds).decode(), only_if=note):
+            if self._store.set_metadata(KINDS, msgspec.json.encode(kinds).decode(), only_if=stored):
                 self._numbers[parser] = number
         return self._numbers[parser]
 
     def _unused_number(self, kinds: dict[int, Kind], parser: str, fields: set[str]) -> int:
-        earlier = _decode((self._baseline and self._baseline.get_metadata(NOTE)) or "{}")
+        stored = self._baseline.get_metadata(KINDS) if self._baseline else None
+        earlier = _decode(stored or "{}")
         free = {number: kind for number, kind in earlier.items() if number not in kinds}
         if (number := _match(free, parser, fields)) is not None:
             return number

@@ -1,116 +1,154 @@
-"""Calls the user's parser, and turns what it returns into an outcome that can be stored."""
+"""Calls the user's parser, and turns its ParseResult into an outcome that can be committed."""
 
+import functools
 import inspect
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from crawler.parsing.item_kinds import ItemKinds
-from crawler.parsing.parser_lock import Turn, Turns
+from crawler.parsing.parser_lock import ParserLock
 from crawler.plan import Plan
 from crawler.request.challenges import likeness, offers_to_log_out
+from crawler.request.hooks import Hooks
 from crawler.request.links import Links
-from crawler.request.responses import failure
+from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
+from model.control import Stop
 from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, Record, State
-from model.request import ParseResult
-from model.stored_request import FetchState, StoredRequest
+from model.request import Parser, ParseResult
+from model.stored_request import CrawlJob
 from page.page import Page
-from persist.items import DICT_TYPE, Item, StoredPage, store_item
-from support.identity import headers_digest, instance_of, mark_repeats, page_key
+from persist.items import Item, StoredPage, store_item
+from support.identity import headers_digest, page_key, with_repeat_keys
 
 
-class Parsing:
-    def __init__(self, plan: Plan, links: Links, kinds: ItemKinds, loop: EventLoop) -> None:
+class Parsers:
+    """Runs a site's parsers, and checks what they return."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        links: Links,
+        kinds: ItemKinds,
+        hooks: Hooks,
+        loop: EventLoop,
+        on_stop: Callable[[Stop], object],
+    ) -> None:
         self._plan = plan
         self._links = links
         self._kinds = kinds
+        self._hooks = hooks
         self._loop = loop
-        self._turns = Turns()
+        self._on_stop = on_stop
+        self._lock = ParserLock()
 
-    def parse(self, job: Job, page: Page) -> Outcome:
-        visit: StoredRequest = job.progress.visit
-        parser: Any = self._links.names.find(visit.parser)
-        with Turn(self._turns, visit.parser):
-            result = parser(page, **(visit.args or {}))
-            if type(result) is ParseResult or not inspect.isawaitable(result):
-                return self._collect(job, page, result)
-        return self._collect(job, page, self._loop.run(result))
+    def parse(self, job: CrawlJob, page: Page) -> ParseResult:
+        """Call the job's parser. An `async def` one runs on the event loop."""
+        parser = self._parser_of(job)
+        call = functools.partial(parser, page, **(job.request.args or {}))
+        result = self._lock.call(job.request.parser, call)
+        if type(result) is not ParseResult and inspect.isawaitable(result):
+            result = self._loop.run(result)
+        return checked(result, parser, job.request.parser)
 
-    async def parse_async(self, job: Job, page: Page) -> Outcome:
-        visit: StoredRequest = job.progress.visit
-        parser: Any = self._links.names.find(visit.parser)
-        result = parser(page, **(visit.args or {}))
-        return self._collect(job, page, await result if inspect.isawaitable(result) else result)
+    async def parse_async(self, job: CrawlJob, page: Page) -> ParseResult:
+        """Do what `parse` does, on the event loop."""
+        parser = self._parser_of(job)
+        result = parser(page, **(job.request.args or {}))
+        if inspect.isawaitable(result):
+            result = await result
+        return checked(result, parser, job.request.parser)
 
-    def _collect(self, job: Job, page: Page, result: Any) -> Outcome:
-        trip: FetchState = job.progress
+    def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
+        """Pass the items through the pipeline, and make jobs of the requests."""
+        items = self._run_pipeline(result.items) if self._plan.settings.pipeline else result.items
         try:
-            check_result(result)
-            base = page.base_url if result.requests else ""
-            visits = [
-                self._links.describe(request, base, page.encoding) for request in result.requests
-            ]
-            items = [self._store_item(item, trip.visit.parser) for item in result.items]
-            outcome = self._done(job, page, items, visits)
-        except (TypeError, ValueError, OverflowError, RecursionError) as error:
-            parser = self._links.names.find(trip.visit.parser)
-            reason = f"bad result from {trip.visit.parser}{_defined_at(parser)}: {error}"
-            return failure(job, reason, reason)
-        outcome.reason, outcome.is_gap = page.warning, bool(page.warning)
-        return outcome
-
-    def _store_item(self, item: Any, parser: str) -> Item:
-        stored = store_item(item, self._plan.settings.key)
-        if stored.identity and stored.type == DICT_TYPE and (n := self._kinds.number(parser, item)):
-            stored.identity = stored.identity.replace(DICT_TYPE, f"{DICT_TYPE}#{n}", 1)
-        return stored
-
-    def _done(
-        self, job: Job, page: Page, items: list[Item], visits: list[StoredRequest]
-    ) -> Outcome:
-        trip: FetchState = job.progress
-        visit, key = trip.visit, page_key(trip)
-        variant = headers_digest(visit) + visit.repeat_key
-        asked = visit.url if trip.url != visit.url else ""
-        stored = StoredPage(trip.url, asked, visit.parent, visit.parser, key, items)
-        stored.instance, stored.refused_calls = instance_of(visit), trip.refused_calls
-        stored.size = (
-            page.path.stat().st_size if page.path and page.path.exists() else len(page.body)
+            record = self._record(job, page, items, filtered=len(result.items) - len(items))
+            jobs = self._jobs(job, page, result) if result.requests else []
+        except BAD_VALUE_ERRORS as error:
+            raise BadResultError(self._parser_of(job), job.request.parser, error) from None
+        return Outcome(
+            job,
+            State.DONE,
+            page.warning,
+            is_gap=bool(page.warning),
+            is_page=job.request.kind == "page",
+            jobs=jobs,
+            record=record,
         )
-        stored.file = str(page.path or "")
-        stored.is_data = not page.path and media_type(page.headers) not in PAGE_TYPES
-        if not stored.is_data and (checksum := likeness(page)):
-            stored.likeness, stored.has_form = checksum, b"<form" in page.body
-        stored.is_logged_in = self._plan.has_credentials and offers_to_log_out(page)
-        record = Record(
+
+    def _parser_of(self, job: CrawlJob) -> Parser:
+        parser = self._links.names.find(job.request.parser)
+        assert parser is not None  # a job whose parser is missing never reaches a worker
+        return parser
+
+    def _run_pipeline(self, items: list[object]) -> list[object]:
+        kept = []
+        try:
+            for item in items:
+                if (item := self._hooks.run_pipeline(item)) is not None:
+                    kept.append(item)
+        except Stop as stop:  # the items that have passed are stored all the same
+            self._on_stop(stop)
+        return kept
+
+    def _record(self, job: CrawlJob, page: Page, items: list[object], filtered: int) -> Record:
+        """Put the items in their stored form, with what later runs compare about their page."""
+        request, key = job.request, page_key(job.request, job.url)
+        kind_of = functools.partial(self._kinds.number, request.parser)
+        stored: list[Item] = [store_item(item, self._plan.settings.key, kind_of) for item in items]
+        is_data = not page.path and media_type(page.headers) not in PAGE_TYPES
+        checksum = 0 if is_data else likeness(job.url, page.body)
+        own_headers = headers_digest(request.headers)
+        body = StoredPage(
+            job.url,
+            request.url if request.url != job.url else "",
+            request.parent,
+            request.parser,
+            key,
+            stored,
+            instance=own_headers + request.link,
+            size=page.path.stat().st_size if page.path and page.path.exists() else len(page.body),
+            file=str(page.path or ""),
+            is_data=is_data,
+            refused_calls=page.refused_calls,
+            likeness=checksum,
+            has_form=bool(checksum) and b"<form" in page.body,
+            is_logged_in=self._plan.has_credentials and offers_to_log_out(page.body),
+            filtered=filtered,
+        )
+        variant = own_headers + request.repeat_key
+        return Record(
             f"{key} {variant}" if variant else key,
-            msgspec.json.encode(stored).decode(),
-            [item.identity for item in items],
+            msgspec.json.encode(body).decode(),
+            [item.identity for item in stored],
         )
-        if visits:
-            mark_repeats(visits, visit, self._plan.site.args)
-        if visit.kind == "login":
-            # The login goes on up to its POST. Links after that are the crawl's.
-            for each in visits:
-                if each.method != "GET" or visit.method == "GET":
-                    each.kind = "login"
-        depth = 0 if visit.kind == "login" else visit.depth + 1
-        jobs = self._links.admit(visits, trip.url, depth)
-        return Outcome(job, State.DONE, is_page=visit.kind == "page", jobs=jobs, record=record)
+
+    def _jobs(self, job: CrawlJob, page: Page, result: ParseResult) -> list[Job]:
+        source, base, encoding = job.request, page.base_url, page.encoding
+        requests = [self._links.describe(each, base, encoding) for each in result.requests]
+        requests = with_repeat_keys(requests, source, self._plan.site.args)
+        if source.kind != "login":
+            return self._links.admit(requests, job.url, source.depth + 1)
+        # A login goes on up to its POST. The links after that are the crawl's.
+        for index, each in enumerate(requests):
+            if source.method == "GET" or each.method != "GET":
+                requests[index] = replace(each, kind="login")
+        return self._links.admit(requests, job.url, 0)
 
 
-def _defined_at(parser: Any) -> str:
-    """The parser has returned, so there is no line in a traceback to point at."""
-    code = getattr(inspect.unwrap(parser), "__code__", None)
-    return f" ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else ""
-
-
-def check_result(result: Any) -> None:
+def checked(result: object, parser: Parser, name: str) -> ParseResult:
+    """Return what a parser gave as a ParseResult of two lists, or raise BadResultError."""
     if not isinstance(result, ParseResult):
         got = "None" if result is None else f"a {type(result).__name__}"
-        raise TypeError(f"a parser must return a ParseResult(requests, items), not {got}")
-    if isinstance(result.items, dict | str) or not hasattr(result.requests, "__iter__"):
-        raise TypeError("ParseResult's requests and items must be lists")
+        problem = f"a parser must return a ParseResult(requests, items), not {got}"
+        raise BadResultError(parser, name, problem)
+    if type(result.requests) is list and type(result.items) is list:
+        return result
+    are_iterable = hasattr(result.requests, "__iter__") and hasattr(result.items, "__iter__")
+    if not are_iterable or isinstance(result.items, dict | str):
+        raise BadResultError(parser, name, "ParseResult's requests and items must be lists")
+    return ParseResult(list(result.requests), list(result.items))

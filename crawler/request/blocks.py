@@ -6,126 +6,126 @@ page that is refused now fared in the last good run.
 
 import threading
 
+from msgspec.structs import replace
+
 from crawler.assessment import read_assessment
-from crawler.request import responses
-from crawler.request.links import Links
-from model.job import Job, Outcome, TroubleKind
-from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, REFUSED
+from crawler.request.redirects import what_to_resend
+from model.job import HostProblem, Job, Outcome, ProblemKind
+from model.reasons import CHALLENGE, FILTERS, LOGGED_OUT, NO_ROBOTS, REFUSED
 from model.settings import Settings
-from model.stored_request import FetchState, StoredRequest, decode_request
+from model.stored_request import CrawlJob, StoredRequest, decode_request, encode_request
 from persist.stores.store import Store
 from scheduler.job_queue import BLOCKED, MAX_HOSTS
 from support.identity import url_key
 from support.urls import host_key, origin_of
 
-PROBE_NOTE = "probe "
-ACCEPTED = "accepted"  # in a host's BLOCKED note: the user has said that its failures are final
+PROBE = "probe "  # with a host's name, the metadata that holds its probe
+ACCEPTED = "accepted"  # in a host's BLOCKED metadata: the user has said that its failures are final
 _PRIVATE = (*REFUSED, LOGGED_OUT)
 MAX_SECTIONS = 20_000
-NOTED_AFTER = 3  # pages. A broad crawl would fill the store with a note for every host.
+STORED_AFTER = 3  # pages. A broad crawl would otherwise store a probe for every host.
 
 
 class Blocks:
+    """Remembers what each host has served, and adds that knowledge to a failure."""
+
     def __init__(self, settings: Settings, store: Store, baseline: Store | None) -> None:
         self._settings = settings
         self._store = store
         self._baseline = baseline
-        self._served: dict[
-            str, tuple[int, FetchState]
-        ] = {}  # host -> its count, and the best probe
-        self._sections: dict[tuple[str, str], FetchState] = {}  # the last page that each has served
-        self._news: dict[str, str] = {}
+        self._served: dict[str, tuple[int, CrawlJob]] = {}  # host -> its count, and the best probe
+        self._sections: dict[tuple[str, str], CrawlJob] = {}  # the last page that each has served
+        self._changes: dict[str, str] = {}
         self._ended_before: dict[str, bool] | None = None  # URL -> whether it is known as private
         self._lock = threading.Lock()
 
-    def remember(self, outcome: Outcome) -> None:
-        """The host has served this page."""
-        host, trip = outcome.job.host, outcome.job.progress
-        outcome.is_served, outcome.section = True, _section(trip.visit)
+    def remember_served(self, job: CrawlJob) -> str:
+        """Note that the host has served this page, and return the page's section."""
+        section = _section(job.request)
         with self._lock:
             if len(self._sections) > MAX_SECTIONS:
                 self._sections.clear()
-            self._sections[host, outcome.section] = trip
-            count, best = self._served.pop(host, (0, trip))
-            if _can_be_asked_again(trip) or not _can_be_asked_again(best):
-                best = trip
-            self._served[host] = count + 1, best
-            if count + 1 == NOTED_AFTER:
-                self._news[PROBE_NOTE + host] = Links.payload(self._probe_of(best))
+            self._sections[job.host, section] = job
+            count, best = self._served.pop(job.host, (0, job))
+            if _can_be_asked_again(job) or not _can_be_asked_again(best):
+                best = job
+            self._served[job.host] = count + 1, best
+            if count + 1 == STORED_AFTER:
+                self._changes[PROBE + job.host] = encode_request(self._probe_of(best))
             if len(self._served) > 4 * MAX_HOSTS:
                 del self._served[next(iter(self._served))]
+        return section
 
     def take_changes(self) -> dict[str, str]:
+        """Return the probes that are not stored yet, as metadata."""
         with self._lock:
-            news, self._news = self._news, {}
-        return news
+            changes, self._changes = self._changes, {}
+        return changes
 
-    def has_served(self, trip: FetchState) -> bool:
-        """Say whether the request's origin has served a page in this run, and is waited for."""
-        host = host_key(trip.url)
-        probe = self._find_probe(host, trip) if self._is_waited_for(host) else None
-        return probe is not None and origin_of(probe.url) == origin_of(trip.url)
+    def has_served(self, job: CrawlJob) -> bool:
+        """Say whether the job's origin has served a page in this run, and is waited for."""
+        host = host_key(job.url)
+        probe = self._find_probe(host, job.request) if self._is_waited_for(host) else None
+        return probe is not None and origin_of(probe.url) == origin_of(job.url)
 
-    def examine(self, outcome: Outcome) -> None:
-        """Complete the outcome's trouble, or take it away if there is no use in waiting."""
-        trouble, trip, host = outcome.trouble, outcome.job.progress, outcome.job.host
-        assert trouble is not None
-        probe, trouble.url = self._find_probe(host, trip), url_key(trip.visit.url, trip.visit)
-        is_private = self._failures_before().get(trip.visit.url)
-        worked_before = is_private is None and self._was_fetched_before(trip.visit)
+    def examine(self, job: CrawlJob, outcome: Outcome) -> Outcome:
+        """Complete the outcome's problem, or take it away if there is no use in waiting."""
+        assert outcome.problem is not None
+        request, kind = job.request, outcome.problem.kind
+        is_private = self._failures_before().get(request.url)  # None if it did not fail then
         if is_private and outcome.reason in _PRIVATE:
-            outcome.is_gap, outcome.trouble = False, None
-            return
-        if trouble.kind.is_refusal:
-            outcome.is_gap |= worked_before or trip.visit.method != "GET"  # it is no mere link
-        elif is_private is not None:
-            trouble.kind = TroubleKind.ERROR  # it failed in the last good run too
-        outcome.section = _section(trip.visit)
-        if sibling := self._sections.get((host, outcome.section)):
-            probe = self._probe_of(sibling)
-        is_challenge = outcome.reason.startswith(CHALLENGE)
-        trouble.should_work = worked_before or sibling is not None or is_challenge
-        if probe is None and not (worked_before and trouble.kind.is_refusal):
-            outcome.trouble = None  # a host that never answered fails quickly
-        if not self._is_waited_for(host):
-            outcome.trouble = None
-        elif probe:
-            if host in self._served:
-                with self._lock:
-                    self._news[PROBE_NOTE + host] = Links.payload(probe)
-            if trip.robots_url:  # nothing else may be fetched until that has been read
-                probe = StoredRequest(f"{origin_of(trip.url)}/robots.txt", kind="ping")
-            trouble.probe = Job(host, Links.payload(probe), home=host, is_probe=True)
+            return replace(outcome, is_gap=False, problem=None)
+        worked_before = is_private is None and self._was_fetched_before(request)
+        if kind.is_refusal and (worked_before or request.method != "GET"):
+            outcome = replace(outcome, is_gap=True)  # it is more than a private link
+        elif not kind.is_refusal and is_private is not None:
+            kind = ProblemKind.ERROR  # it failed in the last good run too
+        section = _section(request)
+        sibling = self._sections.get((job.host, section))
+        probe = self._probe_of(sibling) if sibling else self._find_probe(job.host, request)
+        # A host that has never answered fails quickly, unless it is known to be blocking us.
+        is_blocking = kind is ProblemKind.BLOCKED or (worked_before and kind.is_refusal)
+        if not (probe or is_blocking) or not self._is_waited_for(job.host):
+            return replace(outcome, section=section, problem=None)
+        should_work = worked_before or sibling is not None or outcome.reason.startswith(CHALLENGE)
+        probe_job = self._probe_job(job, probe, outcome.reason) if probe else None
+        problem = HostProblem(kind, url_key(request.url, request), probe_job, should_work)
+        return replace(outcome, section=section, problem=problem)
+
+    def _probe_job(self, job: CrawlJob, probe: StoredRequest, reason: str) -> Job:
+        if job.host in self._served:
+            with self._lock:
+                self._changes[PROBE + job.host] = encode_request(probe)
+        if reason.startswith(NO_ROBOTS):  # nothing else may be fetched until that has been read
+            probe = StoredRequest(f"{origin_of(job.url)}/robots.txt", kind="ping")
+        return Job(job.host, encode_request(probe), first_host=job.host, is_probe=True)
 
     def _is_waited_for(self, host: str) -> bool:
         if not self._settings.outage_timeout:
             return False
         return not self._settings.accept or self._store.get_metadata(BLOCKED + host) != ACCEPTED
 
-    def _find_probe(self, host: str, trip: FetchState) -> StoredRequest | None:
+    def _find_probe(self, host: str, failed: StoredRequest) -> StoredRequest | None:
         if known := self._served.get(host):
             return self._probe_of(known[1])
         # The run has been resumed, or another node fetched the earlier pages.
-        if note := self._store.get_metadata(PROBE_NOTE + host):
-            return decode_request(note)
-        parent = trip.visit.parent
-        if trip.visit.depth and parent.startswith("http") and host_key(parent) == host:
-            return StoredRequest(parent, kind="ping")
+        if stored := self._store.get_metadata(PROBE + host):
+            return decode_request(stored)
+        if failed.depth and failed.parent.startswith("http") and host_key(failed.parent) == host:
+            return StoredRequest(failed.parent, kind="ping")
         return None
 
-    def _probe_of(self, trip: FetchState) -> StoredRequest:
-        if _can_be_asked_again(trip):
-            return StoredRequest(
-                trip.url, headers=dict(responses.what_to_resend(trip)[1] or {}) or None
-            )
+    def _probe_of(self, served: CrawlJob) -> StoredRequest:
+        if _can_be_asked_again(served):
+            return StoredRequest(served.url, headers=what_to_resend(served)[1] or None)
         path = "/" if self._settings.ignore_robots else "/robots.txt"
-        return StoredRequest(origin_of(trip.url) + path, kind="ping")
+        return StoredRequest(origin_of(served.url) + path, kind="ping")
 
-    def _was_fetched_before(self, visit: StoredRequest) -> bool:
-        return bool(self._baseline and self._baseline.seen([url_key(visit.url, visit)]))
+    def _was_fetched_before(self, request: StoredRequest) -> bool:
+        return bool(self._baseline and self._baseline.seen([url_key(request.url, request)]))
 
     def _failures_before(self) -> dict[str, bool]:
-        """The URLs that the last good run could not fetch, and whether each is known as private."""
+        """Return the URLs that the last good run could not fetch, and whether each is private."""
         if self._ended_before is None:
             ended, baseline = {}, self._baseline
             assessment = read_assessment(baseline) if baseline else None
@@ -139,18 +139,22 @@ class Blocks:
 
 
 def blocked_hosts(store: Store) -> dict[str, str]:
-    """The hosts that are paused, or were when the crawl stopped, and why."""
-    notes = store.metadata_since()[1].items()
-    paused = {name: why for name, why in notes if name.startswith(BLOCKED) and why != ACCEPTED}
-    return {name.removeprefix(BLOCKED): why for name, why in paused.items() if why}
+    """Return the hosts that are paused, or were when the crawl stopped, and why."""
+    _, metadata = store.metadata_since()
+    return {
+        name.removeprefix(BLOCKED): why
+        for name, why in metadata.items()
+        if name.startswith(BLOCKED) and why not in ("", ACCEPTED)
+    }
 
 
-def _can_be_asked_again(trip: FetchState) -> bool:
+def _can_be_asked_again(job: CrawlJob) -> bool:
     """A POST may change something, and a download may be large."""
-    return trip.visit.method == "GET" and trip.visit.kind == "page"
+    return job.request.method == "GET" and job.request.kind == "page"
 
 
-def _section(visit: StoredRequest) -> str:
+def _section(request: StoredRequest) -> str:
     """Pages of one parser, in one top folder, are likely to be served or refused alike."""
-    folder, slash, _ = visit.url.partition("?")[0].split("/", 3)[3].rstrip("/").partition("/")
-    return f"{visit.parser} {folder}" if slash and not folder.isdigit() else visit.parser
+    path = request.url.partition("?")[0].split("/", 3)[3]
+    folder, slash, _ = path.rstrip("/").partition("/")
+    return f"{request.parser} {folder}" if slash and not folder.isdigit() else request.parser

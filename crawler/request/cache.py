@@ -10,13 +10,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from crawler.plan import Plan
+from fetcher.policy.credentials import Credentials
 from model.http import Headers, HttpResponse
-from model.job import Job, Outcome, State
-from model.settings import Settings
-from model.stored_request import FetchState
+from model.job import Outcome, State
+from model.stored_request import CrawlJob, StoredRequest
+from page.generic import parse_page
 from page.page import Page
-from persist.page_cache import Head, PageCache, Validator
-from support.identity import headers_digest, url_key
+from persist.page_cache import CachedPage, Head, PageCache, Validator
+from support.identity import digest, headers_digest, url_key
 
 CHECK_AGAIN = 0.1  # seconds after which a request that waits for a download looks again
 OWN_DOWNLOAD = 120.0  # the longest that it waits for one in this process
@@ -27,98 +29,108 @@ _OF_THE_BODY = ("content-length", "content-encoding", "content-type", "transfer-
 
 
 class Caching:
+    """Decides what goes into the page cache, and when a job may use what is there."""
+
     def __init__(
-        self, cache: PageCache, settings: Settings, audience: str, *, has_code: bool, shared: bool
+        self, cache: PageCache, plan: Plan, credentials: Credentials, *, is_shared: bool
     ) -> None:
-        """`audience` is a digest of the user's headers: others could be sent another page."""
-        self.cache = cache
-        self._settings = settings
-        self._audience = audience
-        self._has_code = has_code  # only a site's own parsers can ask for a page twice
-        self._shared = shared
+        self._cache = cache
+        self._settings = settings = plan.settings
+        # With other credentials or headers, the host might send another page.
+        self._audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]
+        self._has_code = plan.site.parser is not parse_page  # only code can ask for a page twice
+        self._is_shared = is_shared
         # A recording must hold every body, so it asks for no 304s.
         self._asks_for_304 = not (cache.was_empty or settings.fresh or settings.record)
         self._downloading: dict[str, tuple[int, float]] = {}  # key -> the job, and since when
         self._awaited: dict[str, float] = {}  # key -> until when its download is waited for
         self._failures: dict[str, tuple[Outcome, float]] = {}  # of awaited downloads, and when
+        self._rejected: set[str] = set()  # keys
 
-    def validators(self, trip: FetchState) -> dict[str, str]:
-        """Return the headers that ask for a 304, and leave the page for it in `trip.cached`."""
-        trip.cached = None
-        if not self._asks_for_304 or trip.peek or not _can_be_revalidated(trip):
-            return {}
-        cached = self.cache.get(self._key(trip.url, trip))
-        if cached is None or cached.head.url != trip.url or not self._is_usable(cached.head):
-            return {}
-        trip.cached = cached
+    def keep(self, job: CrawlJob, page: Page) -> None:
+        """Save a page that has just been downloaded, if it may be of use."""
+        request, cache = job.request, self._cache
+        if request.kind == "login" or not cache.limit:
+            return
+        validator = _validator(page.headers) if _can_be_revalidated(request) else Validator.NONE
+        if job.redirects and request.repeat_key:  # the next record must find it without a request
+            cache.put(self._key(request.url, job), _head(job.url, page), page.body, Validator.NONE)
+        # Pages that may never be asked for again get only a part of the room.
+        has_room = self._has_code and cache.size < cache.limit // 4
+        if validator or request.repeat_key or has_room:
+            cache.put(self._key(job.url, job), _head(job.url, page), page.body, validator)
+        if self._rejected:
+            self._rejected.discard(self._key(request.url, job))
+
+    def reject(self, job: CrawlJob) -> None:
+        """Use no copy of this page until it has been downloaded again, as the site's code asks."""
+        self._rejected.add(self._key(job.request.url, job))
+
+    # Across runs.
+
+    def find(self, job: CrawlJob) -> CachedPage | None:
+        """Return the copy that a 304 would stand for, if the job should ask for one."""
+        if not self._asks_for_304 or job.asks_head_first or job.is_cached:
+            return None
+        if not _can_be_revalidated(job.request):
+            return None
+        if self._rejected and self._key(job.request.url, job) in self._rejected:
+            return None
+        cached = self._cache.get(self._key(job.url, job))
+        if cached is None or cached.head.url != job.url or not self._is_usable(cached.head):
+            return None
+        return cached
+
+    def validators(self, cached: CachedPage) -> dict[str, str]:
+        """Return the headers that ask whether the copy is still current."""
         return _validators(cached.head.headers)
 
-    def unchanged(self, trip: FetchState, reply: HttpResponse) -> HttpResponse:
-        """Turn a 304 into the reply that it stands for."""
-        head, body = trip.cached.head, trip.cached.body
-        headers = Headers(head.headers)
-        headers.update(Headers.of(reply.headers.items()))
-        for name in _OF_THE_BODY:
-            if name in head.headers:
-                headers[name] = head.headers[name]
-        self.cache.confirm(self._key(trip.url, trip))
-        return HttpResponse(reply.url, head.status, headers, body, path=_path(head))
+    def unchanged(self, job: CrawlJob, cached: CachedPage, answer: HttpResponse) -> HttpResponse:
+        """Turn a 304 into the response that it stands for."""
+        stored = cached.head.headers
+        of_the_body = {name: stored[name] for name in _OF_THE_BODY if name in stored}
+        self._cache.confirm(self._key(job.url, job))
+        return _response(cached, {**stored, **answer.headers, **of_the_body})
 
-    def keep(self, trip: FetchState, page: Page) -> None:
-        visit, cache = trip.visit, self.cache
-        is_unchanged, trip.cached = trip.cached is not None, None
-        if visit.kind == "login" or not cache.limit:
-            return
-        validator = _validator(page.headers) if _can_be_revalidated(trip) else Validator.NONE
-        if trip.hops and visit.repeat_key:  # the next record must find it without a request
-            cache.put(self._key(visit.url, trip), _head(page), page.body, Validator.NONE)
-        # Pages that may never be asked for again get only a part of the room.
-        is_worth_it = visit.repeat_key or (self._has_code and cache.size < cache.limit // 4)
-        if not is_unchanged and (validator or is_worth_it):
-            cache.put(self._key(trip.url, trip), _head(page), page.body, validator)
+    # Within a run.
 
-    def downloaded(self, trip: FetchState) -> HttpResponse | None:
-        """Return the page as this run has already downloaded it."""
-        cached = self.cache.get(self._key(trip.url, trip))
-        if cached is None or not cached.is_from_this_run or not self._is_usable(cached.head):
-            return None
-        head = cached.head
-        trip.url, trip.is_served = head.url, True
-        return HttpResponse(
-            head.url, head.status, Headers(head.headers), cached.body, path=_path(head)
-        )
-
-    def screen(self, job: Job) -> Outcome | None:
+    def share_download(self, job: CrawlJob) -> CrawlJob | Outcome:
         """Look at a job just claimed. Put it off if another job is downloading its page."""
-        if not self._has_code or not self.cache.limit:
-            return None
-        trip: FetchState = job.progress
-        key, now = self._key(trip.url, trip), time.monotonic()
-        trip.cache_key = key
-        if trip.visit.repeat_key and trip.url != trip.visit.parent:
-            if self.cache.has_from_this_run(key):
-                job.is_cached = True
-                return None
+        if not self._has_code or not self._cache.limit:
+            return job
+        key, now = self._key(job.url, job), time.monotonic()
+        if job.request.repeat_key and job.url != job.request.parent and key not in self._rejected:
+            if self._cache.has_from_this_run(key):
+                return replace(job, cache_key=key, is_cached=True)
             failure, when = self._failures.get(key, (None, 0.0))
-            if failure and now - when < OTHERS_DOWNLOAD:  # the records that waited share its fate
+            if failure and now - when < OTHERS_DOWNLOAD:  # the records that waited fail with it
                 return replace(failure, job=job)
             if self._must_wait(job, key, now):
                 return Outcome(job, State.RETURNED, delay=CHECK_AGAIN)
         self._downloading[key] = job.id, now
-        return None
+        return replace(job, cache_key=key)
 
-    def stored(self, outcomes: list[Outcome]) -> None:
+    def from_this_run(self, job: CrawlJob) -> HttpResponse | None:
+        """Return the page as this run has already downloaded it."""
+        cached = self._cache.get(job.cache_key)
+        if cached is None or not cached.is_from_this_run or not self._is_usable(cached.head):
+            return None
+        return _response(cached, cached.head.headers)
+
+    def on_committed(self, outcomes: list[Outcome]) -> None:
+        """Let the jobs that wait for these downloads go on."""
         for outcome in outcomes if self._downloading else ():
-            trip: FetchState | None = outcome.job.progress
-            key = trip.cache_key if trip else ""
-            if key in self._downloading and self._downloading[key][0] == outcome.job.id:
-                del self._downloading[key]
-                if key in self._awaited and outcome.state not in (State.RETRY, State.RETURNED):
-                    self._awaited[key] = 0.0  # if the page is not cached now, it never will be
-                    if trip and not trip.is_served and outcome.state is State.FAILED:
-                        self._failures[key] = outcome, time.monotonic()
+            job = outcome.job
+            key = job.cache_key if isinstance(job, CrawlJob) else ""
+            if key not in self._downloading or self._downloading[key][0] != job.id:
+                continue
+            del self._downloading[key]
+            if key in self._awaited and outcome.state not in (State.RETRY, State.RETURNED):
+                self._awaited[key] = 0.0  # if the page is not cached now, it never will be
+                if outcome.state is State.FAILED and not outcome.is_served:
+                    self._failures[key] = outcome, time.monotonic()
 
-    def _must_wait(self, job: Job, key: str, now: float) -> bool:
+    def _must_wait(self, job: CrawlJob, key: str, now: float) -> bool:
         if len(self._awaited) > MAX_REMEMBERED:
             self._awaited.clear()
             self._failures.clear()
@@ -128,28 +140,27 @@ class Caching:
         if owner != job.id:
             self._awaited.setdefault(key, now + OTHERS_DOWNLOAD)
             return now - since < OWN_DOWNLOAD
-        is_first = not job.key.endswith(job.progress.visit.repeat_key)
-        if is_first or not self._shared:
+        is_first = not job.key.endswith(job.request.repeat_key)
+        if is_first or not self._is_shared:
             return False
         return now < self._awaited.setdefault(key, now + OTHERS_DOWNLOAD)
 
-    def _key(self, url: str, trip: FetchState) -> str:
-        visit = trip.visit
-        if trip.cache_key and url is visit.url:
-            return trip.cache_key
-        rendered = " rendered" if visit.render else ""
-        return f"{url_key(url, visit)} {self._audience}{headers_digest(visit)}{rendered}"
+    def _key(self, url: str, job: CrawlJob) -> str:
+        request = job.request
+        if job.cache_key and url == request.url:
+            return job.cache_key
+        key = f"{url_key(url, request)} {self._audience}{headers_digest(request.headers)}"
+        return f"{key} rendered" if request.render else key
 
     def _is_usable(self, head: Head) -> bool:
-        if (path := _path(head)) is None:
+        if not head.file:
             return head.size <= self._settings.max_size
-        return path.is_file() and path.stat().st_size == head.size
+        return Path(head.file).is_file() and Path(head.file).stat().st_size == head.size
 
 
-def _can_be_revalidated(trip: FetchState) -> bool:
-    """What a script shows can change while its page stays the same."""
-    visit = trip.visit
-    return visit.method == "GET" and visit.kind in ("page", "file") and not visit.render
+def _can_be_revalidated(request: StoredRequest) -> bool:
+    """A rendered page cannot, since what its scripts show can change while it stays the same."""
+    return request.method == "GET" and request.kind in ("page", "file") and not request.render
 
 
 def _validator(headers: Mapping[str, str]) -> Validator:
@@ -170,12 +181,16 @@ def _validators(headers: Mapping[str, str]) -> dict[str, str]:
     return validators
 
 
-def _head(page: Page) -> Head:
+def _head(url: str, page: Page) -> Head:
     headers = dict(page.headers)
     headers.pop("set-cookie", None)
     size = page.path.stat().st_size if page.path else len(page.body)
-    return Head(page.url, page.status, headers, size, str(page.path or ""))
+    return Head(url, page.status, headers, size, str(page.path or ""))
 
 
-def _path(head: Head) -> Path | None:
-    return Path(head.file) if head.file else None
+def _response(cached: CachedPage, headers: Mapping[str, str]) -> HttpResponse:
+    head = cached.head
+    path = Path(head.file) if head.file else None
+    return HttpResponse(
+        head.url, head.status, Headers(headers), cached.body, path=path, from_cache=True
+    )

@@ -102,21 +102,21 @@ def is_login_form(asked: str, page: Page) -> bool:
     return len(rest) < 40 and (not rest or bool(_LOGIN_WORDS.search(rest)))
 
 
-def likeness(page: Page) -> int:
+def likeness(url: str, body: bytes) -> int:
     """Return a checksum that pages which stand in for others would share, or 0 for a full page."""
-    if not page.body or len(page.body) > MAX_CHALLENGE or _has_many_links(page.body):
+    if not body or len(body) > MAX_CHALLENGE or _has_many_links(body):
         return 0
-    path = page.url[page.url.index("/", 8) :].encode()
-    return zlib.crc32(_TOKEN.sub(b"", page.body.replace(path, b"") if len(path) > 1 else page.body))
+    path = url[url.index("/", 8) :].encode()
+    return zlib.crc32(_TOKEN.sub(b"", body.replace(path, b"") if len(path) > 1 else body))
 
 
-def offers_to_log_out(page: Page) -> bool:
-    """Some sites show a stranger less, with no error. Their way to log out goes missing too."""
-    return _LOGOUT.search(page.body) is not None
+def offers_to_log_out(body: bytes) -> bool:
+    """Say whether the page has a way to log out. Some sites show an ended session only by that."""
+    return _LOGOUT.search(body) is not None
 
 
 def _has_many_links(body: bytes) -> bool:
-    """It stops at the first few, as every page of a crawl comes through here."""
+    """Count only the first few links, as every page of a crawl comes through here."""
     position = 0
     for _ in range(MAX_LINKS + 1):
         if (link := _LINK.search(body, position)) is None:

@@ -1,172 +1,225 @@
-"""The steps on either side of a fetch: which call a turn makes, and what its reply amounts to."""
+"""Fetches a job's page. It decides which request to make, and what the response amounts to.
+
+One call makes one request. A job that needs another, for robots.txt or a redirect, goes back to
+the frontier as AGAIN, so that the rate and the in-flight limit hold for every request.
+"""
 
 import time
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from crawler.plan import Plan
-from crawler.request import challenges, responses
+from crawler.request import challenges, redirects, responses
 from crawler.request.cache import Caching
-from crawler.request.robots import Politeness
+from crawler.request.hooks import Hooks
+from crawler.request.memory import LARGE, ParseBudget
+from crawler.request.robots import RobotsPolicy
 from crawler.request.scope import Scope
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from fetcher.browser.renderer import Browser
 from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
 from model.http import PAGE_TYPES, HttpRequest, HttpResponse, media_type
-from model.job import Job, Outcome, State
+from model.job import Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT
-from model.stored_request import FetchState
+from model.stored_request import CrawlJob
 from page.page import Page
+from persist.page_cache import CachedPage
 from support.identity import headers_digest
-from support.urls import host_key, resolve
+from support.urls import resolve
 
 
-class NoPage(Exception):
-    """The turn is over with nothing to parse, as after a redirect or a 404."""
+@dataclass(frozen=True)
+class Downloader:
+    """Gives a job's page, or the outcome that takes its place."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-
-
-@dataclass
-class Steps:
     plan: Plan
     scope: Scope
     fetcher: Fetcher
-    politeness: Politeness
-    caching: Caching
+    hooks: Hooks
+    robots: RobotsPolicy
+    cache: Caching
     sitemaps: Sitemaps
     browser: Browser
+    budget: ParseBudget
 
-    def prepare(self, job: Job) -> HttpRequest:
-        trip: FetchState = job.progress
-        # The first turns on an origin go to its robots.txt, and the job comes back for more.
-        call = self.politeness.robots_call(trip) or self._own_call(job, trip)
-        trip.proxy = call.proxy or ""
-        return call
+    def fetch(self, job: CrawlJob) -> Page | Outcome:
+        """Download the page, wait for the memory to parse it, and check that it is the page."""
+        shared = self.cache.from_this_run(job) if job.is_cached else None
+        response = shared or self._download(job)
+        if isinstance(response, Outcome):
+            return response
+        if len(response.body) > LARGE:
+            response = self.budget.reserve(job, response)
+        return self._to_page(job, response)
 
-    def _own_call(self, job: Job, trip: FetchState) -> HttpRequest:
-        visit, settings = trip.visit, self.plan.settings
-        if refusal := self.politeness.refusal(job, trip):
-            raise NoPage(self._unless_turned_away(refusal))
-        if visit.kind == "find sitemaps":
-            raise NoPage(self.sitemaps.found(job, self.politeness.sitemaps(trip.url)))
-        body, headers = responses.what_to_resend(trip)
+    def _download(self, job: CrawlJob) -> HttpResponse | Outcome:
+        for_robots = job.allowed_url != job.url and self.robots.must_read(job)
+        cached = None if for_robots else self.cache.find(job)
+        request = self._next_request(job, for_robots, cached)
+        if isinstance(request, Outcome):
+            return request
+        try:
+            response = self.fetcher.fetch(request)
+        except FetchError as error:
+            return self._after_error(job, error, request.proxy, for_robots)
+        return self.robots.read(job, response) if for_robots else self._check(job, response, cached)
+
+    def can_await(self, job: Job) -> bool:
+        """Say whether `fetch_async` can do the job. The others need a thread."""
+        if not isinstance(job, CrawlJob) or job.request.render or job.request.kind == "file":
+            return False
+        return not (self.fetcher.must_block or self.hooks.must_block)
+
+    async def fetch_async(self, job: CrawlJob) -> Page | Outcome:
+        """Do what `fetch` does, with its waits awaited."""
+        shared = self.cache.from_this_run(job) if job.is_cached else None
+        response = shared or await self._download_async(job)
+        if isinstance(response, Outcome):
+            return response
+        if len(response.body) > LARGE:
+            response = await self.budget.reserve_async(job, response)
+        return self._to_page(job, response)
+
+    async def _download_async(self, job: CrawlJob) -> HttpResponse | Outcome:
+        for_robots = job.allowed_url != job.url and self.robots.must_read(job)
+        cached = None if for_robots else self.cache.find(job)
+        request = self._next_request(job, for_robots, cached)
+        if isinstance(request, Outcome):
+            return request
+        try:
+            response = await self.fetcher.fetch_async(request)
+        except FetchError as error:
+            return self._after_error(job, error, request.proxy, for_robots)
+        return self.robots.read(job, response) if for_robots else self._check(job, response, cached)
+
+    def _next_request(
+        self, job: CrawlJob, for_robots: bool, cached: CachedPage | None
+    ) -> HttpRequest | Outcome:
+        if not for_robots and job.request.kind == "find sitemaps":
+            return self.sitemaps.found(job, self.robots.sitemaps(job.url))
+        if not for_robots and job.allowed_url != job.url and self.robots.allows(job.url) is False:
+            return redirects.not_followed(job, self.robots.refusal(job, job.url), self.plan)
+        try:
+            if for_robots:
+                return self.robots.request_for(job)
+            request = self.fetcher.prepare(self._page_request(job, cached))
+            return self.hooks.before_request(request) if self.hooks.has_before else request
+        except FetchError as error:  # the address rule forbids it
+            return self._after_error(job, error, None, for_robots)
+
+    def _page_request(self, job: CrawlJob, cached: CachedPage | None) -> HttpRequest:
+        request, settings = job.request, self.plan.settings
+        body, headers = request.body, request.headers or {}
+        if job.redirects:
+            body, headers = redirects.what_to_resend(job)
         timeout, max_size, folder = settings.timeout, settings.max_size, None
-        if visit.kind == "file":
+        if request.kind == "file":
             timeout, max_size = settings.file_timeout, settings.max_file_size
             folder = self.plan.folder.path / "files"
-        elif visit.kind == "sitemap":
+        elif request.kind == "sitemap":
             max_size = SITEMAP_SIZE
-        request = HttpRequest(
-            trip.url,
-            "HEAD" if trip.peek else trip.method,
+        return HttpRequest(
+            job.url,
+            "HEAD" if job.asks_head_first else job.method,
             body,
-            {**(headers or {}), **self.caching.validators(trip)},
+            headers | self.cache.validators(cached) if cached else headers,
             timeout=timeout,
-            deadline=time.monotonic() + timeout - trip.spent,
+            deadline=time.monotonic() + timeout - job.seconds_spent,
             max_size=max_size,
-            pages_only=trip.pages_only,
-            is_private=visit.kind == "login",
-            variant=headers_digest(visit),
+            pages_only=job.pages_only,
+            is_private=request.kind == "login",
+            variant=headers_digest(request.headers) if request.headers else "",
             save_under=folder,
         )
-        return self.fetcher.prepare(request)
 
-    def receive(self, job: Job, reply: HttpResponse) -> Page:
-        """Make a page of a reply that `screen` has let through."""
-        trip: FetchState = job.progress
-        if trip.is_served:  # earlier in this run, and it has been through the checks below
-            return Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
-        is_html = media_type(reply.headers) in PAGE_TYPES
-        if trip.visit.render and is_html:
-            reply = self.browser.render(trip.url, reply, self.plan.settings.timeout - trip.spent)
-            trip.refused_calls = reply.refused_calls
-        page = shown = Page(trip.url, reply.body, reply.headers, reply.status, reply.path)
-        if reply.path and is_html and reply.path.stat().st_size <= challenges.MAX_CHALLENGE:
-            shown = Page(trip.url, reply.path.read_bytes(), reply.headers)
-        may_be_refused = not self.plan.settings.keep_challenges
-        if may_be_refused and challenges.is_challenge(trip.url, shown.headers, shown.body):
-            raise NoPage(responses.refusal(job, CHALLENGE))
-        # A script or a meta refresh can redirect too.
-        target = reply.location or (page.refresh_url() if is_html else None)
-        if target and (reply.location or resolve(trip.url, target) not in (None, reply.url)):
-            raise NoPage(self._redirect(job, target, 303))
-        if (
-            is_html
-            and self._needs_session(trip)
-            and challenges.is_login_form(trip.visit.url, shown)
-        ):
-            raise NoPage(responses.refusal(job, LOGGED_OUT))
-        trip.is_served = True
-        self.caching.keep(trip, page)
+    def _check(
+        self, job: CrawlJob, response: HttpResponse, cached: CachedPage | None
+    ) -> HttpResponse | Outcome:
+        """Return the response if its status says that it holds the page."""
+        if response.status == 304 and cached:
+            return self.cache.unchanged(job, cached, response)
+        is_success, is_sitemap = 200 <= response.status < 300, job.request.kind == "sitemap"
+        if is_success and not job.asks_head_first:
+            return self.sitemaps.read(job, response.body) if is_sitemap else response
+        if self.hooks.has_after and not (job.asks_head_first or is_sitemap):
+            self.hooks.after_response(
+                Page(job.url, response.body, response.headers, response.status)
+            )
+        if response.location is not None:
+            return redirects.follow(job, response, response.location, self.plan, self.scope)
+        if job.asks_head_first and not responses.is_overload(response):
+            # It is a page, or else the server does not answer HEAD properly.
+            spent = job.seconds_spent + response.seconds
+            return Outcome(replace(job, asks_head_first=False, seconds_spent=spent), State.AGAIN)
+        if response.status == 404 and (others := self.sitemaps.instead_of(job)):
+            return others
+        return responses.of_status(job, response, self.plan, self.plan.needs_session(job.request))
+
+    def _to_page(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
+        """Render the page if it asks for that, and notice one that stands in for it."""
+        if job.is_cached and response.from_cache:  # it has been through the checks below
+            if response.url != job.url:
+                return Outcome(replace(job, url=response.url), State.AGAIN)
+            return Page(job.url, response.body, response.headers, response.status, response.path)
+        is_html = media_type(response.headers) in PAGE_TYPES
+        if job.request.render and is_html:
+            seconds = self.plan.settings.timeout - job.seconds_spent - response.seconds
+            try:
+                response = self.browser.render(job.url, response, seconds)
+            except FetchError as error:
+                return responses.of_error(job, error, self.plan.settings)
+        page = Page(
+            job.url,
+            response.body,
+            response.headers,
+            response.status,
+            response.path,
+            refused_calls=response.refused_calls,
+        )
+        if self.hooks.has_after:
+            self.hooks.after_response(page)
+        if outcome := self._stands_in_for_the_page(job, response, page, is_html):
+            return outcome
+        if not response.from_cache:
+            self.cache.keep(job, page)
         return page
 
-    def screen(self, job: Job, reply: HttpResponse) -> HttpResponse:
-        """Let through a reply that holds the job's page. A 304 is given its body from the cache."""
-        trip: FetchState = job.progress
-        if reply.status == 304 and trip.cached:
-            return self.caching.unchanged(trip, reply)
-        trip.cached = None
-        if outcome := self._without_parsing(job, trip, reply):
-            raise NoPage(outcome)
-        return reply
+    def _stands_in_for_the_page(
+        self, job: CrawlJob, response: HttpResponse, page: Page, is_html: bool
+    ) -> Outcome | None:
+        """Return the outcome for a challenge, a redirect by script or <meta>, or a login form."""
+        shown = page
+        if page.path and is_html and page.path.stat().st_size <= challenges.MAX_CHALLENGE:
+            shown = Page(job.url, page.path.read_bytes(), page.headers)
+        is_checked = not self.plan.settings.keep_challenges
+        if is_checked and challenges.is_challenge(job.url, shown.headers, shown.body):
+            return responses.refusal(job, CHALLENGE)
+        if response.location:
+            return redirects.follow(job, response, response.location, self.plan, self.scope)
+        if not is_html:
+            return None
+        target = page.refresh_url()
+        if target and resolve(job.url, target) not in (None, job.url.partition("#")[0]):
+            return redirects.follow(
+                job, replace(response, status=303), target, self.plan, self.scope
+            )
+        needs_session = self.plan.has_credentials and job.request.kind != "login"
+        if needs_session and challenges.is_login_form(job.request.url, shown):
+            return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
+        return None
 
-    def _without_parsing(self, job: Job, trip: FetchState, reply: HttpResponse) -> Outcome | None:
-        if trip.robots_url:
-            return self.politeness.read_robots(job, reply)
-        trip.spent += reply.seconds
-        if reply.location is not None:
-            return self._redirect(job, reply.location, reply.status)
-        if trip.peek and not responses.is_overload(reply):
-            trip.peek = False  # it is a page, or the server does not answer HEAD properly
-            return Outcome(job, State.AGAIN)
-        if 200 <= reply.status < 300:
-            return self.sitemaps.read(job, reply.body) if trip.visit.kind == "sitemap" else None
-        if reply.status == 404 and (others := self.sitemaps.instead_of(job)):
-            return others
-        is_final = not responses.is_transient(reply.status) and reply.status != 404
-        if is_final and challenges.is_challenge(trip.url, reply.headers, reply.body):
-            return responses.refusal(job, f"{CHALLENGE} (HTTP {reply.status})")
-        return responses.of_status(job, reply, self.plan.settings, self._needs_session(trip))
-
-    def _redirect(self, job: Job, location: str, status: int) -> Outcome:
-        """The next hop goes through the scheduler, so scope, robots.txt and rate apply to it."""
-        trip: FetchState = job.progress
-        if ended := responses.hop(job, location, status, self.plan.login_url):
-            return ended
-        visit = trip.visit
-        if visit.kind == "page" and not visit.parent:
-            self.scope.adopt(trip.url)
-        elif refusal := self.scope.refusal(trip.url, any_host=visit.kind != "page", is_link=False):
-            skip = Outcome(job, State.SKIPPED, f"{refusal}: redirects to {trip.url[:200]}")
-            return self._unless_turned_away(skip)
-        return Outcome(job, State.AGAIN, next_host=host_key(trip.url))
-
-    def _unless_turned_away(self, skip: Outcome) -> Outcome:
-        """A redirect that may not be followed is a refusal if it leads to a login or a block."""
-        job, trip = skip.job, skip.job.progress
-        if not trip.hops or skip.state is not State.SKIPPED:
-            return skip
-        if self._needs_session(trip) and challenges.leads_to_a_login(trip.visit.url, trip.url):
-            return responses.refusal(job, LOGGED_OUT)
-        return (
-            responses.refusal(job, CHALLENGE) if challenges.leads_to_a_challenge(trip.url) else skip
-        )
-
-    def _needs_session(self, trip: FetchState) -> bool:
-        return self.plan.has_credentials and trip.visit.kind != "login"
-
-    def recover(self, job: Job, error: FetchError) -> Outcome:
-        trip: FetchState = job.progress
+    def _after_error(
+        self, job: CrawlJob, error: FetchError, proxy: str | None, for_robots: bool
+    ) -> Outcome:
         proxies = self.fetcher.proxies
-        if proxies.blame(trip.proxy, error):
-            trip.proxies_tried += 1
-            if trip.proxies_tried < len(proxies.listed):
-                return Outcome(job, State.AGAIN)  # a dead proxy costs the page no retry
-        if trip.robots_url:
-            return self.politeness.robots_failed(job, error)
-        if trip.peek and isinstance(error, TransientError):
-            trip.peek = False  # some servers hang up on HEAD
-            return Outcome(job, State.AGAIN)
+        if proxy and proxies.blame(proxy, error):
+            job = replace(job, proxies_tried=job.proxies_tried + 1)
+            if job.proxies_tried < len(proxies.listed):
+                return Outcome(job, State.AGAIN, str(error))  # a dead proxy costs the page no retry
+        if for_robots:
+            return self.robots.failed(job, error)
+        if job.asks_head_first and isinstance(error, TransientError):
+            return Outcome(replace(job, asks_head_first=False), State.AGAIN)  # some hang up on HEAD
         return responses.of_error(job, error, self.plan.settings)

@@ -1,4 +1,4 @@
-"""Pages whose parser this node does not have, as when the nodes of a fleet run different code."""
+"""Pages whose parser this node does not have, as when the nodes of a crawl run different code."""
 
 import logging
 import time
@@ -11,16 +11,18 @@ PATIENCE = 5.0
 log = logging.getLogger("skitter")
 
 
-class Stranded:
-    def __init__(self, store: Store, *, is_fleet: bool) -> None:
+class MissingParsers:
+    """Leaves such pages to the nodes that have their parsers. A lone node fails them."""
+
+    def __init__(self, store: Store, *, is_distributed: bool) -> None:
         self._store = store
-        self._is_fleet = is_fleet
+        self._is_distributed = is_distributed
         self._lacking: set[str] = set()
         self._progress = (-1, 0.0)  # how many jobs had ended, and since when
 
     def leave(self, jobs: list[tuple[Job, str]]) -> list[Outcome]:
-        """Outcomes for jobs just claimed, each given with the name of its parser."""
-        if not self._is_fleet:
+        """Return outcomes for jobs just claimed, each given with its parser's name."""
+        if not self._is_distributed:
             return [
                 Outcome(job, State.FAILED, f"the site no longer has a parser {name}", is_gap=True)
                 for job, name in jobs
@@ -35,7 +37,7 @@ class Stranded:
         if len(store.seen(marks)) < len(marks):
             self._progress = (-1, 0.0)
             return [Outcome(job, State.RETURNED) for job, _ in jobs]
-        # Nobody can do these. They wait long enough for the jobs behind them to get their turn.
+        # Nobody can do these. They wait long enough for the jobs behind them to get their chance.
         counts, now = store.counts(), time.monotonic()
         delay = 1.0 + min(counts.waiting / 5000, 30.0)
         ended = counts.done + counts.failed + counts.skipped

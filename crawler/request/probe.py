@@ -1,50 +1,72 @@
 """Sends a circuit breaker's probe: a request for a page that the host has served in this run."""
 
+from dataclasses import dataclass
+
 from crawler.plan import Plan
 from crawler.request import challenges, responses
-from crawler.request.robots import Politeness
-from fetcher.errors import FetchError, TransientError
+from crawler.request.hooks import Hooks
+from crawler.request.robots import RobotsPolicy
+from crawler.user_errors import reason_of
+from fetcher.errors import TransientError
 from fetcher.fetcher import Fetcher
-from model.http import HttpRequest, HttpResponse
-from model.job import Job, Outcome, State
-from model.reasons import CHALLENGE, LOGGED_OUT, REFUSED
+from model.control import Blocked, Retry
+from model.errors import SkitterError
+from model.http import REFUSED_STATUSES, HttpRequest, HttpResponse
+from model.job import Job, Outcome, ProblemKind, State
+from model.reasons import CHALLENGE, LOGGED_OUT
 from model.stored_request import decode_request
 from page.page import Page
 from support.urls import resolve
 
 
-def send_probe(job: Job, plan: Plan, fetcher: Fetcher, politeness: Politeness) -> Outcome:
-    """Return an outcome that has trouble if the host no longer serves the page."""
-    visit, settings = decode_request(job.payload), plan.settings
-    try:
-        reply = fetcher.fetch(fetcher.prepare(HttpRequest(visit.url, headers=visit.headers or {})))
-    except TransientError as error:
-        return responses.of_error(job, error, settings)
-    except FetchError:
-        return Outcome(job, State.DONE)
-    if visit.kind == "ping":
-        # Any other answer to this one shows that the server is there.
-        is_refused = f"HTTP {reply.status}" in REFUSED and politeness.served_robots(visit.url)
-        if not (is_refused or responses.is_transient(reply.status)):
+@dataclass(frozen=True)
+class Prober:
+    """Finds out whether a host works. A probe's page is never parsed or stored."""
+
+    plan: Plan
+    fetcher: Fetcher
+    hooks: Hooks
+    robots: RobotsPolicy
+
+    def send(self, job: Job) -> Outcome:
+        """Return an outcome that has a problem if the host no longer serves the page."""
+        probe = decode_request(job.payload)
+        try:
+            request = self.fetcher.prepare(HttpRequest(probe.url, headers=probe.headers or {}))
+            response = self.fetcher.fetch(self.hooks.before_own_request(request))
+            if probe.kind == "ping":
+                return self._judge_ping(job, probe.url, response)
+            return self._judge_page(job, probe.url, response)
+        except TransientError as error:
+            return responses.of_error(job, error, self.plan.settings)
+        except (Blocked, Retry) as control:
+            return responses.refusal(job, reason_of(control))
+        except SkitterError:
+            raise
+        except Exception:  # it says nothing about the host, and the next page will report it
             return Outcome(job, State.DONE)
-    elif reason := _stands_in_for_the_page(reply, plan):
-        return responses.refusal(job, reason)
-    if reply.status >= 300:
-        return responses.of_status(job, reply, settings, plan.has_credentials)
-    return Outcome(job, State.DONE)
 
+    def _judge_ping(self, job: Job, url: str, response: HttpResponse) -> Outcome:
+        """A ping is for a URL that the crawl may never have fetched, so most answers will do."""
+        is_refused = response.status in REFUSED_STATUSES and self.robots.was_served(url)
+        if is_refused or responses.is_transient(response.status):
+            return responses.of_status(job, response, self.plan, self.plan.has_credentials)
+        return Outcome(job, State.DONE)
 
-def _stands_in_for_the_page(reply: HttpResponse, plan: Plan) -> str:
-    """Return why a redirect or a page with status 200 is not the page, or "" if it is."""
-    if reply.location:
-        target = resolve(reply.url, reply.location) or reply.url
-        if plan.has_credentials and challenges.leads_to_a_login(reply.url, target):
-            return LOGGED_OUT
-        return f"HTTP {reply.status} in place of pages that it served"
-    if reply.status >= 300:
-        return ""
-    may_be_refused = not plan.settings.keep_challenges
-    if may_be_refused and challenges.is_challenge(reply.url, reply.headers, reply.body):
-        return CHALLENGE
-    page = Page(reply.url, reply.body, reply.headers)
-    return LOGGED_OUT if plan.has_credentials and challenges.is_login_form(page.url, page) else ""
+    def _judge_page(self, job: Job, url: str, response: HttpResponse) -> Outcome:
+        has_session = self.plan.has_credentials
+        page = Page(url, response.body, response.headers, response.status)
+        self.hooks.after_response(page)
+        if response.location:
+            target = resolve(url, response.location) or url
+            if has_session and challenges.leads_to_a_login(url, target):
+                return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
+            return responses.refusal(job, f"HTTP {page.status} in place of pages that it served")
+        if response.status >= 300:
+            return responses.of_status(job, response, self.plan, has_session)
+        is_checked = not self.plan.settings.keep_challenges
+        if is_checked and challenges.is_challenge(url, page.headers, page.body):
+            return responses.refusal(job, CHALLENGE)
+        if has_session and challenges.is_login_form(url, page):
+            return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
+        return Outcome(job, State.DONE)

@@ -13,13 +13,15 @@ from support.urls import host_key, host_of, typed_url
 
 MAX_URL = 16_384
 MAX_REPEATS = 5  # of one path segment; numbers, as in /list/0/0/0, get four times as many
-NOTE = "host "
-SEED_HOST = "seed host "
+ADOPTED_HOST = "host "  # with a host's name, the metadata that puts it in the scope
+SEED_HOST = "seed host "  # with an origin, the key that marks it as a seed's
 
 
 class Scope:
+    """The hosts and URLs that a crawl may visit. A host and its www. twin count as one site."""
+
     def __init__(self, settings: Settings, start_urls: Iterable[str], store: Store) -> None:
-        self.guarded = True  # off when the crawl starts on private addresses
+        self._is_guarded = True
         self._store = store
         self._include = [re.compile(pattern) for pattern in settings.include]
         self._exclude = [re.compile(pattern) for pattern in settings.exclude]
@@ -31,11 +33,11 @@ class Scope:
         for host in settings.allow_host:
             self._allow(host)
         if isinstance(settings.sitemap, str):
-            self.name(typed_url(settings.sitemap))
+            self.allow_named_host(typed_url(settings.sitemap))
         if settings.login:
             self._named.add(host_of(typed_url(settings.login.url)))
-        self._lanes = {host.removeprefix("www.") for host in self._named}
-        self._news = dict.fromkeys((NOTE + lane for lane in self._lanes), "1")
+        self._sites = {host.removeprefix("www.") for host in self._named}
+        self._changes = dict.fromkeys((ADOPTED_HOST + site for site in self._sites), "1")
         self._seed_schemes = functools.lru_cache(10_000)(self._look_up_seed)
 
     def _allow(self, pattern: str) -> None:
@@ -54,7 +56,7 @@ class Scope:
             self._suffixes += (f".{host}",)
 
     def refusal(self, url: str, *, any_host: bool = False, is_link: bool = True) -> str:
-        """Why the URL must be skipped, or ""."""
+        """Return why the URL must be skipped, or ""."""
         if len(url) > MAX_URL:
             return f"the URL is longer than {MAX_URL:,} characters"
         if not any_host and not self._has(host_key(url)):
@@ -67,49 +69,58 @@ class Scope:
             return "the path repeats itself, as in a crawler trap"
         return ""
 
-    def _has(self, lane: str) -> bool:
+    def _has(self, site: str) -> bool:
         return (
-            lane in self._lanes
-            or lane.endswith(self._suffixes)
-            or bool(self._seed_schemes(lane) or self._seed_schemes(f"www.{lane}"))
+            site in self._sites
+            or site.endswith(self._suffixes)
+            or bool(self._seed_schemes(site) or self._seed_schemes(f"www.{site}"))
         )
 
     def may_see_credentials(self, url: str) -> bool:
-        """Only the hosts that the user started on, and not in the clear if that start was https."""
-        lane = host_key(url)
+        """Say whether the URL is on a start host, and not in the clear if that start was https."""
+        site = host_key(url)
         if self._trusted:
-            return lane in (self._trusted if url.startswith("https:") else self._trusted_in_clear)
-        schemes = self._seed_schemes(lane) | self._seed_schemes(f"www.{lane}")
+            return site in (self._trusted if url.startswith("https:") else self._trusted_in_clear)
+        schemes = self._seed_schemes(site) | self._seed_schemes(f"www.{site}")
         return bool(schemes) and (url.startswith("https:") or "http" in schemes)
 
+    def allow_private_addresses(self) -> None:
+        """Lift the address rule, for a crawl that starts on private addresses."""
+        self._is_guarded = False
+
     def must_be_public(self, url: str) -> bool:
+        """Say whether the address rule holds for the URL. A host that the user named is exempt."""
         return (
-            self.guarded
+            self._is_guarded
             and host_of(url) not in self._named
             and not self._seed_schemes(host_of(url))
         )
 
     def _look_up_seed(self, host: str) -> set[str]:
-        """A million seeds can name a million hosts, so those stay in the store."""
+        """Ask the store, since a million seeds can name a million hosts."""
         keys = [f"{SEED_HOST}{scheme}://{host}" for scheme in ("http", "https")]
         found = self._store.seen(keys) if self._has_seeds else ()
         return {key.removeprefix(SEED_HOST).partition(":")[0] for key in found}
 
-    def name(self, url: str) -> None:
-        """The user has typed this URL, so its host may be a private one."""
+    def allow_named_host(self, url: str) -> None:
+        """Let the URL's host be a private one, since the user has typed it."""
         self._named.add(host_of(url))
 
     def adopt(self, url: str) -> None:
-        """A start URL has redirected here, so the crawl goes on here."""
-        if not self._has(lane := host_key(url)):
-            self._lanes.add(lane)
-            self._news[NOTE + lane] = "1"
+        """Add the URL's host to the scope, since a start URL has redirected there."""
+        if not self._has(site := host_key(url)):
+            self._sites.add(site)
+            self._changes[ADOPTED_HOST + site] = "1"
 
     def take_changes(self) -> dict[str, str]:
-        return {name: self._news.pop(name) for name in list(self._news)}
+        """Return the hosts that have joined the scope since the last call, as metadata."""
+        return {name: self._changes.pop(name) for name in list(self._changes)}
 
     def restore(self, notes: Mapping[str, str]) -> None:
-        self._lanes.update(name.removeprefix(NOTE) for name in notes if name.startswith(NOTE))
+        """Take in the hosts that an earlier process or another node has added."""
+        self._sites.update(
+            name.removeprefix(ADOPTED_HOST) for name in notes if name.startswith(ADOPTED_HOST)
+        )
 
 
 def _repeats_itself(url: str) -> bool:

@@ -16,7 +16,7 @@ _PIECE = 64 * 1024
 
 
 class SitemapError(ValueError):
-    pass
+    """The file is no sitemap, or is damaged or too large."""
 
 
 def read_sitemap(body: bytes, max_bytes: int) -> Iterator[tuple[str, bool]]:

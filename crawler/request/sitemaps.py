@@ -5,53 +5,57 @@ from dataclasses import dataclass
 from crawler.request.links import Links
 from model.job import Job, Outcome, State
 from model.settings import MB
-from model.stored_request import FetchState, StoredRequest
+from model.stored_request import CrawlJob, StoredRequest
 from support.urls import origin_of, resolve, split_credentials
 
 SITEMAP_SIZE = 100 * MB
 MAX_NESTING = 5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sitemaps:
+    """Makes the outcomes of sitemap jobs, whose new jobs are further sitemaps and pages."""
+
     links: Links
     render: bool
     start_urls: list[str]
 
-    def found(self, job: Job, urls: list[str]) -> Outcome:
-        visit: StoredRequest = job.progress.visit
-        urls = urls or [visit.url.replace("/robots.txt", "/sitemap.xml")]
-        sitemaps = [self._entry(visit, url, is_sitemap=True) for url in urls]
-        return Outcome(job, State.DONE, jobs=self.links.admit(sitemaps, visit.url, 0))
+    def found(self, job: CrawlJob, urls: list[str]) -> Outcome:
+        """Queue the sitemaps that robots.txt names, or else the usual one."""
+        request = job.request
+        urls = urls or [request.url.replace("/robots.txt", "/sitemap.xml")]
+        sitemaps = [self._entry(request, url, is_sitemap=True) for url in urls]
+        return Outcome(job, State.DONE, jobs=self.links.admit(sitemaps, request.url, 0))
 
-    def instead_of(self, job: Job) -> Outcome | None:
-        """A site that lives in a folder has its sitemap there, and not at the host's root."""
-        visit: StoredRequest = job.progress.visit
-        origin = origin_of(visit.url)
-        if (visit.url, visit.parent) != (f"{origin}/sitemap.xml", f"{origin}/robots.txt"):
+    def instead_of(self, job: CrawlJob) -> Outcome | None:
+        """Look beside the start URLs if the usual sitemap is missing, for a site in a folder."""
+        request = job.request
+        origin = origin_of(request.url)
+        if (request.url, request.parent) != (f"{origin}/sitemap.xml", f"{origin}/robots.txt"):
             return None
         guesses = {
             resolve(url, "sitemap.xml") for url in self.start_urls if origin_of(url) == origin
         }
-        urls = sorted(url for url in guesses if url and url != visit.url)
+        urls = sorted(url for url in guesses if url and url != request.url)
         return self.found(job, urls) if urls else None
 
-    def read(self, job: Job, body: bytes) -> Outcome:
+    def read(self, job: CrawlJob, body: bytes) -> Outcome:
+        """Queue what a sitemap lists."""
         from crawler.request.sitemap_file import SitemapError, read_sitemap
 
-        trip: FetchState = job.progress
-        visit, outcome = trip.visit, Outcome(job, State.DONE)
+        request = job.request
+        jobs: list[Job] = []
         try:
             for text, is_sitemap in read_sitemap(body, SITEMAP_SIZE):
-                if is_sitemap and visit.depth >= MAX_NESTING:
+                if is_sitemap and request.depth >= MAX_NESTING:
                     raise SitemapError(f"sitemaps nest deeper than {MAX_NESTING}")
-                url = resolve(trip.url, text) or f"({text[:200]})"
-                entry = self._entry(visit, url, is_sitemap=is_sitemap)
-                outcome.jobs += self.links.admit([entry], trip.url, (visit.depth + 1) * is_sitemap)
+                url = resolve(job.url, text) or f"({text[:200]})"
+                entry = self._entry(request, url, is_sitemap=is_sitemap)
+                jobs += self.links.admit([entry], job.url, request.depth + 1 if is_sitemap else 0)
         except SitemapError as error:
-            # The URLs read before the fault are still good.
-            outcome.state, outcome.reason, outcome.is_gap = State.FAILED, str(error), True
-        return outcome
+            # The URLs that were read before the fault are still good.
+            return Outcome(job, State.FAILED, str(error), is_gap=True, jobs=jobs)
+        return Outcome(job, State.DONE, jobs=jobs)
 
     def _entry(self, source: StoredRequest, url: str, *, is_sitemap: bool) -> StoredRequest:
         url = split_credentials(url)[0] if url.startswith("http") else url

@@ -2,17 +2,32 @@
 
 import asyncio
 import contextlib
-import threading
+import functools
 import time
 
+from engine.protocols import AsyncCrawler, WorkerContext
 from engine.runtime.event_loop import EventLoop
-from engine.runtime.interrupting import Abandoned, stop_on_loop
-from engine.runtime.loop_watchdog import LoopWatchdog
-from engine.worker import Busy, Work
-from model.job import Channel, Job
-from scheduler.job_queue import POLL
-from scheduler.queued import QueuedScheduler
-from support.periodic import every
+from engine.runtime.interrupting import Abandoned
+from engine.runtime.loop_watchdog import LoopTimeouts
+from engine.worker import fetch_and_parse
+from model.job import Job, Outcome
+from model.request import ParseResult
+
+
+async def fetch_and_parse_async(crawler: AsyncCrawler, job: Job) -> Outcome:
+    """Do what `fetch_and_parse` in engine/worker.py does, with its two waits awaited."""
+    page = await crawler.fetch_async(job)
+    if isinstance(page, Outcome):
+        return page
+    result = await crawler.parse_async(job, page)
+    if not isinstance(result, ParseResult):
+        return result
+    return crawler.to_outcome(job, page, result)
+
+
+async def fetch_and_parse_on_thread(crawler: AsyncCrawler, job: Job) -> Outcome:
+    """Run a job that must block, such as a download to a file, without blocking the loop."""
+    return await asyncio.to_thread(fetch_and_parse, crawler, job)
 
 
 class LoopChannel:
@@ -26,80 +41,67 @@ class LoopChannel:
         self._loop.call_soon_threadsafe(self.queue.put_nowait, job)
 
 
-class CoroutineWorkers:
-    def __init__(self, loop: EventLoop, scheduler: QueuedScheduler, work: Work) -> None:
-        self.busy: Busy = {}
+class CoroutinePool:
+    """Runs an asyncio task for each worker. It needs the queued scheduler."""
+
+    def __init__(self, loop: EventLoop, context: WorkerContext) -> None:
         self._event_loop = loop
         self._loop = loop.get()
-        self._scheduler = scheduler
-        self._work = work
+        self._context = context
         self._tasks: set[asyncio.Task[None]] = set()
-        self._thread: threading.Thread | None = None
         self._is_closing = False
-        self._last_job: Job | None = None
-        self._watchdog = LoopWatchdog(
-            loop.thread, self._loop.call_soon_threadsafe, self._is_overdue
+        self._timeouts = LoopTimeouts(loop.thread, self._loop.call_soon_threadsafe, context)
+
+    def start_worker(self) -> None:
+        def start() -> None:
+            task = self._loop.create_task(self._worker_loop(LoopChannel(self._loop)))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+        self._loop.call_soon_threadsafe(start)
+
+    async def _worker_loop(self, channel: LoopChannel) -> None:
+        """Do what `worker_loop` in engine/worker.py does, with its two waits awaited."""
+        context, task = self._context, asyncio.current_task()
+        assert task is not None
+        interrupt = self._timeouts.interrupter(
+            task.cancel, functools.partial(self._is_running, task), task.done
         )
-        self._watching = contextlib.ExitStack()
-        self._watching.enter_context(every(POLL, self._watchdog.check, "loop-watchdog"))
-
-    def _is_overdue(self, seconds: float) -> bool:
-        """While a job still has time, the code that blocks the loop may be that job's."""
-        job = self._last_job
-        return job is not None and not self.busy and self._work.overdue(job, seconds) is not None
-
-    async def _work_loop(self, channel: LoopChannel) -> None:
-        """`work_loop`, with its two waits awaited."""
-        me = asyncio.current_task()
-        assert me is not None
         try:
-            while (job := await self._next(channel)) is not None:
-                while me.uncancel():  # what was meant for an earlier job is over
+            while (job := await self._next_job(channel)) is not None:
+                while task.uncancel():  # a cancellation that was meant for an earlier job is over
                     pass
-                self._last_job = job
-                self.busy[id(job)] = job, time.monotonic(), me
-                outcome = await self._work.run_async(job)
-                if not self.busy.pop(id(job), None):
+                self._timeouts.remember(job)
+                context.running[id(job)] = job, time.monotonic(), interrupt
+                outcome = await context.handler.run_async(job)
+                if context.running.pop(id(job), None) is None:
                     return
-                self._scheduler.worker_ready(channel, outcome)
+                context.send_outcome(outcome)
         except Abandoned:
             pass
         except Exception as error:
-            self._scheduler.out.put(error)
+            context.send_error(error)
 
-    async def _next(self, channel: LoopChannel) -> Job | None:
+    async def _next_job(self, channel: LoopChannel) -> Job | None:
         """User code can cancel any task. An idle worker must stay, or its next job is lost."""
+        self._context.scheduler.worker_ready(channel)
         while not self._is_closing:
             with contextlib.suppress(asyncio.CancelledError):
                 return await channel.queue.get()
         return None
 
-    def hire(self) -> Channel:
-        def start() -> None:
-            self._thread = threading.current_thread()
-            self._tasks.add(task := self._loop.create_task(self._work_loop(channel)))
-            task.add_done_callback(self._tasks.discard)
-
-        channel = LoopChannel(self._loop)
-        self._loop.call_soon_threadsafe(start)
-        return channel
-
-    def abandon(self, worker: asyncio.Task[None]) -> None:
-        def is_running() -> bool:
-            return asyncio.current_task(self._loop) is worker
-
-        assert self._thread is not None
-        stop_on_loop(self._thread, self._loop.call_soon_threadsafe, worker.cancel, is_running)
-        self._watchdog.keep_stopping(worker.cancel, worker.done)
+    def _is_running(self, task: asyncio.Task[None]) -> bool:
+        return asyncio.current_task(self._loop) is task
 
     def close(self) -> None:
-        async def dismiss() -> None:
+        async def cancel_all() -> None:
             for task in self._tasks:
                 task.cancel()
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=2.0)
-            await self._work.close_async()
+            if self._context.handler.close_async:
+                await self._context.handler.close_async()
 
-        self._is_closing = True  # here, as a loop that is shutting down may cancel `dismiss`
-        with self._watching:  # until the end, since `dismiss` needs a loop that is not blocked
-            self._event_loop.run(dismiss())
+        self._is_closing = True  # set here, as a loop that is shutting down may cancel `cancel_all`
+        with contextlib.closing(self._timeouts):  # `cancel_all` needs a loop that is not blocked
+            self._event_loop.run(cancel_all())

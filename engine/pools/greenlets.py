@@ -10,7 +10,6 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 import gevent
 import gevent.event
@@ -18,19 +17,16 @@ import gevent.monkey
 import gevent.pool
 import gevent.queue
 
-from engine.pools.threads import work_loop
-from engine.runtime.interrupting import Abandoned, stop_on_loop
-from engine.runtime.loop_watchdog import LoopWatchdog
-from engine.worker import Busy, Work
+from engine.protocols import WorkerContext
+from engine.runtime.interrupting import Abandoned
+from engine.runtime.loop_watchdog import LoopTimeouts
+from engine.worker import worker_loop
 from model.errors import SkitterError
-from model.job import Channel, Job
-from scheduler.job_queue import POLL
-from scheduler.queued import QueuedScheduler
-from support.periodic import every
+from model.job import Job
 
 
 def patch() -> None:
-    """Call it before any connection is opened."""
+    """Make blocking calls switch greenlets. Call it before any connection is opened."""
     if gevent.monkey.is_module_patched("threading"):
         raise SkitterError(
             "gevent has patched threading, but Skitter needs real threads. Leave the patching to "
@@ -42,10 +38,10 @@ def patch() -> None:
             gevent.monkey.patch_all(
                 thread=False, queue=False, os=False, signal=False, subprocess=False
             )
-    _catch_up(("ssl", "SSLContext"), ("time", "sleep"))
+    _patch_imported(("ssl", "SSLContext"), ("time", "sleep"))
 
 
-def _catch_up(*patched: tuple[str, str]) -> None:
+def _patch_imported(*patched: tuple[str, str]) -> None:
     """Patch the modules that had imported these by name, as urllib3 has by now.
 
     The old SSLContext recurses without end, and the old sleep would hold up every greenlet.
@@ -59,91 +55,83 @@ def _catch_up(*patched: tuple[str, str]) -> None:
 
 
 class HubChannel:
-    """A channel that the scheduler's thread writes to and a greenlet reads from."""
+    """A channel that the scheduler's thread writes to and a greenlet reads from.
 
-    def __init__(self, call_on_hub: Callable[..., None], on_job: Callable[[Job], None]) -> None:
-        self._on_job = on_job
+    Make it on the hub's thread, because its queue belongs to that thread.
+    """
+
+    def __init__(
+        self, call_on_hub: Callable[[Callable[[], object]], None], timeouts: LoopTimeouts
+    ) -> None:
         self._call_on_hub = call_on_hub
-        self.queue: Any = None  # made on the hub's thread, to which it belongs
+        self._timeouts = timeouts
+        self._queue = gevent.queue.Queue()
 
     def put(self, job: Job | None, /) -> None:
-        self._call_on_hub(lambda: self.queue.put_nowait(job))
+        self._call_on_hub(lambda: self._queue.put_nowait(job))
 
-    def get(self) -> Any:
-        if (job := self.queue.get()) is not None:
-            self._on_job(job)
+    def get(self) -> Job | None:
+        job: Job | None = self._queue.get()
+        if job is not None:
+            self._timeouts.remember(job)
         return job
 
 
-class GreenletWorkers:
-    def __init__(self, scheduler: QueuedScheduler, work: Work) -> None:
-        self.busy: Busy = {}
-        self._scheduler = scheduler
-        self._work = work
-        self._errands: deque[Callable[[], object]] = deque()
+class GreenletPool:
+    """Runs `worker_loop` on a greenlet for each worker. It needs the queued scheduler."""
+
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
+        self._callbacks: deque[Callable[[], object]] = deque()
         self._started = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="skitter-hub", daemon=True)
+        self._thread = threading.Thread(target=self._run_hub, name="skitter-hub", daemon=True)
         self._thread.start()
         self._started.wait()
-        self._last_job: Job | None = None
-        self._watchdog = LoopWatchdog(self._thread, self._call_on_hub, self._is_overdue)
-        self._watching = contextlib.ExitStack()
-        self._watching.enter_context(every(POLL, self._watchdog.check, "loop-watchdog"))
+        self._timeouts = LoopTimeouts(self._thread, self._call_on_hub, context)
 
-    def _remember(self, job: Job) -> None:
-        self._last_job = job
+    def start_worker(self) -> None:
+        self._call_on_hub(lambda: self._group.spawn(self._work))
 
-    def _is_overdue(self, seconds: float) -> bool:
-        """While a job still has time, the code that blocks the hub may be that job's."""
-        job = self._last_job
-        return job is not None and not self.busy and self._work.overdue(job, seconds) is not None
+    def _work(self) -> None:
+        greenlet = gevent.getcurrent()
+        interrupt = self._timeouts.interrupter(
+            stop=lambda: greenlet.kill(Abandoned, block=False),
+            # A greenlet that has been switched out has a saved frame.
+            is_running=lambda: greenlet.gr_frame is None and not greenlet.dead,
+            has_ended=lambda: greenlet.dead,
+        )
+        try:
+            worker_loop(HubChannel(self._call_on_hub, self._timeouts), self._context, interrupt)
+        except Abandoned:
+            pass
+        except BaseException as error:
+            self._context.send_error(error)
 
-    def _work_loop(self, channel: HubChannel) -> None:
-        work_loop(channel, self._work, self._scheduler, self.busy, gevent.getcurrent())
-
-    def _serve(self) -> None:
-        def run_errands() -> None:
-            while self._errands:
-                self._errands.popleft()()
+    def _run_hub(self) -> None:
+        def run_callbacks() -> None:
+            while self._callbacks:
+                self._callbacks.popleft()()
 
         try:
-            self._group, self._over = gevent.pool.Group(), gevent.event.Event()
-            self._bell = gevent.get_hub().loop.async_()
-            self._bell.start(run_errands)
+            self._group = gevent.pool.Group()
+            self._closed = gevent.event.Event()
+            self._wakeup = gevent.get_hub().loop.async_()
+            self._wakeup.start(run_callbacks)
             self._started.set()
-            self._over.wait()
+            self._closed.wait()
             self._group.kill(Abandoned, timeout=2.0)
-            # The hub is not destroyed: sockets that are closed later still refer to it.
+            # The hub is not destroyed, because sockets that are closed later still refer to it.
         except BaseException as error:
-            self._scheduler.out.put(error)
+            self._context.send_error(error)
             self._started.set()
 
-    def _call_on_hub(self, errand: Callable[[], object]) -> None:
-        # Not run_callback_threadsafe: under load it upsets libev's count of watchers, and the
-        # hub then ends as if it had no work.
-        self._errands.append(errand)
-        self._bell.send()
-
-    def hire(self) -> Channel:
-        def start() -> None:
-            channel.queue = gevent.queue.Queue()
-            self._group.spawn(self._work_loop, channel)
-
-        channel = HubChannel(self._call_on_hub, self._remember)
-        self._call_on_hub(start)
-        return channel
-
-    def abandon(self, worker: Any) -> None:
-        def is_running() -> bool:
-            return worker.gr_frame is None and not worker.dead  # the others have saved theirs
-
-        def stop() -> None:
-            worker.kill(Abandoned, block=False)
-
-        stop_on_loop(self._thread, self._call_on_hub, stop, is_running)
-        self._watchdog.keep_stopping(stop, lambda: worker.dead)
+    def _call_on_hub(self, callback: Callable[[], object]) -> None:
+        # gevent's run_callback_threadsafe will not do. Under load it upsets libev's count of
+        # watchers, and the hub then ends as if it had no work.
+        self._callbacks.append(callback)
+        self._wakeup.send()
 
     def close(self) -> None:
-        with self._watching:
-            self._call_on_hub(self._over.set)
+        with contextlib.closing(self._timeouts):
+            self._call_on_hub(self._closed.set)
             self._thread.join(5.0)

@@ -1,4 +1,4 @@
-"""Several processes on one backlog.
+"""Several processes on one job queue.
 
 Each child is an ordinary node; the parent only watches them.
 """
@@ -16,12 +16,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any
 
-from engine.factory import Engine
+from engine.protocols import Engine
 from model.errors import SkitterError
-from persist.stores.store import node_name
-from scheduler.job_queue import LEASE, SchedulerStore
+from scheduler.job_queue import LEASE, Leases, node_name
 from support.text import printable, redact
 
 # Builds a node under the given name. It is sent to the child, so it must be picklable.
@@ -32,8 +30,10 @@ ALIVE, FINISHED = "alive", "finished"
 
 @dataclass
 class Child:
+    """A child process, and what its parent knows of it."""
+
     process: BaseProcess
-    pipe: Any
+    pipe: Connection
     node: str
     has_started: bool = False
     has_finished: bool = False
@@ -41,15 +41,17 @@ class Child:
 
 
 class Supervisor:
+    """An engine that runs other engines in child processes, and replaces those that die."""
+
     def __init__(
-        self, node: Node, count: int, job_queue: SchedulerStore, on_tick: Callable[[], object]
+        self, node: Node, count: int, leases: Leases, on_tick: Callable[[], object]
     ) -> None:
         self._node = node
         self._count = count
-        self._job_queue = job_queue
+        self._leases = leases
         self._on_tick = on_tick
         self._children: list[Child] = []
-        self._false_starts = 0
+        self._failed_starts = 0
         self._grace: float | None = None
         self._error: BaseException | None = None
 
@@ -57,7 +59,7 @@ class Supervisor:
         self._grace = grace
 
     def run(self, *, until_empty: bool = True) -> None:
-        # On a thread of its own: this one may block on a store that a frozen child has locked.
+        # The watcher has its own thread, as this one may wait for a frozen child's lock.
         watcher = threading.Thread(
             target=self._watch, args=[until_empty], name="skitter-supervisor", daemon=True
         )
@@ -80,8 +82,8 @@ class Supervisor:
             while self._children:
                 wait([child.pipe for child in self._children], 0.1)
                 for child in list(self._children):
-                    if not self._hear(child):
-                        self._bury(child, until_empty)
+                    if not self._read_messages(child):
+                        self._clean_up_after(child, until_empty)
         except BaseException as error:
             self._error = error
 
@@ -98,14 +100,16 @@ class Supervisor:
         theirs.close()
         return Child(process, ours, name)
 
-    def _hear(self, child: Child) -> bool:
+    def _read_messages(self, child: Child) -> bool:
         """Read a child's messages. Return False if it is gone."""
         try:
             while child.pipe.poll():
                 message = child.pipe.recv()
-                child.has_started, child.deadline = True, time.monotonic() + LEASE
+                child.has_started = True
+                child.deadline = time.monotonic() + LEASE
                 if isinstance(message, BaseException):
-                    self._error, self._grace = self._error or message, 0.0
+                    self._error = self._error or message
+                    self._grace = 0.0
                 if message != ALIVE:
                     child.has_finished = True
                     return False
@@ -113,9 +117,9 @@ class Supervisor:
                     child.pipe.send(self._grace)
         except (EOFError, OSError):
             return False
-        return time.monotonic() < child.deadline  # if not, it hangs while it holds the GIL
+        return time.monotonic() < child.deadline  # a silent child hangs with the GIL
 
-    def _bury(self, child: Child, until_empty: bool) -> None:
+    def _clean_up_after(self, child: Child, until_empty: bool) -> None:
         child.process.join(1.0 if child.has_finished else 0.0)
         child.process.kill()
         child.process.join()
@@ -126,8 +130,8 @@ class Supervisor:
             return
         # On a thread, as another child may be frozen with the store's lock and need killing first.
         threading.Thread(target=self._release, args=[child.node], daemon=True).start()
-        self._false_starts = 0 if child.has_started else self._false_starts + 1
-        has_failed = (child.process.exitcode or 0) > 0 or self._false_starts > 3 * self._count
+        self._failed_starts = 0 if child.has_started else self._failed_starts + 1
+        has_failed = (child.process.exitcode or 0) > 0 or self._failed_starts > 3 * self._count
         if not child.has_started and has_failed and self._grace is None:
             raise SkitterError(
                 "a process could not start. A script that uses several processes must begin its "
@@ -138,7 +142,7 @@ class Supervisor:
 
     def _release(self, node: str) -> None:
         with contextlib.suppress(SkitterError):  # its lease runs out in any case
-            self._job_queue.release(crashed=node)
+            self._leases.release(crashed=node)
 
 
 def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> None:
@@ -152,7 +156,7 @@ def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> N
         with sending:
             pipe.send(message)
 
-    def keep_in_touch(engine: Engine) -> None:
+    def exchange_messages(engine: Engine) -> None:
         told = False
         with contextlib.suppress(EOFError, OSError):
             while True:
@@ -166,7 +170,7 @@ def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> N
 
     try:
         with node(name) as engine:
-            threading.Thread(target=keep_in_touch, args=[engine], daemon=True).start()
+            threading.Thread(target=exchange_messages, args=[engine], daemon=True).start()
             engine.run(until_empty=until_empty)
         result: object = FINISHED
     except SkitterError as error:
@@ -179,7 +183,7 @@ def _child_main(node: Node, name: str, pipe: Connection, until_empty: bool) -> N
 
 
 def _die_with_parent() -> None:
-    """On Linux the kernel sees to it, even for a child that hangs. Elsewhere the pipe does."""
+    """Have Linux kill this process with its parent. Elsewhere the closed pipe ends it."""
     if sys.platform == "linux":
         import ctypes
 

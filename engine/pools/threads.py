@@ -1,58 +1,56 @@
-"""The workers. Each waits on its channel, takes one turn at a job, and says that it is ready."""
+"""Workers as threads."""
 
 import contextlib
+import functools
 import threading
 import time
-from typing import Any
 
+from engine.protocols import WorkerContext
 from engine.runtime.interrupting import Abandoned, interrupt_until_it_ends
-from engine.worker import Busy, Work
+from engine.runtime.one_core import on_one_core_while_busy
+from engine.worker import worker_loop
 from model.job import Channel
-from scheduler.queued import QueuedScheduler
 
 
-def work_loop(channel: Any, work: Work, scheduler: QueuedScheduler, busy: Busy, me: object) -> None:
-    try:
-        while (job := channel.get()) is not None:
-            busy[id(job)] = job, time.monotonic(), me
-            outcome = work.run(job)
-            if not busy.pop(id(job), None):
-                return  # the foreman popped it first, and has reported it as overdue
-            scheduler.worker_ready(channel, outcome)
-    except Abandoned:
-        pass
-    except BaseException as error:
-        scheduler.out.put(error)
+class ThreadPool:
+    """Runs `worker_loop` on a thread for each worker."""
 
-
-class ThreadWorkers:
-    def __init__(self, scheduler: QueuedScheduler, work: Work) -> None:
-        self.busy: Busy = {}
-        self._scheduler = scheduler
-        self._work = work
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
         self._channels: dict[threading.Thread, Channel] = {}
+        self._pinning = contextlib.ExitStack()
+        self._pinning.enter_context(on_one_core_while_busy(context.count_finished))
 
-    def hire(self) -> Channel:
+    def start_worker(self) -> None:
         def main() -> None:
-            with contextlib.suppress(Abandoned):  # it can land just after the loop has ended
-                work_loop(channel, self._work, self._scheduler, self.busy, thread)
+            with contextlib.suppress(Abandoned):  # it can land even after the loop has ended
+                try:
+                    worker_loop(channel, self._context, functools.partial(self.interrupt, thread))
+                except Abandoned:
+                    pass
+                except BaseException as error:
+                    self._context.send_error(error)
                 self._channels.pop(thread, None)
 
-        channel = self._scheduler.worker_channel()
+        channel = self._context.scheduler.worker_channel()
         thread = threading.Thread(target=main, name="skitter-worker", daemon=True)
         self._channels[thread] = channel
         thread.start()
-        return channel
 
-    def abandon(self, worker: threading.Thread) -> None:
+    def interrupt(self, worker: threading.Thread) -> None:
+        """Stop a worker in the middle of its job, as far as a thread can be stopped."""
         self._channels.pop(worker, None)
         interrupt_until_it_ends(worker, worker.is_alive)
 
     def close(self) -> None:
+        self._pinning.close()
         channels = self._channels.copy()
         for channel in channels.values():
             channel.put(None)
-        # After an interruption some may be stuck on a slow page. They are left to end alone.
-        deadline = time.monotonic() + (0.2 if self.busy else 60.0)
+        # After a Ctrl-C some workers may be stuck on a slow page. They are left to end alone.
+        deadline = time.monotonic() + 60.0
         for thread in channels:
-            thread.join(max(deadline - time.monotonic(), 0.0))
+            while thread.is_alive() and time.monotonic() < deadline:
+                if self._context.running:
+                    deadline = min(deadline, time.monotonic() + 0.2)
+                thread.join(0.05)

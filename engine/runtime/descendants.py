@@ -9,11 +9,12 @@ from pathlib import Path
 
 
 def last_id() -> int:
-    """The id of the newest thread or process on this machine."""
+    """Return the id of the newest thread or process on this machine."""
     return int(Path("/proc/loadavg").read_text().split()[-1])
 
 
 def ids_since(old: int, new: int) -> list[int]:
+    """Return the ids that were given out between two readings of `last_id`."""
     if old <= new:
         return list(range(old + 1, new + 1))
     limit = int(Path("/proc/sys/kernel/pid_max").read_text())  # the counter has wrapped around
@@ -21,7 +22,7 @@ def ids_since(old: int, new: int) -> list[int]:
 
 
 def is_ours(thread_id: int) -> bool:
-    """Whether the thread belongs to this process, or to one that descends from it."""
+    """Say whether the thread belongs to this process, or to one that descends from it."""
     while thread_id > 0:
         lines = Path(f"/proc/{thread_id}/status").read_bytes().splitlines()
         status = dict(line.split(b":", 1) for line in lines)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class EventLoop:
+    """Lets any thread run a coroutine, such as an `async def` parser."""
+
     def __init__(self, loop: "AbstractEventLoop | None" = None) -> None:
         self._loop = loop
         self.thread: threading.Thread | None = None  # None for the caller's loop
@@ -25,6 +27,7 @@ class EventLoop:
         self._is_closed = False
 
     def get(self) -> "AbstractEventLoop":
+        """Return the asyncio loop, and start it if this is its first use."""
         with self._lock:
             if self._loop is None:
                 made: SimpleQueue[AbstractEventLoop] = SimpleQueue()
@@ -48,11 +51,12 @@ class EventLoop:
                     runner.get_loop().run_forever()
 
     def run(self, awaitable: Awaitable[T]) -> T:
-        """From any other thread: wait for the result. A timeout on that thread cancels the work."""
+        """Wait, on any other thread, for the result. A timeout on that thread cancels the work."""
         import asyncio
         import concurrent.futures
 
-        started, is_running = time.monotonic(), False
+        started = time.monotonic()
+        is_running = False
 
         async def wait() -> T | SystemExit:
             nonlocal is_running
@@ -66,7 +70,7 @@ class EventLoop:
 
         future = asyncio.run_coroutine_threadsafe(wait(), self.get())
         try:
-            # It waits in naps, because a timeout cannot interrupt a wait for a lock.
+            # It waits in short slices, because a timeout cannot interrupt a wait for a lock.
             while not future.done():
                 with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
                     future.exception(POLL)

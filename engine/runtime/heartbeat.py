@@ -1,12 +1,8 @@
-"""Tells the backlog once a second that this node is alive, and what its lanes are doing.
+"""Tells the store once a second that this node is alive, and what its hosts are doing."""
 
-It has a thread of its own, so a slow page or a slow callback never looks like a dead node.
-"""
-
-import contextlib
-import heapq
 import time
 from collections.abc import Callable
+from types import TracebackType
 
 import msgspec
 
@@ -14,34 +10,39 @@ from model.errors import SkitterError
 from scheduler.frontier import Frontier
 from support.periodic import every
 
-LANES_SHOWN = 50
 
+class Heartbeat:
+    """Beats on a thread of its own, so that a slow page never looks like a dead node.
 
-def heartbeat(
-    requests: Frontier, on_failure: Callable[[SkitterError], object]
-) -> contextlib.AbstractContextManager[None]:
-    """`on_failure` must stop the engine, because a silent node loses its jobs to the others."""
-    started_before: dict[str, int] = {}
-    last = time.monotonic()
+    `on_failure` must stop the engine, because a silent node loses its jobs to the others. The
+    store answers each beat with whether the user has paused the work, and `on_beat` is told that.
+    """
 
-    def beat() -> None:
-        nonlocal started_before, last
-        now = time.monotonic()
-        lanes = list(requests.lanes.values())
-        shown = heapq.nlargest(LANES_SHOWN, lanes, key=lambda lane: (not lane.dry, lane.started))
-        status = [
-            {
-                "name": lane.name,
-                "busy": lane.busy,
-                "rate": max(lane.started - started_before.get(lane.name, 0), 0) / (now - last),
-                "why": lane.why_waiting(requests.rules, now),
-            }
-            for lane in shown
-        ]
-        started_before, last = {lane.name: lane.started for lane in lanes}, now
-        requests.paused = requests.job_queue.heartbeat(
-            msgspec.json.encode({"at": time.time(), "lanes": status}).decode()
-        )
+    def __init__(
+        self,
+        frontier: Frontier,
+        on_failure: Callable[[SkitterError], object],
+        on_beat: Callable[[bool], None] = lambda is_paused: None,
+    ) -> None:
+        self.is_paused = False
+        self._frontier = frontier
+        self._on_beat = on_beat
+        self._beating = every(1.0, self._beat, "heartbeat", on_failure=on_failure)
 
-    beat()
-    return every(1.0, beat, "heartbeat", on_failure=on_failure)
+    def __enter__(self) -> "Heartbeat":
+        self._beat()
+        self._beating.__enter__()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._beating.__exit__(kind, error, traceback)
+
+    def _beat(self) -> None:
+        status = {"at": time.time(), "hosts": self._frontier.status}
+        self.is_paused = self._frontier.store.heartbeat(msgspec.json.encode(status).decode())
+        self._on_beat(self.is_paused)

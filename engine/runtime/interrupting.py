@@ -15,7 +15,7 @@ REPEAT_SECONDS = 1.0  # code that runs on after a timeout is interrupted again t
 CLEAN_UP_SECONDS = 10.0  # ...unless it is in an `except` or `finally` block, which gets this long
 _ENGINE = __name__.removesuffix(".runtime.interrupting")
 _CALLERS_OF_USER_CODE = (
-    f"{_ENGINE}.pools.threads",
+    f"{_ENGINE}.worker",
     f"{_ENGINE}.pools.coroutines",
     "asyncio.events",
 )
@@ -58,8 +58,8 @@ def stop_tracing() -> None:
         sys.settrace(None)
 
 
-def is_dismissal(error: BaseException) -> bool:
-    """Whether an error that came out of user code is the engine's own call to stop.
+def is_interruption(error: BaseException) -> bool:
+    """Say whether an error that came out of user code is the engine's own call to stop.
 
     Anything else, even SystemExit or a CancelledError of the user's making, fails only the job.
     """
@@ -78,18 +78,18 @@ def stop_on_loop(
     stop: Callable[[], object],
     is_running: Callable[[], bool],
 ) -> None:
-    """Have its loop stop a coroutine or a greenlet. Interrupt only one that never lets go.
+    """Ask a loop to stop one of its coroutines or greenlets, and interrupt one that never yields.
 
-    One that is about to let go must be left: the error would land in the loop, or in another.
+    One that is about to yield must be left alone, or the error would land in other code.
     """
     heard, was_hit = threading.Event(), threading.Event()
 
-    def errand() -> None:
+    def stop_unless_hit() -> None:
         heard.set()
-        if not was_hit.is_set():  # a second blow would cut its clean-up short
+        if not was_hit.is_set():  # a second error would cut its clean-up short
             stop()
 
-    call_on_loop(errand)
+    call_on_loop(stop_unless_hit)
     if all(is_running() and not heard.wait(0.05) for _ in range(LOOKS)):
         interrupt(thread, is_running, was_hit.set)
 
@@ -100,7 +100,7 @@ def interrupt(
     on_hit: Callable[[], None] = lambda: None,
     error: type[Abandoned] = Abandoned,
 ) -> None:
-    """A thread cannot be killed. This raises Abandoned in it when it next runs Python code.
+    """Raise Abandoned in a thread when it next runs Python code, since it cannot be killed.
 
     `is_running` says whether the thread is still running the job that is overdue.
     """
@@ -108,10 +108,10 @@ def interrupt(
         import ctypes
 
         # Both are asked last, as the thread runs on while ctypes loads.
-        is_delicate = _is_delicate(thread)
+        must_wait = _must_not_be_interrupted(thread)
         if not is_running():
             return
-        if is_delicate:
+        if must_wait:
             later = threading.Timer(0.005, interrupt, [thread, is_running, on_hit, error])
             later.daemon = True
             later.start()
@@ -131,8 +131,8 @@ class Overrun:
         self._checks = 0  # counted instead of timed, so that a suspended process loses no grace
 
     def check(self) -> None:
-        """Call it every POLL seconds."""
-        self._checks = 0 if _is_delicate(self._thread) else self._checks + 1
+        """Interrupt the code again if its grace is over. Call this every POLL seconds."""
+        self._checks = 0 if _must_not_be_interrupted(self._thread) else self._checks + 1
         grace = CLEAN_UP_SECONDS if _is_cleaning_up(self._thread) else REPEAT_SECONDS
         if self._checks * POLL >= grace:
             self._checks = 0
@@ -140,7 +140,7 @@ class Overrun:
 
 
 def interrupt_until_it_ends(thread: threading.Thread, is_running: Callable[[], bool]) -> None:
-    """The repeats come from a thread of their own, because the code may outlast the engine."""
+    """Interrupt the thread again and again, from a thread that can outlast the engine."""
 
     def repeat() -> None:
         overrun = Overrun(thread, is_running)
@@ -169,10 +169,11 @@ def _stems_from_timeout(error: BaseException | None) -> bool:
     return False
 
 
-def _is_delicate(thread: threading.Thread) -> bool:
-    """An import that is cut short can keep a lock that every other import needs.
+def _must_not_be_interrupted(thread: threading.Thread) -> bool:
+    """Say whether the thread is importing a module or starting another thread.
 
-    And in Python 3.11 a thread that is being started has its parent's id, so it would be hit.
+    An import that is cut short can keep a lock that every other import needs.
+    In Python 3.11 a thread that is being started has its parent's id, so it would be hit.
     """
     frame = sys._current_frames().get(thread.ident or 0)
     return any(

@@ -8,14 +8,30 @@ A polite crawl, or one whose parsers are slow, never gets near the rate at which
 import contextlib
 import sys
 import time
+from collections.abc import Callable, Iterator
 
 from engine.runtime.pinning import Pinning
+from scheduler.job_queue import POLL
+from support.periodic import every
 
 BUSY = 500  # jobs a second
 MAX_BACKOFF = 30.0
 
 
+@contextlib.contextmanager
+def on_one_core_while_busy(count_finished: Callable[[], int]) -> Iterator[None]:
+    """Pin and unpin the engine's threads as the rate of jobs changes, until the block ends."""
+    one_core = OneCore(time.monotonic())
+    try:
+        with every(POLL, lambda: one_core.review(count_finished(), time.monotonic()), "pinning"):
+            yield
+    finally:
+        one_core.unpin()
+
+
 class OneCore:
+    """Pins the threads when they get busy, and unpins them if that makes them slower."""
+
     def __init__(self, now: float) -> None:
         self._pinning: Pinning | None = None
         self._free_rate: float | None = None  # the rate before pinning; None while not pinned
@@ -24,9 +40,11 @@ class OneCore:
         self._changed_at, self._backoff = now, 0.0
 
     def review(self, jobs: int, now: float) -> None:
-        """`jobs` is how many have finished in all."""
-        (jobs_then, then, cpu_then), cpu = self._last, time.process_time()
-        self._last, rate = (jobs, now, cpu), (jobs - jobs_then) / (now - then)
+        """Decide whether to pin or unpin. `jobs` is how many have finished in all."""
+        jobs_then, then, cpu_then = self._last
+        cpu = time.process_time()
+        self._last = jobs, now, cpu
+        rate = (jobs - jobs_then) / (now - then)
         is_busy = rate > BUSY and cpu - cpu_then > 0.6 * (now - then)
         if self._free_rate is not None and (not is_busy or rate < 0.8 * self._free_rate):
             # The core is shared, or the work does use several. If that showed at once, wait longer.
@@ -44,7 +62,7 @@ class OneCore:
             self._pin()
         elif self._pinning:
             self._pinning.refresh()
-        self._was_busy = self._was_busy or rate > BUSY  # the first moments are slow, and no measure
+        self._was_busy = self._was_busy or rate > BUSY  # the slow first moments are no measure
 
     def _pin(self) -> None:
         if sys.platform == "linux":
@@ -53,6 +71,7 @@ class OneCore:
                 self._pinning.pin()
 
     def unpin(self) -> None:
+        """Give the threads all their cores back."""
         pinning, self._pinning = self._pinning, None
         if pinning:
             pinning.unpin()

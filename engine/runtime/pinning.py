@@ -15,19 +15,24 @@ from typing import Any
 
 from engine.runtime.descendants import ids_since, is_ours, last_id
 
-SCHEDULER, WORKER = "skitter-scheduler", "skitter-worker"
+DISPATCHER, SCHEDULER, WORKER = "skitter-dispatcher", "skitter-scheduler", "skitter-worker"
 _active: list["Pinning"] = []  # one for each engine in this process that is pinned
 
 
 class Pinning:
+    """One spell for which the engine's threads are pinned.
+
+    Make it on a thread that is not pinned. It raises OSError if /proc cannot be read.
+    """
+
     def __init__(self) -> None:
-        """Call it on a thread that is not pinned. It raises OSError if /proc cannot be read."""
         self._all_cores = os.sched_getaffinity(0)
         self._policy = os.sched_getscheduler(0), os.sched_getparam(0)
-        self._core = _schedulers_core()
+        self._core = _dispatchers_core()
         self._older_id = self._newer_id = last_id()  # as of the last two searches
 
     def pin(self) -> None:
+        """Move the engine's threads to the core that its dispatcher is on."""
         _wrap_starters()
         _active.append(self)
         for thread_id in _engine_threads():
@@ -38,6 +43,7 @@ class Pinning:
         self._unpin_descendants(but=_engine_threads())
 
     def unpin(self) -> None:
+        """Free the engine's threads, and whatever they have started."""
         _active.remove(self)
         for thread_id in _engine_threads():
             self.unpin_thread(thread_id)
@@ -63,12 +69,14 @@ class Pinning:
         return is_batch and os.sched_getaffinity(thread_id) == {self._core}
 
     def pin_thread(self, thread_id: int) -> None:
+        """Pin one thread, unless it has ended."""
         with contextlib.suppress(OSError):
-            # A batch thread that wakes waits its turn, instead of cutting in on another.
+            # A batch thread that wakes waits for the core, and does not preempt another.
             os.sched_setscheduler(thread_id, os.SCHED_BATCH, os.sched_param(0))
             os.sched_setaffinity(thread_id, {self._core})
 
     def unpin_thread(self, thread_id: int) -> None:
+        """Free one thread, unless it has ended."""
         with contextlib.suppress(OSError):
             os.sched_setaffinity(thread_id, self._all_cores)
             os.sched_setscheduler(thread_id, *self._policy)
@@ -118,13 +126,15 @@ def _pin_if_worker() -> None:
 
 
 def _engine_threads() -> list[int]:
-    threads = [thread for thread in threading.enumerate() if thread.name in (SCHEDULER, WORKER)]
+    threads = [
+        thread for thread in threading.enumerate() if thread.name in (DISPATCHER, SCHEDULER, WORKER)
+    ]
     return [thread.native_id for thread in threads if thread.native_id]
 
 
-def _schedulers_core() -> int:
+def _dispatchers_core() -> int:
     for thread in threading.enumerate():
-        if thread.name == SCHEDULER:
+        if thread.name == DISPATCHER:
             stat = Path(f"/proc/self/task/{thread.native_id}/stat").read_text()
             return int(stat.rpartition(")")[2].split()[36])
-    raise ProcessLookupError("the scheduler's thread has ended")
+    raise ProcessLookupError("the dispatcher's thread has ended")

@@ -1,84 +1,98 @@
-"""--trace: prints each hand-over. It wraps the objects of one run, so when off it costs nothing."""
+"""--trace prints each hand-over. The wiring puts these wrappers round the real parts."""
 
-import inspect
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
 
-import msgspec
-
-from model.job import Job, Outcome
-from scheduler.queued import QueuedScheduler
+from engine.protocols import AsyncCrawler, Scheduler, WorkerChannel
+from model.job import Channel, Job, Outcome
+from model.request import ParseResult
+from model.stored_request import decode_request
+from page.page import Page
 from support.text import printable, redact
 
 
 class Trace:
+    """Writes a line for each event, with the time and the thread."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._names: dict[int, str] = {}
+        self._workers: dict[int, str] = {}
 
-    def watch_scheduler(self, scheduler: QueuedScheduler) -> None:
-        def stored(kept: list[Outcome], *_: Any) -> None:
-            for outcome in kept:
-                items = len(outcome.record.identities) if outcome.record else 0
-                self.say("stored", f"{_label(outcome.job)} {outcome.state}, items: {items}")
+    def say(self, event: str, job: Job | None = None, detail: str = "") -> None:
+        """Write one line."""
+        thread = threading.current_thread().name.removeprefix("skitter-")
+        if thread == "worker":
+            new_name = f"worker-{len(self._workers) + 1}"
+            thread = self._workers.setdefault(threading.get_ident(), new_name)
+        elif thread == "MainThread":
+            thread = "engine"
+        url = decode_request(job.payload).url if job else ""
+        line = f"{time.monotonic() - self._started:7.3f}  {thread:<10} {event:<12} {url} {detail}"
+        sys.stderr.write(printable(redact(line.rstrip())) + "\n")
 
-        def submitted(jobs: list[Job], *_: Any) -> None:
-            for job in jobs:
-                self.say("submitted", _label(job))
-
-        def dispatched(job: Job | None, *_: Any) -> None:
-            if job:
-                self.say("dispatched", _label(job))
-
-        def ready(*args: Any) -> None:
-            self.say("worker ready", "")  # first, or the other threads' lines could overtake it
-            worker_ready(*args)
-
-        requests, worker_ready = scheduler.requests, scheduler.worker_ready
-        _after(requests.job_queue, "claim", submitted)
-        _after(requests, "pop", dispatched)
-        vars(scheduler)["worker_ready"] = ready
-        _after(requests.job_queue, "commit", stored)
-
-    def watch_crawler(self, fetcher: object, parsing: object) -> None:
-        def parsed(outcome: Outcome, *_: Any) -> None:
-            self.say(
-                "parsed",
-                f"{_label(outcome.job)} {outcome.reason or f'new links: {len(outcome.jobs)}'}",
-            )
-
-        for ending in ("", "_async"):
-            _after(
-                fetcher, f"fetch{ending}", lambda r, *_: self.say("fetched", f"{r.url} {r.status}")
-            )
-            _after(parsing, f"parse{ending}", parsed)
-
-    def say(self, event: str, what: str) -> None:
-        name = (
-            threading.current_thread().name.removeprefix("skitter-").replace("MainThread", "engine")
-        )
-        if name == "worker":
-            name = self._names.setdefault(threading.get_ident(), f"worker-{len(self._names) + 1}")
-        line = f"{time.monotonic() - self._started:7.3f}  {name:<10} {event:<12} {what}".rstrip()
-        sys.stderr.write(printable(redact(line)) + "\n")
+    def committed(self, outcomes: list[Outcome]) -> None:
+        """Write a line for each outcome that is now in the store."""
+        for outcome in outcomes:
+            items = len(outcome.record.identities) if outcome.record else 0
+            self.say("stored", outcome.job, f"{outcome.state}, items: {items}")
 
 
-def _label(job: Job) -> str:
-    return str(msgspec.json.decode(job.payload).get("url"))
+class TracedScheduler:
+    """A scheduler that reports what it is told."""
+
+    def __init__(self, scheduler: Scheduler, trace: Trace) -> None:
+        self._scheduler = scheduler
+        self._trace = trace
+
+    def submit(self, request: Job | None) -> None:
+        self._trace.say("submitted" if request else "dismissed", request)
+        self._scheduler.submit(request)
+
+    def worker_ready(self, channel: Channel) -> None:
+        self._trace.say("worker ready")
+        self._scheduler.worker_ready(channel)
+
+    def worker_channel(self) -> WorkerChannel:
+        return self._scheduler.worker_channel()
+
+    def run(self) -> None:
+        self._scheduler.run()
+
+    def close(self) -> None:
+        self._scheduler.close()
 
 
-def _after(owner: object, name: str, report: Callable[..., None]) -> None:
-    method = getattr(owner, name)
+class TracedCrawler:
+    """A crawler that reports what each of its steps came to."""
 
-    def plain(*args: Any) -> Any:
-        report(result := method(*args), *args)
+    def __init__(self, crawler: AsyncCrawler, trace: Trace) -> None:
+        self._crawler = crawler
+        self._trace = trace
+        self.to_outcome = crawler.to_outcome
+
+    def fetch(self, job: Job) -> Page | Outcome:
+        self._trace.say("dispatched", job)
+        return self._fetched(job, self._crawler.fetch(job))
+
+    async def fetch_async(self, job: Job) -> Page | Outcome:
+        self._trace.say("dispatched", job)
+        return self._fetched(job, await self._crawler.fetch_async(job))
+
+    def parse(self, job: Job, page: Page) -> ParseResult | Outcome:
+        return self._parsed(job, self._crawler.parse(job, page))
+
+    async def parse_async(self, job: Job, page: Page) -> ParseResult | Outcome:
+        return self._parsed(job, await self._crawler.parse_async(job, page))
+
+    def _fetched(self, job: Job, page: Page | Outcome) -> Page | Outcome:
+        self._trace.say("fetched", job, str(page.status) if isinstance(page, Page) else page.reason)
+        return page
+
+    def _parsed(self, job: Job, result: ParseResult | Outcome) -> ParseResult | Outcome:
+        if isinstance(result, Outcome):
+            self._trace.say("parsed", job, result.reason)
+        else:
+            counts = f"requests: {len(result.requests)}, items: {len(result.items)}"
+            self._trace.say("parsed", job, counts)
         return result
-
-    async def awaited(*args: Any) -> Any:
-        report(result := await method(*args), *args)
-        return result
-
-    setattr(owner, name, awaited if inspect.iscoroutinefunction(method) else plain)

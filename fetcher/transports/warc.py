@@ -90,7 +90,7 @@ class Recorder:
                     marks = {REQUEST_FIELD: f"{_request_mark(request)} {request.variant}".strip()}
                     writer.write_record(
                         writer.create_warc_record(
-                            response.url,
+                            request.original_url or response.url,
                             "response",
                             body,
                             size,

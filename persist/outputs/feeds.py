@@ -44,6 +44,7 @@ class Sink(Protocol):
         return
 
     def close(self) -> None:
+        """Let go of the connection, if there is one."""
         return
 
 

@@ -1,7 +1,5 @@
 """What a back end offers beyond the scheduler's needs, which are in scheduler/job_queue.py."""
 
-import os
-import socket
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -66,8 +64,3 @@ class Store(TaskStore, Records, Protocol):
 
         A distributed back end does nothing, because that lock does not keep other machines out.
         """
-
-
-def node_name() -> str:
-    """Make a name that no other node has, or has had."""
-    return f"{socket.gethostname()}-{os.getpid()}-{os.urandom(3).hex()}"

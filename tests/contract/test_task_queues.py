@@ -282,7 +282,7 @@ def test_commands_name_the_back_end_and_the_queue_that_was_meant(redis, monkeypa
 
 
 def test_threads_grow_with_the_queue_and_shrink_when_idle(name, monkeypatch):
-    monkeypatch.setattr("engine.runtime.watchdog.IDLE_SECONDS", 0.1)
+    monkeypatch.setattr("engine.dispatcher.IDLE_SECONDS", 0.1)
     meeting = threading.Barrier(6)
     job = task(name, backend="memory", workers=6)(lambda: meeting.wait(30))
 

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from engine.pools.threads import ThreadWorkers
+from engine.pools.threads import ThreadPool
 from persist.stores.sqlite.store import SqliteStore
 from skitter import ParseResult, SkitterError, task
 from support.periodic import every
-from tasks.consumer import TaskRunner
+from tasks.runner import TaskRunner
 from tests.helpers import crawl, wait_until
 
 
@@ -39,8 +39,8 @@ def test_an_action_is_repeated_after_an_error_which_is_logged_once(error, caplog
     assert [record.exc_info[0] for record in caplog.records] == [error]
 
 
-@pytest.mark.parametrize(("owner", "method"), [(TaskRunner, "overdue"), (ThreadWorkers, "abandon")])
-def test_timeouts_hold_after_an_error_in_the_foreman(name, monkeypatch, owner, method):
+@pytest.mark.parametrize(("owner", "method"), [(TaskRunner, "overdue"), (ThreadPool, "interrupt")])
+def test_timeouts_hold_after_an_error_in_the_watchdog(name, monkeypatch, owner, method):
     break_method(monkeypatch, owner, method, lambda number: number == 0)
     over = threading.Event()
     job = task(name, backend="memory", timeout=0.1, retries=0, workers=1)(lambda n: over.wait(30))
@@ -63,12 +63,12 @@ def test_a_heartbeat_that_keeps_failing_stops_the_crawl(web, monkeypatch, engine
         crawl(web.tree(300), slow, engine=engine, workers=1)
 
 
-def test_a_foreman_that_keeps_failing_stops_the_consumer(name, monkeypatch):
+def test_a_watchdog_that_keeps_failing_stops_the_consumer(name, monkeypatch):
     monkeypatch.setattr("support.periodic.MAX_FAILING", 0.0, raising=False)
     break_method(monkeypatch, TaskRunner, "overdue", lambda number: True)
     over = threading.Event()
     job = task(name, backend="memory", timeout=0.1)(lambda: over.wait(30))
     job.pub()
-    with pytest.raises(SkitterError, match="foreman thread keeps failing: KeyError"):
+    with pytest.raises(SkitterError, match="watchdog thread keeps failing: KeyError"):
         job.start(until_empty=True)
     over.set()

@@ -206,14 +206,9 @@ def test_a_terminal_gets_live_progress_and_no_control_codes_from_a_page(web):
 def test_trace_shows_each_hand_over_in_order(web):
     write_site(web.tree(1))
     lines = cli("shop.py", "--trace", "--ignore-robots").stderr.splitlines()[1:]
-    assert [line[20:32].strip() for line in lines] == [
-        "submitted",
-        "dispatched",
-        "fetched",
-        "parsed",
-        "worker ready",
-        "stored",
-    ]
+    events = [line[20:32].strip() for line in lines]
+    assert events[:5] == ["submitted", "worker ready", "dispatched", "fetched", "parsed"]
+    assert sorted(events[5:]) == ["stored", "worker ready"]  # these are on two threads
 
 
 def test_each_dataclass_is_judged_on_its_own_fields(web):

@@ -18,19 +18,26 @@ COMMAND = ("shop.py", "-o", "out.jsonl", "--per-host", 16)
 def test_kill_9_at_any_moment(web, start, seed):
     dice = random.Random(seed)
     write_site(web.tree(1500, delay=0.002))
-    for _ in range(8):
-        process = start(*COMMAND)
-        if dice.random() < 0.25:
-            time.sleep(dice.uniform(0.1, 0.4))  # while it starts up
-        else:
-            goal = len(web.log) + dice.randrange(1, 250)
-            wait_until(lambda: len(web.log) >= goal or process.poll() is not None)  # noqa: B023
-        process.kill()
-        process.wait()
+    with web.holding("/p/1499"):  # so that every process takes up the same run
+        for _ in range(8):
+            process = start(*COMMAND)
+            if dice.random() < 0.25:
+                time.sleep(dice.uniform(0.1, 0.4))  # while it starts up
+            else:
+                goal = len(web.log) + dice.randrange(1, 250)
+                wait_until(lambda: len(web.log) >= goal or web.hits("/p/1499"))  # noqa: B023
+            process.kill()
+            process.wait()
     before = len(web.log)
     cli(*COMMAND)
     assert exported() == tree_paths(1500)
     assert before > 100
+    # A link is followed only once its page is committed, so a resume never goes back to that page.
+    committed = set()
+    for number in (int(path[3:]) for path in web.paths):
+        assert number not in committed
+        if number:
+            committed.add((number - 1) // 5)
 
 
 def test_a_kill_during_the_export_leaves_the_old_one(web, start):

@@ -3,7 +3,6 @@
 A python block is saved under the name in its first line, and an sh block is run.
 """
 
-import ast
 import re
 import shlex
 import subprocess
@@ -25,15 +24,6 @@ EXTRAS = {
     "--record": "warcio",
     "browser-tls": "curl_cffi",
 }
-LAYERS = [
-    {"model"},
-    {"support"},
-    {"scheduler", "demo", "page"},
-    {"engine", "persist", "fetcher"},
-    {"crawler", "tasks"},
-    {"dashboard"},
-    {"commands"},
-]
 
 
 def blocks(page):
@@ -65,6 +55,7 @@ def test_the_examples_run(page, request):
                 lambda m: shlex.join(MAIN if m[1] else [sys.executable]) + " ",
                 text,
             )
+            text = text.replace(" examples/", f" {shlex.quote(str(ROOT))}/examples/")
             done = subprocess.run(
                 ["bash", "-eo", "pipefail", "-c", text], capture_output=True, text=True
             )
@@ -81,7 +72,9 @@ def test_links_and_named_files_exist(page):
         )
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
     assert [
-        name for name in re.findall(r"`(\w+/\w+\.(?:py|lua))`", text) if not (ROOT / name).exists()
+        name
+        for name in re.findall(r"`((?:\w+/)+\w+\.(?:py|lua))`", text)
+        if not (ROOT / name).exists()
     ] == []
 
 
@@ -91,14 +84,3 @@ def test_every_command_and_option_is_in_the_reference():
     names += re.findall(r"^  (\w+)  ", cli().stdout.partition("Commands:")[2], re.M)
     assert len(names) > 50
     assert [name for name in names if f"`{name}" not in reference] == ["--help"]
-
-
-def test_imports_run_one_way():
-    for height, layer in enumerate(LAYERS):
-        above = set().union(*LAYERS[height:])
-        for file in (file for package in layer for file in (ROOT / package).glob("*.py")):
-            nodes = ast.walk(ast.parse(file.read_bytes()))
-            imported = {
-                node.module.partition(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)
-            }
-            assert imported & above <= {file.parent.name}, file

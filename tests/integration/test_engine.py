@@ -12,8 +12,9 @@ from decimal import Decimal
 import pytest
 
 import skitter
+from engine.worker import worker_loop
 from skitter import ParseResult, Request, Site, SkitterError
-from tests.helpers import crawl, need_module, parse, paths, reasons, tree_paths
+from tests.helpers import crawl, need_module, parse, paths, reasons, tree_paths, wait_until
 from tests.web import Answer, html, in_turn
 
 WAYS = [
@@ -205,6 +206,54 @@ def blocks(page):
 
 def test_a_parser_that_blocks_does_not_stall_the_others(web):
     assert crawl(web.tree(5), blocks).counts.items == 5
+
+
+inside, most_inside = [], []
+
+
+def computes(page):
+    inside.append(page.url)
+    time.sleep(0.002)  # it lets go of the GIL, as lxml does
+    most_inside.append(len(inside))
+    inside.remove(page.url)
+    return ParseResult(page.follow("a", computes))
+
+
+def test_parsers_run_one_at_a_time(web, monkeypatch):
+    # With these, no parser loses the lock however slow it is, or is seen to wait.
+    monkeypatch.setattr("crawler.parsing.parser_lock.PATIENCE", 3600)
+    monkeypatch.setattr("crawler.parsing.parser_lock.EXEMPTION", 0)
+    most_inside.clear()
+    crawl(web.tree(100, width=100), computes, per_host=16)
+    assert most_inside == [1] * 100
+
+
+@pytest.mark.parametrize(("scheduler", "count"), [("simple", 1), ("queued", 4)])
+def test_workers_share_one_channel_or_each_has_its_own(web, monkeypatch, scheduler, count):
+    channels = []
+    monkeypatch.setattr(
+        "engine.pools.threads.worker_loop",
+        lambda channel, *args: channels.append(channel) or worker_loop(channel, *args),
+    )
+    crawl(web.tree(5), blocks, scheduler=scheduler)
+    assert (len(channels), len(set(channels))) == (4, count)
+
+
+def test_a_slow_callback_slows_the_crawl_and_fills_no_queue(web):
+    def on_item(item):
+        if item["path"] != "/p/0" and not fetched_meanwhile:
+            wait_until(is_quiet)
+            fetched_meanwhile.append(len(web.paths))
+
+    def is_quiet():
+        before = len(web.log)
+        time.sleep(0.5)
+        return len(web.log) == before
+
+    fetched_meanwhile = []
+    site = Site(web.tree(400, width=400, delay=0.005), parse, rate=0)
+    assert skitter.crawl(site, on_item).counts.items == 400
+    assert fetched_meanwhile[0] < 300
 
 
 def spins(page):

@@ -41,7 +41,7 @@ def stuck(page):
 
 
 def test_a_parser_that_hangs_on_a_large_page_does_not_keep_its_room(web, monkeypatch):
-    monkeypatch.setattr("crawler.parsing.memory.BUDGET", 300_000)
+    monkeypatch.setattr("crawler.request.memory.BUDGET", 300_000)
     serve(web, 0.3)
     report = crawl(web.url, stuck, timeout=2, retries=0, ignore_robots=True)
     release.set()
@@ -67,7 +67,7 @@ async def slow_async(page):
 @pytest.mark.parametrize(("parser", "engine"), [(slow, "threads"), (slow_async, "asyncio")])
 def test_the_bytes_in_parsers_are_bounded(web, monkeypatch, parser, engine):
     need_module("aiohttp", "asyncio")
-    monkeypatch.setattr("crawler.parsing.memory.BUDGET", 700_000)
+    monkeypatch.setattr("crawler.request.memory.BUDGET", 700_000)
     serve(web, 0.3)
     most.clear()
     assert crawl(web.url, parser, per_host=16, engine=engine, ignore_robots=True).counts.done == 17

@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from skitter import task
-from tests.helpers import wait_until
+from skitter import ParseResult, task
+from tests.helpers import crawl, paths, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins threads")
 
@@ -47,6 +47,16 @@ def when_pinned(name, monkeypatch):
         return results[0]
 
     return run
+
+
+def parse_when_pinned(page):
+    return ParseResult(items=[{"path": wait_until(is_pinned)}])
+
+
+def test_a_busy_crawl_is_pinned_and_leaves_its_caller_free(web, when_pinned):
+    free = placement()
+    assert paths(crawl(web.tree(1), parse_when_pinned)) == [True]
+    assert placement() == free
 
 
 def in_a_thread():

@@ -12,7 +12,6 @@ from email.utils import formatdate
 import pytest
 
 from crawler.lifecycle.retrying import revive
-from model.job import Job, Outcome, State
 from persist.folder import CrawlFolder
 from scheduler.host_queue import HostLimits, HostQueue
 from scheduler.ticker import Ticker
@@ -36,13 +35,19 @@ def test_the_rate_holds_for_pages_redirects_and_robots_txt(web, engine):
     assert_no_faster_than(web.log, 25, started)
 
 
-def test_the_default_is_five_a_second(web):
+def test_the_default_is_five_a_second(web, monkeypatch):
+    """The log shows that it is no faster, and what the ticker is asked that it is no slower."""
     import skitter
 
+    spacings, tick = set(), Ticker.tick
+    monkeypatch.setattr(
+        Ticker, "tick", lambda self, *args: spacings.add(args[1]) or tick(self, *args)
+    )
     started = time.monotonic()
     skitter.crawl(web.tree(4))
     assert len(web.log) == 5
     assert_no_faster_than(web.log, 5, started)
+    assert spacings == {0.2}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -155,13 +160,13 @@ def test_a_host_that_answers_429_is_given_more_room(web):
 
 
 def test_the_extra_room_is_given_back():
-    lane, rules, job = HostQueue("host"), HostLimits(rate=10), Job("host", "{}")
-    lane.learn(Outcome(job, State.RETRY, slow_to=10), rules, 100)
-    lane.learn(Outcome(job, State.RETRY, slow_to=10), rules, 100.01)  # the same burst
-    assert lane.interval(rules) == 0.2
+    host = HostQueue("host", HostLimits(rate=10))
+    host.adjust_pace(None, slow_to=10, now=100)
+    host.adjust_pace(None, slow_to=10, now=100.01)  # the same burst
+    assert host.interval() == 0.2
     for _ in range(10):
-        lane.learn(Outcome(job, State.DONE), rules, 101)
-    assert lane.interval(rules) == 0.1
+        host.adjust_pace(None, slow_to=0, now=101)
+    assert host.interval() == 0.1
 
 
 def test_a_retry_holds_no_worker(web, monkeypatch):
@@ -181,7 +186,7 @@ def test_retries_back_off(web):
     assert (reasons(report), report.status) == ({"/broken": "HTTP 502"}, 3)
 
 
-def test_a_page_that_failed_on_another_host_is_retried_in_its_own_lane(web, other):
+def test_a_page_that_failed_on_another_host_is_retried_under_its_own_host(web, other):
     web["/"], web["/out"] = html("/out"), redirect(other.url)
     crawl(web.url, allow_host=other.host, job="job")
     revive(folder := CrawlFolder("job"))

@@ -96,7 +96,7 @@ def test_a_page_that_hangs_its_process_fails_alone(web):
         """
         import engine.pools.processes, main
         if __name__ == "__main__":
-            engine.processes.LEASE = 2.0
+            engine.pools.processes.LEASE = 2.0
             main.cli()
         """,
     )

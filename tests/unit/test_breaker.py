@@ -7,12 +7,12 @@ from collections import Counter
 
 import pytest
 
-from model.job import Job, Outcome, State, Trouble, TroubleKind
+from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from persist.stores.sqlite.store import SqliteStore
 from scheduler.frontier import Frontier
 from scheduler.host_queue import HostLimits
 
-OUTAGE, REFUSAL = TroubleKind.OUTAGE, TroubleKind.REFUSAL
+OUTAGE, REFUSAL = ProblemKind.OUTAGE, ProblemKind.REFUSAL
 PATIENCE = 180
 
 
@@ -26,31 +26,31 @@ class Simulation:
             store._clock.now = lambda: self.now
             store.add([Job(host, f"{host}{n}") for host in hosts for n in range(pages)])
             rules = HostLimits(in_flight=in_flight, retries=3, outage_timeout=PATIENCE)
-            self.run(store, Frontier(store, rules, lambda jobs: []))
+            self.run(store, Frontier(store, rules, list))
             self.counts = store.counts()
             self.failed = {each.payload for each in store.failures()}
 
     def run(self, store, frontier):
-        while not frontier.exhausted(self.now):
+        while not frontier.is_exhausted(self.now):
             assert self.now < 2000, "the crawl does not end"
             outcomes = list(map(self.fetch, iter(lambda: frontier.pop(self.now), None)))
             self.now += 0.1
             for outcome in outcomes:
                 frontier.finish(outcome, self.now)
-            batch, frontier.outbox = frontier.outbox, []
+            batch = frontier.take_outcomes()
             self.retries.update(o.job.payload for o in batch if o.state is State.RETRY)
             store.commit(batch, {})
-            frontier.stored(len(batch), self.now)
+            frontier.committed(len(batch), self.now)
 
     def fetch(self, job):
         self.asked.append((self.now, job.payload))
         if (kind := self.answer(job.payload, self.now)) is None:
             self.served[job.host] = job.payload
             return Outcome(job, State.DONE, is_served=not job.is_probe)
-        probe = Job(job.host, self.served[job.host], home=job.host, is_probe=True)
+        probe = Job(job.host, self.served[job.host], first_host=job.host, is_probe=True)
         state = State.RETRY if kind is OUTAGE and job.attempts < 3 else State.FAILED
-        trouble = Trouble(kind, job.payload, probe, self.should_work)
-        return Outcome(job, state, "trouble", delay=0.5 * 2**job.attempts, trouble=trouble)
+        problem = HostProblem(kind, job.payload, probe, self.should_work)
+        return Outcome(job, state, "trouble", delay=0.5 * 2**job.attempts, problem=problem)
 
     def asked_between(self, start, end):
         return [at for at, page in self.asked if start <= at < end and page[0] == "a"]

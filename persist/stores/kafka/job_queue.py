@@ -13,7 +13,7 @@ from persist.stores.kafka.dead import DeadTopic
 from persist.stores.kafka.reader import Reader
 from persist.stores.kafka.topic import Topic
 from persist.stores.kafka.window import FINISHED, read_marks
-from persist.stores.store import node_name
+from scheduler.job_queue import node_name
 from scheduler.ticker import Ticker
 
 BATCH = 2000

@@ -16,8 +16,8 @@ from model.errors import RolledBackError, SkitterError
 from model.job import MAX_PRIORITY, Counts, FailureRecord, Job, Outcome, State
 from model.reasons import SAME_PAGE
 from persist.stores.redis.connection import RedisConnection, Script
-from persist.stores.store import FORMAT_VERSION, REQUEUED, node_name
-from scheduler.job_queue import LEASE, MAX_HOSTS
+from persist.stores.store import FORMAT_VERSION, REQUEUED
+from scheduler.job_queue import LEASE, MAX_HOSTS, node_name
 from scheduler.ticker import slack
 
 ADD_SCRIPT = Path(__file__).with_name("store.lua").read_bytes()

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 from persist.stores.sqlite.clock import Clock
 from persist.stores.sqlite.database import Database
-from persist.stores.store import node_name
-from scheduler.job_queue import LEASE, MAX_HOSTS
+from scheduler.job_queue import LEASE, MAX_HOSTS, node_name
 from scheduler.ticker import Ticker
 
 

@@ -1,0 +1,24 @@
+"""Makes a few requests outside the crawl, for a login or for `try`. Their queue is in memory."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from crawler.wiring import Node
+from engine.protocols import CommitHooks, Crawler
+from engine.simple import SimpleEngine
+from model.job import Job
+from persist.stores.sqlite.store import SqliteStore
+from persist.stores.store import Store
+from scheduler.frontier import Frontier
+
+
+@contextlib.contextmanager
+def side_crawl(node: Node, crawler: Crawler, jobs: list[Job]) -> Iterator[Store]:
+    """Run the jobs and those that they lead to, and give the store that holds their outcomes."""
+    limits = replace(node.limits, max_pages=None, outage_timeout=0.0)
+    with contextlib.closing(SqliteStore(None, shared=False)) as store:
+        store.add(jobs)
+        frontier = Frontier(store, limits, node.crawler.prepare)
+        SimpleEngine(frontier, crawler, CommitHooks(node.state.take_changes)).run()
+        yield store

@@ -1,0 +1,76 @@
+"""Redirects. Each goes back through the frontier, so the scope, robots.txt and the rate apply."""
+
+from msgspec.structs import replace
+
+from crawler.plan import Plan
+from crawler.request import challenges, responses
+from crawler.request.scope import Scope
+from model.http import HttpResponse
+from model.job import Outcome, ProblemKind, State
+from model.reasons import CHALLENGE, LOGGED_OUT
+from model.stored_request import CrawlJob
+from support.text import redact
+from support.urls import host_key, origin_of, resolve, split_credentials
+
+MAX_REDIRECTS = 20
+
+
+def follow(
+    job: CrawlJob, response: HttpResponse, location: str, plan: Plan, scope: Scope
+) -> Outcome:
+    """Return AGAIN with the job moved on to the location, or else the outcome that ends it."""
+    target = resolve(job.url, location)
+    if target is None:
+        reason = f"not an http or https URL: redirects to {redact(location[:200])}"
+        return Outcome(job, State.SKIPPED, reason)
+    job = replace(
+        job,
+        url=split_credentials(target)[0],
+        method=_method_after(job.method, response.status),
+        redirects=job.redirects + 1,
+        seconds_spent=job.seconds_spent + response.seconds,
+        robots_url="",
+        robots_redirects=0,
+    )
+    request = job.request
+    if job.redirects > MAX_REDIRECTS:
+        return responses.failure(job, f"a redirect loop: more than {MAX_REDIRECTS} hops")
+    if job.url.partition("?")[0] == plan.login_url and request.kind != "login":
+        return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
+    if request.kind == "page" and not request.parent:
+        scope.adopt(job.url)
+    elif refusal := scope.refusal(job.url, any_host=request.kind != "page", is_link=False):
+        skip = Outcome(job, State.SKIPPED, f"{refusal}: redirects to {job.url[:200]}")
+        return not_followed(job, skip, plan)
+    return Outcome(job, State.AGAIN, f"redirects to {job.url[:200]}", next_host=host_key(job.url))
+
+
+def not_followed(job: CrawlJob, outcome: Outcome, plan: Plan) -> Outcome:
+    """Turn the skip of a redirect into a refusal, if it led to a login or a challenge."""
+    if not job.redirects or outcome.state is not State.SKIPPED:
+        return outcome
+    if plan.needs_session(job.request) and challenges.leads_to_a_login(job.request.url, job.url):
+        return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
+    if challenges.leads_to_a_challenge(job.url):
+        return responses.refusal(job, CHALLENGE)
+    return outcome
+
+
+def what_to_resend(job: CrawlJob) -> tuple[bytes, dict[str, str]]:
+    """Return the body and headers. A body goes on with its method, and headers to their origin."""
+    request = job.request
+    body = request.body if job.method == request.method else b""
+    first = origin_of(request.url)
+    is_same_origin = origin_of(job.url) in (first, first.replace("http:", "https:", 1))
+    own = request.headers or {}
+    headers = {name: own[name] for name in own if is_same_origin and name != "Content-Type"}
+    if body and "Content-Type" in own:
+        headers["Content-Type"] = own["Content-Type"]
+    return body, headers
+
+
+def _method_after(method: str, status: int) -> str:
+    """Browsers turn a POST into a GET on these statuses."""
+    if status == 303 and method != "HEAD":
+        return "GET"
+    return "GET" if status in (301, 302) and method == "POST" else method

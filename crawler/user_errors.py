@@ -1,0 +1,28 @@
+"""How to report what a site's own code raises or returns."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+
+from support.text import printable, redact
+
+# What checking and storing a parser's or a hook's values can raise.
+BAD_VALUE_ERRORS = (TypeError, ValueError, OverflowError, RecursionError)
+
+
+class BadResultError(Exception):
+    """A parser or a hook gave something that cannot be used.
+
+    It has returned by then, so the message points at its definition, and not at a traceback.
+    """
+
+    def __init__(self, function: Callable[..., object], name: str, problem: object) -> None:
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        where = f" ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else ""
+        super().__init__(f"bad result from {name}{where}: {problem}")
+
+
+def reason_of(control: Exception) -> str:
+    """Return the reason that Retry, Skip, Blocked or Stop was raised with, fit to be stored."""
+    reason = " ".join(str(control)[:500].split())
+    return printable(redact(reason)) or f"the site's code raised {type(control).__name__}"
