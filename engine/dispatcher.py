@@ -7,8 +7,9 @@ owns the frontier, and other threads reach it only through the dispatcher's mail
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from queue import Empty, Queue, SimpleQueue
+
+from msgspec import Struct
 
 from engine.protocols import Scheduler
 from model.job import Outcome
@@ -21,29 +22,25 @@ MAX_WAITING = 2  # batches. A slow store must slow the crawl, and not fill the m
 IDLE_SECONDS = 5.0  # a worker that has not been needed for this long is told to leave
 
 
-@dataclass(frozen=True)
-class Committed:
+class Committed(Struct):
     """This many outcomes are in the store. With none, it only says that jobs have arrived."""
 
     count: int
 
 
-@dataclass(frozen=True)
-class WorkerLost:
+class WorkerLost(Struct):
     """The watchdog has given up on a worker, and this is the outcome of its job."""
 
     outcome: Outcome
 
 
-@dataclass(frozen=True)
-class Pause:
+class Pause(Struct):
     """The user has paused the work, or let it go on."""
 
     is_paused: bool
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Struct):
     """No more jobs may start, and those that are running have this many seconds to end."""
 
     grace: float

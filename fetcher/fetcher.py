@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import quote
 
-import requests
+import certifi
 from msgspec.structs import replace
 
 from fetcher.decoding import decode
@@ -239,4 +239,4 @@ def _ca_file(settings: Settings) -> str:
             raise UsageError(f"cannot use {settings.ca_file} as a CA file: {problem}") from None
         return settings.ca_file
     named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    return named or requests.utils.DEFAULT_CA_BUNDLE_PATH
+    return named or certifi.where()

@@ -23,9 +23,12 @@ class QueuedScheduler:
         """Queue a request for the next idle worker. None makes that worker leave."""
         self._mailbox.put(request)
 
-    def worker_channel(self) -> Queue[Job | None]:
-        """Return the channel that a new worker reads from, which is its alone."""
-        return Queue()
+    def worker_channel(self) -> SimpleQueue[Job | None]:
+        """Return the channel that a new worker reads from, which is its alone.
+
+        A SimpleQueue is a Queue with fewer features, and wakes its reader in less time.
+        """
+        return SimpleQueue()
 
     def worker_ready(self, channel: Channel) -> None:
         """Say that the worker who reads this channel is idle."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, is_dataclass
 
 from msgspec.structs import replace
-from requests.structures import CaseInsensitiveDict
 
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
@@ -48,6 +47,8 @@ class Hooks:
         """Return a prepared request as the hook leaves it."""
         if self._before is None:
             return request
+        from requests.structures import CaseInsensitiveDict
+
         headers = CaseInsensitiveDict(request.headers)
         proxy = request.proxy or None
         outgoing = OutgoingRequest(request.url, request.method, headers, request.body, proxy)

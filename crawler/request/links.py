@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
-from requests import PreparedRequest
 
 from crawler.request.parser_names import ParserNames
 from crawler.request.scope import MAX_URL, Scope
@@ -156,6 +155,8 @@ def skipped_key(skip: FailureRecord) -> str:
 
 
 def _with_method_and_body(stored: StoredRequest, request: Request, has_body: bool) -> StoredRequest:
+    from requests import PreparedRequest
+
     method = (request.method or ("POST" if has_body else "GET")).upper()
     if not re.fullmatch("[A-Z-]+", method):
         raise ValueError(f"{request.method!r} is not an HTTP method")

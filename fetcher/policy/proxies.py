@@ -6,8 +6,6 @@ import time
 import urllib.request
 from collections.abc import Sequence
 
-from requests.utils import get_environ_proxies, select_proxy
-
 from fetcher.errors import FetchError, TransientError
 from fetcher.policy.proxy_list import proxy_url, read_proxies
 from support.urls import origin_of
@@ -52,5 +50,7 @@ class Proxies:
 
 
 def _from_environment(origin: str) -> str:
+    from requests.utils import get_environ_proxies, select_proxy
+
     proxy = select_proxy(origin, get_environ_proxies(origin))
     return proxy_url(proxy, "the proxy in the environment") if proxy else ""

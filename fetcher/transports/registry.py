@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from requests.adapters import BaseAdapter
-
 from fetcher.transports.budget import CURL_COST, PYTHON_COST, Cost
 from fetcher.transports.protocol import Transport
 from model.errors import UsageError, require
@@ -69,6 +67,8 @@ def choose_transport(settings: Settings) -> TransportKind:
 
 
 def _users_own(transport: object) -> TransportKind:
+    from requests.adapters import BaseAdapter
+
     if isinstance(transport, BaseAdapter):
         raise UsageError("give a `requests` adapter as adapter=, not as transport=")
     if not isinstance(transport, Transport) or isinstance(transport, type):

@@ -318,7 +318,7 @@ def test_the_path_of_the_ca_bundle_need_not_be_ascii(authority, transport, monke
     with Web(tls=tls_for(authority, "127.0.0.1")) as web:
         web["/"] = html()
         assert paths(crawl(web.url, ca_file="José/ca.pem", **transport)) == ["/"]
-        monkeypatch.setattr(requests.utils, "DEFAULT_CA_BUNDLE_PATH", "José/ca.pem")
+        monkeypatch.setattr("certifi.where", lambda: "José/ca.pem")
         assert paths(crawl(web.url, **transport)) == ["/"]
 
 

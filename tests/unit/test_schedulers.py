@@ -1,7 +1,6 @@
 """How each scheduler pairs requests with workers. No thread runs, so every order can be tried."""
 
 import random
-from queue import Queue
 
 import pytest
 
@@ -36,7 +35,6 @@ def test_the_simple_scheduler_has_one_channel_for_all_workers():
 def test_the_queued_scheduler_gives_each_worker_a_channel_of_its_own():
     scheduler = QueuedScheduler()
     assert scheduler.worker_channel() is not scheduler.worker_channel()
-    assert isinstance(scheduler.worker_channel(), Queue)
 
 
 def test_a_worker_that_has_not_said_it_is_ready_gets_nothing():
