@@ -90,7 +90,7 @@ class Preview:
         ):
             given = plan.request(where) if where else plan.start[0]
             request = replace(node.links.describe(given, plan.own_urls[0]), parser="")
-            node.scope.allow_named_host(request.url)
+            node.links.scope.allow_named_host(request.url)
             if plan.login:
                 log_in(node, plan.login)
             keeper = PageKeeper(node.crawler)

@@ -62,7 +62,6 @@ class Node:
     plan: Plan
     store: Store
     baseline: Store | None  # the last good run
-    scope: Scope
     fetcher: Fetcher
     page_cache: PageCache
     links: Links
@@ -138,6 +137,18 @@ def wire(
             settings.outage_timeout,
         )
 
+        trace = Trace() if settings.trace else None
+        steps: AsyncCrawler = TracedCrawler(crawler, trace) if trace else crawler
+
+        async def run_async(job: Job) -> Outcome:
+            from engine.pools.coroutines import fetch_and_parse_async, fetch_and_parse_on_thread
+
+            run = fetch_and_parse_async if downloader.can_await(job) else fetch_and_parse_on_thread
+            return await run(steps, job)
+
+        run_job = functools.partial(fetch_and_parse, steps)
+        handler = Handler(run_job, run_async, crawler.overdue, fetcher.close_async)
+
         def new_engine(after_commit: Callable[[], None]) -> Engine:
             def on_committed(outcomes: list[Outcome]) -> None:
                 if trace:
@@ -148,44 +159,21 @@ def wire(
                 if state.stop_reason:
                     engine.stop(math.inf)
 
-            async def run_async(job: Job) -> Outcome:
-                from engine.pools import coroutines
-
-                if downloader.can_await(job):
-                    return await coroutines.fetch_and_parse_async(steps, job)
-                return await coroutines.fetch_and_parse_on_thread(steps, job)
-
-            frontier = (SharedFrontier if store.shared else Frontier)(
-                store, limits, crawler.prepare
-            )
+            frontier_class = SharedFrontier if store.shared else Frontier
+            frontier = frontier_class(store, limits, crawler.prepare)
             commit_hooks = CommitHooks(state.take_changes, on_committed)
-            steps: AsyncCrawler = crawler
-            scheduler = _scheduler(settings)
-            if trace := Trace() if settings.trace else None:
-                steps, scheduler = TracedCrawler(steps, trace), TracedScheduler(scheduler, trace)
             engine: Engine
             if settings.engine == "simple":
                 engine = SimpleEngine(frontier, steps, commit_hooks)
             else:
-                run = functools.partial(fetch_and_parse, steps)
-                handler = Handler(run, run_async, crawler.overdue, fetcher.close_async)
+                scheduler = _scheduler(settings, trace)
                 pool = pool_maker(settings.engine, loop)
                 workers = _workers_that_fit(settings.workers, fetcher)
                 engine = ConcurrentEngine(frontier, scheduler, handler, commit_hooks, pool, workers)
             return engine
 
         yield Node(
-            plan,
-            store,
-            baseline,
-            scope,
-            fetcher,
-            page_cache,
-            links,
-            state,
-            crawler,
-            limits,
-            new_engine,
+            plan, store, baseline, fetcher, page_cache, links, state, crawler, limits, new_engine
         )
 
 
@@ -214,13 +202,15 @@ def _open_cache(plan: Plan, store: Store, history: History | None) -> PageCache:
     return PageCache(path, size if path else min(size, MEMORY_CACHE), history.current, run_id)
 
 
-def _scheduler(settings: Settings) -> Scheduler:
-    if settings.scheduler == "queued":
-        return QueuedScheduler()
-    if settings.engine in ("threads", "simple"):
-        return SimpleScheduler()
-    log.warning("The simple scheduler is for threads, so %s uses the queued one.", settings.engine)
-    return QueuedScheduler()
+def _scheduler(settings: Settings, trace: Trace | None) -> Scheduler:
+    scheduler: Scheduler = QueuedScheduler()
+    if settings.scheduler == "simple" and settings.engine == "threads":
+        scheduler = SimpleScheduler()
+    elif settings.scheduler == "simple":
+        log.warning(
+            "Only threads can share a channel, so %s uses --scheduler queued.", settings.engine
+        )
+    return TracedScheduler(scheduler, trace) if trace else scheduler
 
 
 def _workers_that_fit(wanted: int, fetcher: Fetcher) -> int:

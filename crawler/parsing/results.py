@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -25,33 +26,25 @@ from persist.items import Item, StoredPage, store_item
 from support.identity import headers_digest, page_key, with_repeat_keys
 
 
+@dataclass(frozen=True)
 class Parsers:
     """Runs a site's parsers, and checks what they return."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        links: Links,
-        kinds: ItemKinds,
-        hooks: Hooks,
-        loop: EventLoop,
-        on_stop: Callable[[Stop], object],
-    ) -> None:
-        self._plan = plan
-        self._links = links
-        self._kinds = kinds
-        self._hooks = hooks
-        self._loop = loop
-        self._on_stop = on_stop
-        self._lock = ParserLock()
+    plan: Plan
+    links: Links
+    kinds: ItemKinds
+    hooks: Hooks
+    loop: EventLoop
+    on_stop: Callable[[Stop], object]
+    lock: ParserLock = field(default_factory=ParserLock)
 
     def parse(self, job: CrawlJob, page: Page) -> ParseResult:
         """Call the job's parser. An `async def` one runs on the event loop."""
         parser = self._parser_of(job)
         call = functools.partial(parser, page, **(job.request.args or {}))
-        result = self._lock.call(job.request.parser, call)
+        result = self.lock.call(job.request.parser, call)
         if type(result) is not ParseResult and inspect.isawaitable(result):
-            result = self._loop.run(result)
+            result = self.loop.run(result)
         return checked(result, parser, job.request.parser)
 
     async def parse_async(self, job: CrawlJob, page: Page) -> ParseResult:
@@ -64,7 +57,7 @@ class Parsers:
 
     def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
         """Pass the items through the pipeline, and make jobs of the requests."""
-        items = self._run_pipeline(result.items) if self._plan.settings.pipeline else result.items
+        items = self._run_pipeline(result.items) if self.plan.settings.pipeline else result.items
         try:
             record = self._record(job, page, items, filtered=len(result.items) - len(items))
             jobs = self._jobs(job, page, result) if result.requests else []
@@ -81,7 +74,7 @@ class Parsers:
         )
 
     def _parser_of(self, job: CrawlJob) -> Parser:
-        parser = self._links.names.find(job.request.parser)
+        parser = self.links.names.find(job.request.parser)
         assert parser is not None  # a job whose parser is missing never reaches a worker
         return parser
 
@@ -89,17 +82,17 @@ class Parsers:
         kept = []
         try:
             for item in items:
-                if (item := self._hooks.run_pipeline(item)) is not None:
+                if (item := self.hooks.run_pipeline(item)) is not None:
                     kept.append(item)
         except Stop as stop:  # the items that have passed are stored all the same
-            self._on_stop(stop)
+            self.on_stop(stop)
         return kept
 
     def _record(self, job: CrawlJob, page: Page, items: list[object], filtered: int) -> Record:
         """Put the items in their stored form, with what later runs compare about their page."""
         request, key = job.request, page_key(job.request, job.url)
-        kind_of = functools.partial(self._kinds.number, request.parser)
-        stored: list[Item] = [store_item(item, self._plan.settings.key, kind_of) for item in items]
+        kind_of = functools.partial(self.kinds.number, request.parser)
+        stored: list[Item] = [store_item(item, self.plan.settings.key, kind_of) for item in items]
         is_data = not page.path and media_type(page.headers) not in PAGE_TYPES
         checksum = 0 if is_data else likeness(job.url, page.body)
         own_headers = headers_digest(request.headers)
@@ -117,7 +110,7 @@ class Parsers:
             refused_calls=page.refused_calls,
             likeness=checksum,
             has_form=bool(checksum) and b"<form" in page.body,
-            is_logged_in=self._plan.has_credentials and offers_to_log_out(page.body),
+            is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),
             filtered=filtered,
         )
         variant = own_headers + request.repeat_key
@@ -129,15 +122,15 @@ class Parsers:
 
     def _jobs(self, job: CrawlJob, page: Page, result: ParseResult) -> list[Job]:
         source, base, encoding = job.request, page.base_url, page.encoding
-        requests = [self._links.describe(each, base, encoding) for each in result.requests]
-        requests = with_repeat_keys(requests, source, self._plan.site.args)
+        requests = [self.links.describe(each, base, encoding) for each in result.requests]
+        requests = with_repeat_keys(requests, source, self.plan.site.args)
         if source.kind != "login":
-            return self._links.admit(requests, job.url, source.depth + 1)
+            return self.links.admit(requests, job.url, source.depth + 1)
         # A login goes on up to its POST. The links after that are the crawl's.
         for index, each in enumerate(requests):
             if source.method == "GET" or each.method != "GET":
                 requests[index] = replace(each, kind="login")
-        return self._links.admit(requests, job.url, 0)
+        return self.links.admit(requests, job.url, 0)
 
 
 def checked(result: object, parser: Parser, name: str) -> ParseResult:

@@ -37,7 +37,7 @@ class Links:
         self.is_from_0_1 = is_from_0_1  # release 0.1.0 began the run, and knew requests by URL
         self._site_args = site_args or None
         self._settings = settings
-        self._scope = scope
+        self.scope = scope
         # Most links on a page were on the last page too. This spares the store from seeing them.
         self._stored: set[str] = set()
 
@@ -134,7 +134,7 @@ class Links:
         if not request.url.startswith(WEB_SCHEMES):
             return "not an http or https URL"
         is_page = request.kind == "page"  # files and sitemaps often live on another host
-        if refusal := self._scope.refusal(request.url, any_host=not is_page, is_link=is_page):
+        if refusal := self.scope.refusal(request.url, any_host=not is_page, is_link=is_page):
             return refusal
         limit = self._settings.depth
         return TOO_DEEP if is_page and limit is not None and request.depth > limit else ""

@@ -116,10 +116,10 @@ class Scope:
         """Return the hosts that have joined the scope since the last call, as metadata."""
         return {name: self._changes.pop(name) for name in list(self._changes)}
 
-    def restore(self, notes: Mapping[str, str]) -> None:
+    def restore(self, metadata: Mapping[str, str]) -> None:
         """Take in the hosts that an earlier process or another node has added."""
         self._sites.update(
-            name.removeprefix(ADOPTED_HOST) for name in notes if name.startswith(ADOPTED_HOST)
+            name.removeprefix(ADOPTED_HOST) for name in metadata if name.startswith(ADOPTED_HOST)
         )
 
 
