@@ -55,12 +55,11 @@ class PageCrawler:
         without_parser = []
         for job in jobs:
             request = decode_request(job.payload)
-            parser = self.links.names.find(request.parser) if request.parser else parse_page
-            if parser is None:
+            parser = self.links.names.find(request.parser) if request.parser else None
+            if request.parser and parser is None:
                 without_parser.append((job, request.parser))
             else:
-                is_bare_url = parser is parse_page and bool(request.parser)
-                prepared.append(self._prepare_one(job, request, is_bare_url))
+                prepared.append(self._prepare_one(job, request, is_bare_url=parser is parse_page))
         if without_parser:
             prepared += self.missing.leave(without_parser)
         return prepared
@@ -122,14 +121,14 @@ class PageCrawler:
         self.budget.release(job)  # its worker may never get to do so
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
 
-    def _prepare_one(self, job: Job, request: StoredRequest, is_bare_url: bool) -> Job | Outcome:
+    def _prepare_one(self, job: Job, request: StoredRequest, *, is_bare_url: bool) -> Job | Outcome:
         if self.state.stop_reason:
             return Outcome(job, State.SKIPPED, self.state.stop_reason)
-        if self.state.has_new_limits and (reason := self.links.refusal(request)):
+        if self.state.has_new_limits and (reason := self.links.skip_reason(request)):
             return Outcome(job, State.SKIPPED, reason)
         is_allowed = self.robots.allows(request.url) if request.kind != "find sitemaps" else None
         if is_allowed is False:
-            return self.robots.refusal(job, request.url)
+            return self.robots.outcome_of_forbidden(job, request.url)
         pages_only = is_bare_url and request.kind == "page"
         crawl_job = CrawlJob(
             job.host,

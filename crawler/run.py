@@ -19,7 +19,7 @@ from crawler.lineage import choose_folder, ownership
 from crawler.plan import Plan
 from crawler.report import GAPS, INTERRUPTED, Report
 from crawler.request.blocks import blocked_hosts
-from crawler.wiring import Node, child_engine, wire
+from crawler.wiring import Parts, child_engine, wire
 from engine.protocols import Engine
 from engine.runtime.event_loop import EventLoop
 from engine.runtime.signals import on_interrupt
@@ -100,37 +100,37 @@ class Crawl:
             if folder.backend.is_durable:  # the report needs a store in memory to stay open
                 stack.enter_context(contextlib.closing(store))
             _join(store, plan, owner)
-            node = stack.enter_context(wire(plan, store, self._loop, history))
+            parts = stack.enter_context(wire(plan, store, self._loop, history))
             feeding = Feeding(
                 plan,
                 store,
                 self._callback(),
                 self._abort,
                 self._delivered,
-                follows_a_good_run=node.baseline is not None,
+                follows_a_good_run=parts.baseline is not None,
             )
             stack.enter_context(feeding)
-            apply_changes(node, self._warn)
+            apply_changes(parts, self._warn)
             if plan.login and not plan.settings.replay:
-                log_in(node, plan.login)
-            seed(node, self._warn)
+                log_in(parts, plan.login)
+            seed(parts, self._warn)
             with self._watch(plan, store, resumed):
-                blocked = self._work_to_the_end(node, history, feeding)
+                blocked = self._work_to_the_end(parts, history, feeding)
             if blocked is None:
-                return conclude(node, history, feeding)
+                return conclude(parts, history, feeding)
             feeding.pump_local()
             report = new_report(plan, history, store)
             report.status, report.blocked = (GAPS if blocked else INTERRUPTED), blocked
             return report
 
     def _work_to_the_end(
-        self, node: Node, history: History, feeding: Feeding
+        self, parts: Parts, history: History, feeding: Feeding
     ) -> dict[str, str] | None:
         """Return None once every request has ended. If it stops short, return the blocked hosts."""
-        store = node.store
+        store = parts.store
         while True:  # another node may add requests just as this one runs out of them
             if not store.get_metadata(STOP_REASON):
-                self._work(node, history, feeding)
+                self._work(parts, history, feeding)
             if self._stopped and not store.is_empty():
                 return {}
             skip_the_rest(store, self.plan.settings.max_pages)
@@ -139,23 +139,23 @@ class Crawl:
             if blocked := blocked_hosts(store):
                 return blocked
 
-    def _work(self, node: Node, history: History, feeding: Feeding) -> None:
+    def _work(self, parts: Parts, history: History, feeding: Feeding) -> None:
         alive: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if (count := self.plan.settings.processes) > 1:
             from engine.pools.processes import Supervisor
 
-            node.store.commit([], node.state.take_changes())
-            beat = functools.partial(node.store.heartbeat, "")  # this process feeds the outputs
+            parts.store.commit([], parts.state.take_changes())
+            beat = functools.partial(parts.store.heartbeat, "")  # this process feeds the outputs
             alive = every(1.0, beat, "heartbeat", on_failure=self._abort)
             child = functools.partial(child_engine, self._make_plan, self.plan.folder, history)
-            self._engine = Supervisor(child, count, node.store, feeding.pump_local)
+            self._engine = Supervisor(child, count, parts.store, feeding.pump_local)
         else:
-            self._engine = node.new_engine(feeding.pump_local)
+            self._engine = parts.new_engine(feeding.pump_local)
         with (
             on_interrupt(self.stop),
             feeding.in_background(),
             alive,
-            pacing(node.store),
+            pacing(parts.store),
         ):
             if not self._stopped:
                 self._engine.run()

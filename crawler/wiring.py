@@ -56,7 +56,7 @@ log = logging.getLogger("skitter")
 
 
 @dataclass(frozen=True)
-class Node:
+class Parts:
     """The parts of a crawl in one process, for the steps before and after its engine runs."""
 
     plan: Plan
@@ -75,8 +75,8 @@ class Node:
 @contextlib.contextmanager
 def wire(
     plan: Plan, store: Store, loop: EventLoop, history: History | None = None
-) -> Iterator[Node]:
-    """Build a node. Without a history, as for `try`, it leaves the crawl's folder alone."""
+) -> Iterator[Parts]:
+    """Make the parts. Without a history, as for `try`, they leave the crawl's folder alone."""
     settings = plan.settings
     with contextlib.ExitStack() as stack:
         baseline = stack.enter_context(open_baseline(plan, history)) if history else None
@@ -172,7 +172,7 @@ def wire(
                 engine = ConcurrentEngine(frontier, scheduler, handler, commit_hooks, pool, workers)
             return engine
 
-        yield Node(
+        yield Parts(
             plan, store, baseline, fetcher, page_cache, links, state, crawler, limits, new_engine
         )
 
@@ -188,10 +188,10 @@ def child_engine(
     with (
         contextlib.closing(EventLoop()) as loop,
         contextlib.closing(folder.open(history.current, shared=True, node=name)) as store,
-        wire(plan, store, loop, history) as node,
+        wire(plan, store, loop, history) as parts,
     ):
         gc.freeze()  # the collector need not look at the modules again
-        yield node.new_engine(lambda: None)
+        yield parts.new_engine(lambda: None)
 
 
 def _open_cache(plan: Plan, store: Store, history: History | None) -> PageCache:

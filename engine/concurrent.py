@@ -1,9 +1,7 @@
 """The concurrent engine: it wires the scheduler to the workers, and commits what comes out.
 
-store -> dispatcher --submit--> scheduler --channel--> workers
-  ^        |   ^                                          |
-  |        |   +----------------- outcomes ---------------+
-  +-commit-+
+The dispatcher and the scheduler each have a thread, and so has each worker. The thread that calls
+`run` does the commits. docs/tour.md has a diagram.
 """
 
 import threading

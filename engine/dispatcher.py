@@ -16,8 +16,8 @@ from model.job import Outcome
 from scheduler.frontier import Frontier
 from scheduler.job_queue import POLL
 
-BATCH = 512  # outcomes that make a batch worth a transaction...
-BATCH_SECONDS = 0.05  # ...and how long fewer may wait for more
+BATCH = 512  # a batch is sent when it has this many outcomes
+BATCH_SECONDS = 0.05  # a smaller one is sent after this long
 MAX_WAITING = 2  # batches. A slow store must slow the crawl, and not fill the memory.
 IDLE_SECONDS = 5.0  # a worker that has not been needed for this long is told to leave
 
@@ -34,19 +34,19 @@ class WorkerLost(Struct):
     outcome: Outcome
 
 
-class Pause(Struct):
+class UserPause(Struct):
     """The user has paused the work, or let it go on."""
 
     is_paused: bool
 
 
-class Stop(Struct):
+class Shutdown(Struct):
     """No more jobs may start, and those that are running have this many seconds to end."""
 
     grace: float
 
 
-Message = Outcome | Committed | WorkerLost | Pause | Stop
+Message = Outcome | Committed | WorkerLost | UserPause | Shutdown
 
 
 class Dispatcher:
@@ -83,16 +83,16 @@ class Dispatcher:
         self._mailbox.put(Committed(count))
 
     def wake(self) -> None:
-        """Report that someone else has added jobs to the store."""
-        self.committed(0)
+        """Report that someone else has added jobs to the store, so that it is polled at once."""
+        self._mailbox.put(Committed(0))
 
     def set_paused(self, is_paused: bool) -> None:
         """Start no job until this is called again with False."""
-        self._mailbox.put(Pause(is_paused))
+        self._mailbox.put(UserPause(is_paused))
 
     def stop(self, grace: float) -> None:
         """Start no more jobs, and wait this long for those that are running."""
-        self._mailbox.put(Stop(grace))
+        self._mailbox.put(Shutdown(grace))
 
     # The rest runs on the dispatcher's thread.
 
@@ -151,13 +151,17 @@ class Dispatcher:
         elif isinstance(message, WorkerLost):
             self._workers -= 1
             self._read(message.outcome, now)
-        elif isinstance(message, Pause):
+        elif isinstance(message, UserPause):
             self._is_paused = message.is_paused
         else:
             self._stop_at = now + message.grace
 
     def _may_submit(self) -> bool:
-        """A request takes its tick as it leaves the frontier, so a worker must be free for it."""
+        """Say whether a request could start at once.
+
+        If requests waited for workers in the scheduler, they might then start in a burst, and so
+        break the rate limit that the frontier has just applied to them.
+        """
         if self._in_flight == self._max_workers or self._is_paused or self._stop_at is not None:
             return False
         return self.batches.qsize() < MAX_WAITING  # this is the back-pressure

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec import Struct
+
 from model.job import Channel, Job, Outcome
 from model.request import ParseResult
 from page.page import Page
@@ -94,6 +96,14 @@ class Handler:
     close_async: Callable[[], Awaitable[None]] | None = None
 
 
+class Running(Struct):
+    """A job that a worker is running."""
+
+    job: Job
+    started: float
+    interrupt: Callable[[], None]  # stops its worker
+
+
 @dataclass(frozen=True)
 class WorkerContext:
     """What all the workers of one engine share."""
@@ -103,9 +113,9 @@ class WorkerContext:
     send_outcome: Callable[[Outcome], None]
     send_error: Callable[[BaseException], None]  # it stops the engine
     count_finished: Callable[[], int]
-    # The jobs under way, by id(job), each with its start and a function that stops its worker.
-    # Whoever pops an entry reports that job's outcome: its worker, or else the watchdog.
-    running: dict[int, tuple[Job, float, Callable[[], None]]] = field(default_factory=dict)
+    # Keyed by id() of the entry. Whoever pops an entry reports that job's outcome: its worker, or
+    # else the watchdog. So a job never gets two.
+    running: dict[int, Running] = field(default_factory=dict)
 
 
 class WorkerPool(Protocol):

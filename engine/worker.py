@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from engine.protocols import Crawler, WorkerChannel, WorkerContext
+from engine.protocols import Crawler, Running, WorkerChannel, WorkerContext
 from model.job import Job, Outcome
 from model.request import ParseResult
 
@@ -28,8 +28,9 @@ def worker_loop(
         job = channel.get()
         if job is None:
             return
-        context.running[id(job)] = job, time.monotonic(), interrupt
+        running = Running(job, time.monotonic(), interrupt)
+        context.running[id(running)] = running  # the watchdog looks there
         outcome = context.handler.run(job)
-        if context.running.pop(id(job), None) is None:
+        if context.running.pop(id(running), None) is None:
             return  # the watchdog has reported the job as overdue, and replaced this worker
         context.send_outcome(outcome)

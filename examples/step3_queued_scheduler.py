@@ -11,7 +11,7 @@ from threading import Thread
 from people import ParseResult, Request, fetch_and_parse, start_request
 
 WORKERS = 10
-RATE = 50  # requests a second
+RATE = 100  # requests a second, which makes this the polite step and not the fastest
 
 
 class QueuedScheduler:

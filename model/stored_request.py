@@ -25,8 +25,8 @@ class StoredRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     parent: str = ""  # the page that linked to it; "" for a start URL
     repeat: bool | None = None
     repeat_key: str = ""  # if set, the page is parsed once for each of these, seen before or not
-    link: str = ""  # with a repeat key: a digest of the link, which stays when its record changes
-    via: tuple[str, ...] = ()  # the parsers that a record has been through on its way here
+    link: str = ""  # with a repeat key: a digest of the link, which stays when its args change
+    via: tuple[str, ...] = ()  # the parsers that a dict in `args` has been through on its way here
 
 
 class CrawlJob(Job, frozen=True, kw_only=True):

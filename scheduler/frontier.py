@@ -14,9 +14,9 @@ from scheduler.job_queue import POLL, SchedulerStore
 from scheduler.outages import Outages
 from scheduler.status import HostStatus, StatusSampler
 
-POLL_COST = 2e-5  # seconds for each host, so that a broad crawl polls the job queue less often
-FORGET_SECONDS = 60.0  # an idle host is forgotten after this long, or at once among...
-MANY_HOSTS = 20_000  # ...this many, so that memory does not grow with their number
+POLL_COST = 2e-5  # about how many seconds a poll of the store takes for each host
+FORGET_SECONDS = 60.0  # an idle host is forgotten after this long, to save memory
+MANY_HOSTS = 20_000  # with this many hosts, an idle one is forgotten at once
 
 # Gets jobs just claimed. For each it returns the job to run, or an outcome if it needs no worker.
 Prepare = Callable[[list[Job]], Sequence[Job | Outcome]]
@@ -37,11 +37,11 @@ class Frontier:
         self._held = 0  # jobs that are claimed and not yet committed
         self._outages = Outages(store, limits)
         self._sampler = StatusSampler()
-        self._poll_at = self._polled_at = self._swept_at = 0.0
+        self._next_poll = self._last_poll = self._swept_at = 0.0
 
     def pop(self, now: float) -> Job | None:
         """Return the first job that is due. Call it only when a worker can start at once."""
-        if now >= self._poll_at:
+        if now >= self._next_poll:
             self._poll(now)
         while host := self._order.take_due(now):
             # The tick comes last, so that none is taken in vain.
@@ -87,7 +87,8 @@ class Frontier:
     def committed(self, count: int, now: float) -> None:
         """Note that this many outcomes are in the store, which may now have new jobs."""
         self._held -= count
-        self._poll_at = min(self._poll_at, self._polled_at + len(self._hosts) * POLL_COST)
+        # Poll for those soon. A broad crawl waits a little, or it would do nothing but poll.
+        self._next_poll = min(self._next_poll, self._last_poll + len(self._hosts) * POLL_COST)
 
     def is_exhausted(self, now: float) -> bool:
         """Say whether the work is over.
@@ -106,7 +107,7 @@ class Frontier:
 
     def seconds_until_due(self, now: float) -> float:
         """Return how long it is until `pop` may have a job."""
-        return max(min(self._order.next_due(), self._poll_at) - now, 0.0)
+        return max(min(self._order.next_due(), self._next_poll) - now, 0.0)
 
     def maintain(self, now: float, *, is_full: bool = False, is_stopping: bool = False) -> None:
         """Once a second, sample the status and forget idle hosts. SharedFrontier does more."""
@@ -128,8 +129,8 @@ class Frontier:
 
     def _poll(self, now: float) -> None:
         """Ask the store which hosts have jobs."""
-        self._polled_at = now
-        self._poll_at = now + POLL
+        self._last_poll = now
+        self._next_poll = now + POLL
         for name in self.store.due_hosts():
             host = self._host(name)
             host.expect_jobs()
@@ -154,7 +155,9 @@ class Frontier:
         if host.jobs or not host.has_more:
             return bool(host.jobs)
         pause = 0.0
-        if not host.interval():  # it takes no ticks, so it must ask about a stored Retry-After
+        if not host.interval():
+            # A host with no rate limit skips `_take_tick`. Its stored ticker may still hold a
+            # Retry-After from another node or an earlier process, so that is looked up here.
             _, pause = self.store.tick(host.name, 0.0)
         if pause:
             host.pause(pause, now)

@@ -63,7 +63,7 @@ class SharedFrontier(Frontier):
         if self.is_starved:
             # Other nodes add links without telling us, most often just after work has been about.
             soon = max(now - self._claimed_at, 0.002) + len(self._hosts) * POLL_COST
-            self._poll_at = now + min(soon, POLL)
+            self._next_poll = now + min(soon, POLL)
 
     def _has_job(self, host: HostQueue, now: float) -> bool:
         if self._quarantine.is_active:

@@ -1,7 +1,8 @@
 """What makes two requests the same, and when a page is parsed more than once.
 
 A request is known by its method, URL, body, parser and own headers. Its arguments do not make it
-another request, unless they hold a record (a dict) or it says `repeat=True`.
+another request, unless it says `repeat=True`, or they hold a dict, as when each post asks for
+its author's page and passes itself along.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
+from model.job import Job
 from model.stored_request import StoredRequest
 from support.urls import dedupe_key
 
@@ -52,14 +54,14 @@ def headers_digest(headers: Mapping[str, str] | None) -> str:
 def page_key(request: StoredRequest, final_url: str) -> str:
     """Return the key of a parser's page. Redirects can bring many requests to one page.
 
-    A POST's result is its own, wherever it shows.
+    Two POSTs that redirect to one URL may see different pages there, so a POST keeps its own URL.
     """
     url = final_url if request.method == "GET" else request.url
     return f"{request.parser} {url_key(url, request)}"
 
 
 def place_of(request: StoredRequest) -> str:
-    """Return the place that the request's page has among a run's pages, if it is not redirected."""
+    """Return what a later run knows the request's page by, if it is not redirected."""
     instance = headers_digest(request.headers) + request.link
     return f"{page_key(request, request.url)} {instance}".rstrip()
 
@@ -69,12 +71,9 @@ def with_repeat_keys(
 ) -> list[StoredRequest]:
     """Give a `repeat_key` to each request that is to be parsed even if its page was seen before.
 
-    `source` is the request whose parser made them. A record is followed from parser to parser,
-    but not back into a parser that it has been through, unless it is unchanged. That is what
-    keeps a cycle of links from going on for ever.
+    `source` is the request whose parser made them.
     """
-    earlier = [*source.via, source.parser] if source and _has_record(source) else []
-    links: Counter[str] = Counter()
+    links: Counter[str] = Counter()  # how many of the requests so far lead to each URL
     keyed = requests.copy()
     for index, request in enumerate(requests):
         if request.repeat is None and (not request.args or request.args == site_args):
@@ -85,29 +84,51 @@ def with_repeat_keys(
             origin = (source.url, source.args) if source else None
             facts = links[request.url], request.args, origin
             request = replace(request, repeat_key=digest(_encode(facts)))
-        elif request.repeat is None and _has_record(request):
-            is_passed_on = source is not None and source.repeat_key and source.args == request.args
-            if is_passed_on or request.parser not in earlier:
-                via = tuple(dict.fromkeys(earlier))
-                request = replace(request, repeat_key=digest(_encode(request.args)), via=via)
+        elif request.repeat is None and _has_dict(request):
+            request = _keyed_by_its_dict(request, source)
         if request.repeat_key:
             link = [place_of(source) if source else None, request.url, links[request.url]]
             keyed[index] = replace(request, link=digest(_encode(link)))
     return keyed
 
 
-def request_keys(key: str, request: StoredRequest, *, has_own_args: bool) -> tuple[str, str, str]:
-    """Return a job's key, variant and alias, given the key of its URL. See model/job.py."""
-    own_key = f"{key} {request.parser}{headers_digest(request.headers)}"
+def _keyed_by_its_dict(request: StoredRequest, source: StoredRequest | None) -> StoredRequest:
+    """Have the page parsed once for each dict, unless that could go on for ever.
+
+    Suppose that pages A and B link to each other, and each adds a field to the dict. Every visit
+    would make a new dict, and so a new request. So a changed dict gets no key when it comes back
+    to a parser that it has been through, and the request is then dropped like any other repeat.
+    """
+    been_through: list[str] = []
+    if source and _has_dict(source):
+        been_through = [*source.via, source.parser]
+        is_unchanged = bool(source.repeat_key) and source.args == request.args
+        if request.parser in been_through and not is_unchanged:
+            return request
+    via = tuple(dict.fromkeys(been_through))
+    return replace(request, repeat_key=digest(_encode(request.args)), via=via)
+
+
+def with_keys(job: Job, request: StoredRequest, *, has_own_args: bool) -> Job:
+    """Give a job, whose key is its URL's, the keys by which the store finds its repeats.
+
+    The store drops a job whose `key` it has seen. If the job's `variant` is new all the same, it
+    counts the drop, or with `repeat` queues the job after all. It marks the `alias` as seen too.
+    """
+    by_url = job.key
+    by_request = f"{by_url} {request.parser}{headers_digest(request.headers)}"
     agent = request.headers.get("User-Agent") if request.headers else None
     variant = ""
     if request.repeat_key:
-        variant = f"{own_key} {request.repeat_key}"
+        variant = f"{by_request} {request.repeat_key}"
     elif has_own_args or agent:
-        variant = f"{own_key} {digest(_encode([request.args, agent]))}"
-    # Both keys are marked as seen. A request that says `repeat=False` goes by its URL's.
-    return (key, variant, own_key) if request.repeat is False else (own_key, variant, key)
+        variant = f"{by_request} {digest(_encode([request.args, agent]))}"
+    if request.repeat is False:  # any earlier request for the URL makes this one a repeat
+        return replace(job, variant=variant, alias=by_request)
+    return replace(
+        job, key=by_request, variant=variant, alias=by_url, repeat=bool(request.repeat_key)
+    )
 
 
-def _has_record(request: StoredRequest) -> bool:
+def _has_dict(request: StoredRequest) -> bool:
     return any(isinstance(value, dict) and value for value in (request.args or {}).values())

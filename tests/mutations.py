@@ -45,7 +45,7 @@ MUTATIONS = [
     Mutation("a worker never says that it is ready", "engine/worker.py",
              "context.scheduler.worker_ready(channel)", "pass", WORKER),
     Mutation("an overdue job gets two outcomes", "engine/worker.py",
-             "id(job), None) is None:", "id(job), None) is False:", WORKER),
+             "None) is None:", "None) is False:", WORKER),
     Mutation("there is no back-pressure", "engine/dispatcher.py",
              "self.batches.qsize() < MAX_WAITING", "True", f"{ENGINE} -k slow_callback"),
     Mutation("more jobs start than there are workers", "engine/dispatcher.py",

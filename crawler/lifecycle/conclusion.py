@@ -10,7 +10,7 @@ from crawler.lifecycle.gate import write_file
 from crawler.lifecycle.resuming import forget_stale_skips
 from crawler.plan import Plan
 from crawler.report import CANNOT_RUN, GAPS, Report
-from crawler.wiring import Node
+from crawler.wiring import Parts
 from fetcher.files import delete_other_versions
 from model.errors import SkitterError
 from model.job import Outcome, State
@@ -37,16 +37,16 @@ def new_report(plan: Plan, history: History, store: Store) -> Report:
     return Report(folder.path, store.counts(), reopen)
 
 
-def conclude(node: Node, history: History, feeding: Feeding) -> Report:
+def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
     """Finish a run in which every request has ended."""
-    plan, store, folder = node.plan, node.store, node.plan.folder
+    plan, store, folder = parts.plan, parts.store, parts.plan.folder
     forget_stale_skips(store)
     report = new_report(plan, history, store)
     if fetched_nothing(store):
         folder.set_state(history.current, "failed")
         report.status = CANNOT_RUN
         return report
-    result = assess(plan, history, store, node.baseline)
+    result = assess(plan, history, store, parts.baseline)
     report.parsers, report.alarms = result.health.parsers, result.alarms
     report.dropped, report.changed = result.health.dropped, result.health.changed
     report.filtered = result.health.filtered
@@ -57,7 +57,7 @@ def conclude(node: Node, history: History, feeding: Feeding) -> Report:
             "`export --last-good -o FILE` writes the whole again."
         )
     write_files(plan, store, result, report)
-    node.page_cache.tidy(is_good=result.is_good)
+    parts.page_cache.tidy(is_good=result.is_good)
     if result.is_good and (folder.path / "files").exists():
         saved = (page.file for _, page in read_pages(store) if page.file)
         delete_other_versions(folder.path / "files", saved)
@@ -66,7 +66,7 @@ def conclude(node: Node, history: History, feeding: Feeding) -> Report:
 
         report.remarks += close_recording(folder.path / "warc", history.current, result.is_good)
     # The run ends last of all, so that a crash or an outage before this point is resumed.
-    if delivered := feeding.finish(result, node.baseline, report):
+    if delivered := feeding.finish(result, parts.baseline, report):
         state = "good" if result.is_good else "finished"
         folder.set_state(
             history.current, state, is_partial=result.is_partial, is_limited=result.is_limited

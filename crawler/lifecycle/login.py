@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from crawler.lifecycle.side_crawl import side_crawl
-from crawler.wiring import Node
+from crawler.wiring import Parts
 from engine.protocols import Crawler
 from model.errors import SkitterError
 from model.job import Job, Outcome, State
@@ -38,13 +38,13 @@ class LoginCrawler:
         return replace(outcome, jobs=jobs, record=record)
 
 
-def log_in(node: Node, request: Request) -> None:
+def log_in(parts: Parts, request: Request) -> None:
     """Log in, unless the run has done so. Its cookies are stored, so a resume is logged in."""
-    if node.store.get_metadata(LOGGED_IN):
+    if parts.store.get_metadata(LOGGED_IN):
         return
-    first = replace(node.links.describe(request, request.url), kind="login")
-    crawler = LoginCrawler(node.crawler)
-    with side_crawl(node, crawler, node.links.admit([first], "", 0)) as outcomes:
+    first = replace(parts.links.describe(request, request.url), kind="login")
+    crawler = LoginCrawler(parts.crawler)
+    with side_crawl(parts, crawler, parts.links.admit([first], "", 0)) as outcomes:
         for failure in outcomes.failures():
             url = decode_request(failure.payload).url.partition("?")[0]
             raise SkitterError(f"the login failed at {url}: {failure.reason}")
@@ -52,9 +52,9 @@ def log_in(node: Node, request: Request) -> None:
             raise SkitterError(
                 "a login's parsers cannot give items: request the page again after it"
             )
-        node.store.add(crawler.later)
+        parts.store.add(crawler.later)
         _, metadata = outcomes.metadata_since()
-        node.store.commit([], metadata | {LOGGED_IN: "yes"})
+        parts.store.commit([], metadata | {LOGGED_IN: "yes"})
 
 
 def _is_login(job: Job) -> bool:

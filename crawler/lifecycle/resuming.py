@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from crawler.request.blocks import ACCEPTED, blocked_hosts
 from crawler.request.links import skipped_key
-from crawler.wiring import Node
+from crawler.wiring import Parts
 from model.job import FailureRecord
 from model.metadata import LIMITS_CHANGED, LOGGED_IN
 from model.reasons import FILTERS
@@ -18,25 +18,25 @@ from support.identity import url_key
 BATCH = 1000
 
 
-def apply_changes(node: Node, warn: Callable[[str], None]) -> None:
+def apply_changes(parts: Parts, warn: Callable[[str], None]) -> None:
     """Bring a run into line with this command's limits and cookies, and warn of other changes."""
-    store, settings, fetcher = node.store, node.plan.settings, node.fetcher
-    file = node.plan.file
+    store, settings, fetcher = parts.store, parts.plan.settings, parts.fetcher
+    file = parts.plan.file
     code = _digest(file.read_bytes()) if file and file.is_file() else ""
-    if _has_changed(store, "site file", code) and not node.plan.folder.backend.is_distributed:
+    if _has_changed(store, "site file", code) and not parts.plan.folder.backend.is_distributed:
         warn("The site's file has changed since this run began. --fresh redoes it.")
     if _has_changed(store, "record", str(settings.record)):
         warn("Only a part of this run is recorded. To record it all, add --record --fresh.")
-    if _has_changed(store, "limits", node.plan.limits):
+    if _has_changed(store, "limits", parts.plan.limits):
         store.set_metadata(LIMITS_CHANGED, "yes")
-        _reconsider_skips(node)
-        store.set_metadata("limits", node.plan.limits)
-        node.state.catch_up()
+        _reconsider_skips(parts)
+        store.set_metadata("limits", parts.plan.limits)
+        parts.state.catch_up()
     # The server's copy of a cookie goes before the user's, unless the user has brought a new one.
     given = fetcher.credentials.private.get("Cookie", "")
     if _has_changed(store, "given cookies", digest := _digest(given.encode())):
         fetcher.cookies.forget({pair.partition("=")[0].strip() for pair in given.split(";")})
-        store.commit([], node.state.take_changes() | {"given cookies": digest})
+        store.commit([], parts.state.take_changes() | {"given cookies": digest})
     if not store.nodes():
         for host in blocked_hosts(store):
             store.set_metadata(BLOCKED + host, ACCEPTED if settings.accept else "")
@@ -51,17 +51,15 @@ def forget_stale_skips(store: Store) -> None:
             store.unskip(stale, [])
 
 
-def _reconsider_skips(node: Node) -> None:
+def _reconsider_skips(parts: Parts) -> None:
     """Queue the links that the earlier limits kept out and the current ones let in."""
-    links = node.links
-    for skips in _filtered_links(node.store) if not links.is_from_0_1 else ():
+    links = parts.links
+    for skips in _filtered_links(parts.store) if not links.is_from_0_1 else ():
         requests = [decode_request(skip.payload) for skip in skips]
-        let_in = [n for n, request in enumerate(requests) if not links.refusal(request)]
+        let_in = [n for n, request in enumerate(requests) if not links.skip_reason(request)]
         if let_in:
-            jobs = [
-                links.job(requests[n], "", url_key(requests[n].url, requests[n])) for n in let_in
-            ]
-            node.store.unskip([skips[n] for n in let_in], jobs)
+            jobs = [links.job(requests[n], url_key(requests[n].url, requests[n])) for n in let_in]
+            parts.store.unskip([skips[n] for n in let_in], jobs)
 
 
 def _filtered_links(store: Store) -> Iterator[list[FailureRecord]]:

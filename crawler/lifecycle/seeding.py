@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 
 from crawler.request.scope import SEED_HOST
-from crawler.wiring import Node
+from crawler.wiring import Parts
 from model.errors import UsageError
 from model.job import Job
 from model.stored_request import StoredRequest, encode_request
@@ -16,9 +16,9 @@ from support.urls import origin_of
 BATCH = 5000
 
 
-def seed(node: Node, warn: Callable[[str], None]) -> None:
+def seed(parts: Parts, warn: Callable[[str], None]) -> None:
     """Queue the start URLs, the sitemaps and the seeds file's URLs."""
-    plan, links = node.plan, node.links
+    plan, links = parts.plan, parts.links
     try:
         requests = [links.describe(request, request.url) for request in plan.start]
         parser = links.names.name(plan.site.parser)
@@ -34,14 +34,14 @@ def seed(node: Node, warn: Callable[[str], None]) -> None:
                 StoredRequest(f"{origin}/robots.txt", parser, args, kind="find sitemaps")
             )
     if plan.settings.seeds:
-        _seed_from_file(node, plan.settings.seeds, parser, warn)
-    node.store.add(links.admit(requests, "", 0))
+        _seed_from_file(parts, plan.settings.seeds, parser, warn)
+    parts.store.add(links.admit(requests, "", 0))
 
 
-def _seed_from_file(node: Node, file: str, parser: str, warn: Callable[[str], None]) -> None:
+def _seed_from_file(parts: Parts, file: str, parser: str, warn: Callable[[str], None]) -> None:
     from crawler.seeds.reader import BadLine, read_seeds, seeds_path
 
-    store, settings, args = node.store, node.plan.settings, node.plan.site.args or None
+    store, settings, args = parts.store, parts.plan.settings, parts.plan.site.args or None
     entries = read_seeds(file)
     name, version = f"seeded {file}", version_of(seeds_path(file))
     if store.get_metadata(name) == version:
@@ -64,7 +64,7 @@ def _seed_from_file(node: Node, file: str, parser: str, warn: Callable[[str], No
                 StoredRequest(f"{o}/robots.txt", parser, args, kind="find sitemaps")
                 for o in origins
             ]
-        jobs = node.links.admit(requests, "", 0)
+        jobs = parts.links.admit(requests, "", 0)
         for line in (entry for entry in batch if isinstance(entry, BadLine)):
             place = f"{file}, line {line.number}"
             payload = encode_request(StoredRequest(f"({line.text})", parent=place))

@@ -126,7 +126,8 @@ class Parsers:
         requests = with_repeat_keys(requests, source, self.plan.site.args)
         if source.kind != "login":
             return self.links.admit(requests, job.url, source.depth + 1)
-        # A login goes on up to its POST. The links after that are the crawl's.
+        # What the login form's page asks for is still part of the login. Once the form has been
+        # posted, only a further POST is, and plain links belong to the crawl.
         for index, each in enumerate(requests):
             if source.method == "GET" or each.method != "GET":
                 requests[index] = replace(each, kind="login")

@@ -72,14 +72,15 @@ class Blocks:
         """Complete the outcome's problem, or take it away if there is no use in waiting."""
         assert outcome.problem is not None
         request, kind = job.request, outcome.problem.kind
-        is_private = self._failures_before().get(request.url)  # None if it did not fail then
-        if is_private and outcome.reason in _PRIVATE:
+        failed_before = request.url in self._failures_before()
+        was_private = failed_before and self._failures_before()[request.url]
+        if was_private and outcome.reason in _PRIVATE:
             return replace(outcome, is_gap=False, problem=None)
-        worked_before = is_private is None and self._was_fetched_before(request)
+        worked_before = not failed_before and self._was_fetched_before(request)
         if kind.is_refusal and (worked_before or request.method != "GET"):
-            outcome = replace(outcome, is_gap=True)  # it is more than a private link
-        elif not kind.is_refusal and is_private is not None:
-            kind = ProblemKind.ERROR  # it failed in the last good run too
+            outcome = replace(outcome, is_gap=True)  # data is missing, so this is no private link
+        elif not kind.is_refusal and failed_before:
+            kind = ProblemKind.ERROR  # the page is probably broken by itself
         section = _section(request)
         sibling = self._sections.get((job.host, section))
         probe = self._probe_of(sibling) if sibling else self._find_probe(job.host, request)

@@ -1,7 +1,7 @@
 """The two uses of the page cache. In both, the current parser runs on the cached body.
 
 A later run asks whether a page has changed, and on a 304 takes it from the cache. Within one run,
-a page that is parsed for several records is downloaded once.
+a page that several requests parse, such as the author of many posts, is downloaded once.
 """
 
 import time
@@ -37,8 +37,11 @@ class Caching:
         self._cache = cache
         self._settings = settings = plan.settings
         # With other credentials or headers, the host might send another page.
-        self._audience = digest(repr((credentials.private, credentials.in_urls)).encode())[:8]
-        self._has_code = plan.site.parser is not parse_page  # only code can ask for a page twice
+        self._credentials_key = digest(repr((credentials.private, credentials.in_urls)).encode())[
+            :8
+        ]
+        # A bare URL's crawl never parses a page twice, so it has no downloads to share.
+        self._has_code = plan.site.parser is not parse_page
         self._is_shared = is_shared
         # A recording must hold every body, so it asks for no 304s.
         self._asks_for_304 = not (cache.was_empty or settings.fresh or settings.record)
@@ -53,7 +56,7 @@ class Caching:
         if request.kind == "login" or not cache.limit:
             return
         validator = _validator(page.headers) if _can_be_revalidated(request) else Validator.NONE
-        if job.redirects and request.repeat_key:  # the next record must find it without a request
+        if job.redirects and request.repeat_key:  # the next request must find it without a request
             cache.put(self._key(request.url, job), _head(job.url, page), page.body, Validator.NONE)
         # Pages that may never be asked for again get only a part of the room.
         has_room = self._has_code and cache.size < cache.limit // 4
@@ -103,7 +106,7 @@ class Caching:
             if self._cache.has_from_this_run(key):
                 return replace(job, cache_key=key, is_cached=True)
             failure, when = self._failures.get(key, (None, 0.0))
-            if failure and now - when < OTHERS_DOWNLOAD:  # the records that waited fail with it
+            if failure and now - when < OTHERS_DOWNLOAD:  # the jobs that waited fail with it
                 return replace(failure, job=job)
             if self._must_wait(job, key, now):
                 return Outcome(job, State.RETURNED, delay=CHECK_AGAIN)
@@ -119,7 +122,7 @@ class Caching:
 
     def on_committed(self, outcomes: list[Outcome]) -> None:
         """Let the jobs that wait for these downloads go on."""
-        for outcome in outcomes if self._downloading else ():
+        for outcome in outcomes:
             job = outcome.job
             key = job.cache_key if isinstance(job, CrawlJob) else ""
             if key not in self._downloading or self._downloading[key][0] != job.id:
@@ -140,6 +143,8 @@ class Caching:
         if owner != job.id:
             self._awaited.setdefault(key, now + OTHERS_DOWNLOAD)
             return now - since < OWN_DOWNLOAD
+        # The store queues the first request for a page under its plain key, and later ones under
+        # keys that end in their repeat keys. The first downloads, perhaps on another node.
         is_first = not job.key.endswith(job.request.repeat_key)
         if is_first or not self._is_shared:
             return False
@@ -149,7 +154,7 @@ class Caching:
         request = job.request
         if job.cache_key and url == request.url:
             return job.cache_key
-        key = f"{url_key(url, request)} {self._audience}{headers_digest(request.headers)}"
+        key = f"{url_key(url, request)} {self._credentials_key}{headers_digest(request.headers)}"
         return f"{key} rendered" if request.render else key
 
     def _is_usable(self, head: Head) -> bool:

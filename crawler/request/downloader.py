@@ -64,7 +64,11 @@ class Downloader:
             response = self.fetcher.fetch(request)
         except FetchError as error:
             return self._after_error(job, error, request.proxy, for_robots)
-        return self.robots.read(job, response) if for_robots else self._check(job, response, cached)
+        return (
+            self.robots.read(job, response)
+            if for_robots
+            else self._check_status(job, response, cached)
+        )
 
     def can_await(self, job: Job) -> bool:
         """Say whether `fetch_async` can do the job. The others need a thread."""
@@ -92,7 +96,11 @@ class Downloader:
             response = await self.fetcher.fetch_async(request)
         except FetchError as error:
             return self._after_error(job, error, request.proxy, for_robots)
-        return self.robots.read(job, response) if for_robots else self._check(job, response, cached)
+        return (
+            self.robots.read(job, response)
+            if for_robots
+            else self._check_status(job, response, cached)
+        )
 
     def _next_request(
         self, job: CrawlJob, for_robots: bool, cached: CachedPage | None
@@ -100,13 +108,15 @@ class Downloader:
         if not for_robots and job.request.kind == "find sitemaps":
             return self.sitemaps.found(job, self.robots.sitemaps(job.url))
         if not for_robots and job.allowed_url != job.url and self.robots.allows(job.url) is False:
-            return redirects.not_followed(job, self.robots.refusal(job, job.url), self.plan)
+            return redirects.not_followed(
+                job, self.robots.outcome_of_forbidden(job, job.url), self.plan
+            )
         try:
             if for_robots:
                 return self.robots.request_for(job)
             request = self.fetcher.prepare(self._page_request(job, cached))
             return self.hooks.before_request(request) if self.hooks.has_before else request
-        except FetchError as error:  # the address rule forbids it
+        except FetchError as error:  # the host is a private address
             return self._after_error(job, error, None, for_robots)
 
     def _page_request(self, job: CrawlJob, cached: CachedPage | None) -> HttpRequest:
@@ -114,6 +124,8 @@ class Downloader:
         body, headers = request.body, request.headers or {}
         if job.redirects:
             body, headers = redirects.what_to_resend(job)
+        if cached:
+            headers = headers | self.cache.validators(cached)
         timeout, max_size, folder = settings.timeout, settings.max_size, None
         if request.kind == "file":
             timeout, max_size = settings.file_timeout, settings.max_file_size
@@ -124,7 +136,7 @@ class Downloader:
             job.url,
             "HEAD" if job.asks_head_first else job.method,
             body,
-            headers | self.cache.validators(cached) if cached else headers,
+            headers,
             timeout=timeout,
             deadline=time.monotonic() + timeout - job.seconds_spent,
             max_size=max_size,
@@ -134,7 +146,7 @@ class Downloader:
             save_under=folder,
         )
 
-    def _check(
+    def _check_status(
         self, job: CrawlJob, response: HttpResponse, cached: CachedPage | None
     ) -> HttpResponse | Outcome:
         """Return the response if its status says that it holds the page."""
@@ -158,7 +170,7 @@ class Downloader:
         return responses.of_status(job, response, self.plan, self.plan.needs_session(job.request))
 
     def _to_page(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
-        """Render the page if it asks for that, and notice one that stands in for it."""
+        """Make the page, rendered if need be, unless a captcha or the like came in its place."""
         if job.is_cached and response.from_cache:  # it has been through the checks below
             if response.url != job.url:
                 return Outcome(replace(job, url=response.url), State.AGAIN)
@@ -180,13 +192,13 @@ class Downloader:
         )
         if self.hooks.has_after:
             self.hooks.after_response(page)
-        if outcome := self._stands_in_for_the_page(job, response, page, is_html):
+        if outcome := self._check_content(job, response, page, is_html):
             return outcome
         if not response.from_cache:
             self.cache.keep(job, page)
         return page
 
-    def _stands_in_for_the_page(
+    def _check_content(
         self, job: CrawlJob, response: HttpResponse, page: Page, is_html: bool
     ) -> Outcome | None:
         """Return the outcome for a challenge, a redirect by script or <meta>, or a login form."""

@@ -14,7 +14,7 @@ from model.request import Request
 from model.settings import Settings, read_headers
 from model.stored_request import StoredRequest, encode_request
 from support.arguments import check_json
-from support.identity import digest, request_keys, url_key
+from support.identity import digest, url_key, with_keys
 from support.text import printable, redact
 from support.urls import WEB_SCHEMES, Resolved, host_key, resolve, split_credentials
 
@@ -59,7 +59,9 @@ class Links:
         if request.priority:
             check_priority(request.priority)
         render = self._settings.render if request.render is None else bool(request.render)
-        if render := render and not request.download:
+        if request.download:
+            render = False
+        elif render:
             # To a script, what follows "#/" or "#!" is another page.
             url += "".join(re.findall(r"#[/!].*", request.url))
         stored = StoredRequest(
@@ -77,65 +79,60 @@ class Links:
         return stored
 
     def admit(self, requests: Iterable[StoredRequest], parent: str, depth: int) -> list[Job]:
-        """Return the jobs to queue. A refused link is one too, so that `failures` can say why."""
+        """Return the jobs to queue. A skipped link is one too, so that `failures` can list it."""
         jobs = []
         for request in requests:
             key = url_key(request.url, request)
-            is_plain = (
-                not (request.repeat_key or request.headers) and request.args == self._site_args
-            )
-            if is_plain and f"{key} {request.parser}" in self._stored:
+            has_extras = request.repeat_key or request.headers or request.args != self._site_args
+            if not has_extras and f"{key} {request.parser}" in self._stored:
                 continue
             request = replace(request, parent=parent, depth=depth)
-            refusal = self.refusal(request)
-            if refusal and f"{refusal} {key}" in self._stored:
+            reason = self.skip_reason(request)
+            if reason and f"{reason} {key}" in self._stored:
                 continue
-            job = self.job(request, refusal, key)
+            job = self._skipped_job(request, key, reason) if reason else self.job(request, key)
             if (job.variant or job.key) not in self._stored:
                 jobs.append(job)
         return jobs
 
-    def job(self, request: StoredRequest, refusal: str, key: str) -> Job:
-        """Return the job for one request, whose URL has this key."""
-        if refusal and refusal not in FILTERS:  # nothing can bring it back, so little is kept
-            url = request.url
-            if len(key) > MAX_URL:
-                key, url = digest(key.encode()), url[:200] + "..."
-            request = StoredRequest(url, request.parser, parent=request.parent)
-        variant, alias, repeat = "", "", False
-        if refusal in ("", TOO_DEEP) and not self.is_from_0_1 and "sitemap" not in request.kind:
-            has_own_args = request.args not in (None, self._site_args)
-            key, variant, alias = request_keys(key, request, has_own_args=has_own_args)
-            repeat = bool(request.repeat_key)
-        if refusal in FILTERS:
-            # It gets a key of its own, as a sitemap, a shorter path, a start URL's redirect or
-            # another command may yet bring it in.
-            key = f"{refusal} {variant if repeat else key}"
-            variant, alias, repeat = "", "", False
-        # A page's depth is that of the shortest way to it. That is certain only if each level
-        # ends before the next begins, and it matters only where there is a limit.
+    def job(self, request: StoredRequest, key: str) -> Job:
+        """Return the job that fetches the request. `key` is that of its URL."""
+        # A page's depth is that of the shortest way to it. With a limit on the depth, each level
+        # must therefore end before the next begins, so the next one's jobs are parked.
         has_limit = self._settings.depth is not None
-        return Job(
-            "" if refusal else host_key(request.url),
-            encode_request(request),
-            key,
-            request.priority,
-            parked=has_limit and request.depth > 0 and request.kind != "sitemap",
-            refusal=refusal,
-            variant=variant,
-            repeat=repeat,
-            alias=alias,
-        )
+        parked = has_limit and request.depth > 0 and request.kind != "sitemap"
+        host, payload = host_key(request.url), encode_request(request)
+        job = Job(host, payload, key, request.priority, parked=parked)
+        if self.is_from_0_1 or "sitemap" in request.kind:
+            return job
+        return with_keys(job, request, has_own_args=request.args not in (None, self._site_args))
 
-    def refusal(self, request: StoredRequest) -> str:
+    def _skipped_job(self, request: StoredRequest, key: str, reason: str) -> Job:
+        if reason in FILTERS:
+            # A sitemap, a shorter path or a resume with other filters may yet let this link in.
+            # So it is stored whole, and its key starts with the reason, to leave the real one free.
+            if reason == TOO_DEEP:
+                job = self.job(request, key)
+                key = job.variant if job.repeat else job.key
+            return Job(
+                "", encode_request(request), f"{reason} {key}", request.priority, refusal=reason
+            )
+        # This link can never be fetched, so only what `failures` shows of it is stored.
+        url = request.url
+        if len(key) > MAX_URL:
+            key, url = digest(key.encode()), url[:200] + "..."
+        payload = encode_request(StoredRequest(url, request.parser, parent=request.parent))
+        return Job("", payload, key, refusal=reason)
+
+    def skip_reason(self, request: StoredRequest) -> str:
         """Return why the request must be skipped, or "". A start URL never is."""
         if not request.parent:
             return ""
         if not request.url.startswith(WEB_SCHEMES):
             return "not an http or https URL"
         is_page = request.kind == "page"  # files and sitemaps often live on another host
-        if refusal := self.scope.refusal(request.url, any_host=not is_page, is_link=is_page):
-            return refusal
+        if reason := self.scope.skip_reason(request.url, any_host=not is_page, is_link=is_page):
+            return reason
         limit = self._settings.depth
         return TOO_DEEP if is_page and limit is not None and request.depth > limit else ""
 
@@ -150,7 +147,10 @@ class Links:
 
 
 def skipped_key(skip: FailureRecord) -> str:
-    """Return the key that a filtered link would have been queued under, or "" if it was."""
+    """Return the key that a skipped link would have if it were let in.
+
+    A link that was queued first, and skipped by a resume's filters, already has it, and gives "".
+    """
     return skip.key.removeprefix(f"{skip.reason} ") if skip.key.startswith(skip.reason) else ""
 
 

@@ -39,8 +39,8 @@ def follow(
         return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
     if request.kind == "page" and not request.parent:
         scope.adopt(job.url)
-    elif refusal := scope.refusal(job.url, any_host=request.kind != "page", is_link=False):
-        skip = Outcome(job, State.SKIPPED, f"{refusal}: redirects to {job.url[:200]}")
+    elif reason := scope.skip_reason(job.url, any_host=request.kind != "page", is_link=False):
+        skip = Outcome(job, State.SKIPPED, f"{reason}: redirects to {job.url[:200]}")
         return not_followed(job, skip, plan)
     return Outcome(job, State.AGAIN, f"redirects to {job.url[:200]}", next_host=host_key(job.url))
 

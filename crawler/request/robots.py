@@ -43,7 +43,7 @@ class RobotsPolicy:
             return None
         return not rules.unreachable and rules.allows(url)
 
-    def refusal(self, job: Job, url: str) -> Outcome:
+    def outcome_of_forbidden(self, job: Job, url: str) -> Outcome:
         """Return the outcome for a job whose URL is not allowed."""
         rules = self._known.rules(origin_of(url))
         if rules and rules.unreachable:

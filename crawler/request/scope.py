@@ -55,7 +55,7 @@ class Scope:
         if name != pattern:
             self._suffixes += (f".{host}",)
 
-    def refusal(self, url: str, *, any_host: bool = False, is_link: bool = True) -> str:
+    def skip_reason(self, url: str, *, any_host: bool = False, is_link: bool = True) -> str:
         """Return why the URL must be skipped, or ""."""
         if len(url) > MAX_URL:
             return f"the URL is longer than {MAX_URL:,} characters"

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import time
 
-from engine.protocols import AsyncCrawler, WorkerContext
+from engine.protocols import AsyncCrawler, Running, WorkerContext
 from engine.runtime.event_loop import EventLoop
 from engine.runtime.interrupting import Abandoned
 from engine.runtime.loop_watchdog import LoopTimeouts
@@ -72,9 +72,10 @@ class CoroutinePool:
                 while task.uncancel():  # a cancellation that was meant for an earlier job is over
                     pass
                 self._timeouts.remember(job)
-                context.running[id(job)] = job, time.monotonic(), interrupt
+                running = Running(job, time.monotonic(), interrupt)
+                context.running[id(running)] = running  # the watchdog looks there
                 outcome = await context.handler.run_async(job)
-                if context.running.pop(id(job), None) is None:
+                if context.running.pop(id(running), None) is None:
                     return
                 context.send_outcome(outcome)
         except Abandoned:

@@ -18,6 +18,7 @@ class Trace:
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._workers: dict[int, str] = {}
+        self._lock = threading.Lock()
 
     def say(self, event: str, job: Job | None = None, detail: str = "") -> None:
         """Write one line."""
@@ -28,14 +29,15 @@ class Trace:
         elif thread == "MainThread":
             thread = "engine"
         url = decode_request(job.payload).url if job else ""
-        line = f"{time.monotonic() - self._started:7.3f}  {thread:<10} {event:<12} {url} {detail}"
-        sys.stderr.write(printable(redact(line.rstrip())) + "\n")
+        line = printable(redact(f"{thread:<10} {event:<12} {url} {detail}".rstrip()))
+        with self._lock:  # so that the lines are in the order of their times
+            sys.stderr.write(f"{time.monotonic() - self._started:7.3f}  {line}\n")
 
     def committed(self, outcomes: list[Outcome]) -> None:
         """Write a line for each outcome that is now in the store."""
         for outcome in outcomes:
             items = len(outcome.record.identities) if outcome.record else 0
-            self.say("stored", outcome.job, f"{outcome.state}, items: {items}")
+            self.say("committed", outcome.job, f"{outcome.state}, items: {items}")
 
 
 class TracedScheduler:
@@ -72,11 +74,11 @@ class TracedCrawler:
         self.to_outcome = crawler.to_outcome
 
     def fetch(self, job: Job) -> Page | Outcome:
-        self._trace.say("dispatched", job)
+        self._trace.say("received", job)
         return self._fetched(job, self._crawler.fetch(job))
 
     async def fetch_async(self, job: Job) -> Page | Outcome:
-        self._trace.say("dispatched", job)
+        self._trace.say("received", job)
         return self._fetched(job, await self._crawler.fetch_async(job))
 
     def parse(self, job: Job, page: Page) -> ParseResult | Outcome:

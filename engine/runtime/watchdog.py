@@ -17,11 +17,11 @@ def watchdog(
 
     def check() -> None:
         now = time.monotonic()
-        for job, started, interrupt in context.running.copy().values():
-            outcome = context.handler.overdue(job, now - started)
-            if outcome and context.running.pop(id(job), None):
+        for running in context.running.copy().values():
+            outcome = context.handler.overdue(running.job, now - running.started)
+            if outcome and context.running.pop(id(running), None):
                 try:
-                    interrupt()
+                    running.interrupt()
                 finally:  # nobody else will report this job, and the work cannot end without it
                     on_lost(outcome)
 

@@ -207,8 +207,8 @@ def test_trace_shows_each_hand_over_in_order(web):
     write_site(web.tree(1))
     lines = cli("shop.py", "--trace", "--ignore-robots").stderr.splitlines()[1:]
     events = [line[20:32].strip() for line in lines]
-    assert events[:5] == ["submitted", "worker ready", "dispatched", "fetched", "parsed"]
-    assert sorted(events[5:]) == ["stored", "worker ready"]  # these are on two threads
+    assert events[:5] == ["submitted", "worker ready", "received", "fetched", "parsed"]
+    assert sorted(events[5:]) == ["committed", "worker ready"]  # these are on two threads
 
 
 def test_each_dataclass_is_judged_on_its_own_fields(web):

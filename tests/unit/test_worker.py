@@ -44,8 +44,8 @@ def work(run, *messages):
 
 def test_a_worker_says_it_is_ready_before_each_job_and_sends_each_outcome():
     def run(job, context):
-        [(running, _, interrupt)] = context.running.values()
-        assert (running, interrupt) == (job, "interrupt")
+        [running] = context.running.values()
+        assert (running.job, running.interrupt) == (job, "interrupt")
         return job.payload
 
     events = work(run, Job("", "a"), Job("", "b"), None, Job("", "too late"))
