@@ -35,8 +35,8 @@ from fetcher.policy.credentials import Credentials
 from fetcher.policy.proxies import Proxies
 from fetcher.policy.proxy_list import proxy_url
 from fetcher.transports.budget import make_budget, shortage_behind
+from fetcher.transports.choosing import choose_transport, open_transport
 from fetcher.transports.protocol import AwaitedTransport
-from fetcher.transports.registry import choose_transport
 from model.errors import UsageError
 from model.http import Headers, HttpRequest, HttpResponse, media_type
 from model.settings import Settings
@@ -73,7 +73,7 @@ class Fetcher:
         kind = choose_transport(settings)
         self.budget = make_budget(settings, kind.cost)
         self._checks_addresses = kind.checks_addresses
-        self._transport = kind.make(settings, self._ca_file, self.budget.idle)
+        self._transport = open_transport(kind, settings, self._ca_file, self.budget.idle)
         if credentials.auth:
             from fetcher.transports.bridge import AuthTransport
 

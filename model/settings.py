@@ -16,6 +16,7 @@ from typing import Any
 
 from model.errors import UsageError
 from model.request import Request
+from model.transports import TRANSPORTS
 
 VERSION = "0.1.0"
 MB = 1024 * 1024
@@ -167,7 +168,7 @@ class Settings:
     transport: str | object = option(  # in Python it may also be a transport of the user's own
         "curl",
         "The HTTP library. browser-tls makes a browser's TLS handshake.",
-        choices=("curl", "urllib3", "browser-tls"),
+        choices=tuple(TRANSPORTS),
         fetch=True,
     )
 

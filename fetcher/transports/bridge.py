@@ -26,16 +26,22 @@ from fetcher.errors import explain
 from fetcher.policy.credentials import Credentials
 from fetcher.transports.protocol import Transport, buffer_body
 from model.http import Headers, HttpRequest, HttpResponse
+from model.settings import Settings
 
 # A PreparedRequest has no place for the deadline or the limits, so our adapters find them here.
 current_request: ContextVar[HttpRequest] = ContextVar("current_request")
+
+
+def make_transport(settings: Settings, ca_file: str, max_idle: int) -> "AdapterTransport":
+    """Make a transport of the adapter that the user gave."""
+    return AdapterTransport(settings.adapter, ca_file)
 
 
 class AdapterTransport:
     """Makes a transport of any `requests` adapter."""
 
     def __init__(self, adapter: BaseAdapter, ca_file: str) -> None:
-        self.adapter = adapter
+        self._adapter = adapter
         self._ca_file = ca_file
 
     def send(self, request: HttpRequest, auth: Any = None) -> HttpResponse:
@@ -56,14 +62,15 @@ class AdapterTransport:
             "proxies": {"all": request.proxy} if request.proxy else {},
         }
         try:
-            response = self.adapter.send(prepared, **options)
+            response = self._adapter.send(prepared, **options)
             with dispatch_hook("response", prepared.hooks, response, **options) as response:
                 return _from_requests(request, response)
         except urllib3.exceptions.HTTPError as error:  # those of `requests` itself are OSErrors
             raise explain(request, error) from None
 
     def close(self) -> None:
-        """Leave the adapter open, as it belongs to the user."""
+        if isinstance(self._adapter, LimitedAdapter):  # any other is the user's, and stays open
+            self._adapter.close()
 
 
 class AuthTransport:

@@ -17,11 +17,17 @@ from msgspec.structs import replace
 
 from fetcher.policy import addresses
 from fetcher.policy.credentials import DEFAULT_HEADERS
-from fetcher.transports.curl import CurlHandle
+from fetcher.transports.curl import CurlHandle, CurlTransport
 from model.errors import SkitterError
 from model.http import HttpRequest
+from model.settings import Settings
 
 LOOKUP_SECONDS = 60.0  # for which a name's addresses are used, as in libcurl's own cache
+
+
+def make_transport(settings: Settings, ca_file: str, max_idle: int) -> CurlTransport:
+    """Make the default transport, but with handles that act as Chrome."""
+    return CurlTransport(lambda: ChromeHandle(ca_file, settings.engine == "gevent"), max_idle)
 
 
 class ChromeHandle(CurlHandle):

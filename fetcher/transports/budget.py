@@ -7,26 +7,12 @@ from dataclasses import dataclass
 
 from fetcher.errors import FetchError, RefusedError, TransientError
 from model.settings import Settings
+from model.transports import CURL_COST, PYTHON_COST, Cost
 from support import open_files
 
 RESERVED = 30  # descriptors left for stores, outputs and the user's parsers
 MIN_IDLE, MAX_IDLE = 8, 1024
 ASYNCIO_THREADS = min(32, (os.cpu_count() or 1) + 4)  # as many as asyncio.to_thread uses
-
-
-@dataclass(frozen=True)
-class Cost:
-    """How many descriptors a connection may hold."""
-
-    in_flight: int
-    idle: int
-
-
-# A request holds its socket, and may hold a temporary file and a download.
-PYTHON_COST = Cost(in_flight=3, idle=1)
-# A libcurl handle also has two descriptors for waking itself. It keeps its old socket while it
-# connects anew, and it may try two addresses at once.
-CURL_COST = Cost(in_flight=7, idle=3)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,16 @@ from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
 from fetcher.transports.pool import IdlePool
 from model.http import Headers, HttpRequest, HttpResponse
+from model.settings import Settings
 from support.urls import origin_of
 
 MAX_IDLE_HANDLES = 128  # each holds its own buffers and its own copy of the CA bundle
 _FINAL = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
+
+
+def make_transport(settings: Settings, ca_file: str, max_idle: int) -> "CurlTransport":
+    """Make the transport, with plain libcurl handles."""
+    return CurlTransport(lambda: CurlHandle(ca_file), max_idle)
 
 
 class CurlTransport:

@@ -22,6 +22,7 @@ from urllib3.connection import HTTPConnection
 from fetcher.policy import addresses
 from fetcher.transports.bridge import AdapterTransport, LimitedAdapter, current_request
 from fetcher.transports.pool import IdlePool
+from model.settings import Settings
 from support.urls import origin_of
 
 MAX_ORIGINS = 128  # that urllib3 remembers, for each proxy
@@ -30,14 +31,9 @@ _FIELD = re.compile(rb"[!-9;-~]+:|[ \t]")
 _FRAMING = re.compile(rb"(?i)(content-length|transfer-encoding|connection|keep-alive):")
 
 
-class StockTransport(AdapterTransport):
-    """The stock adapter, through the bridge."""
-
-    def __init__(self, ca_file: str, max_idle: int) -> None:
-        super().__init__(_StockAdapter(ca_file, max_idle), ca_file)
-
-    def close(self) -> None:
-        self.adapter.close()
+def make_transport(settings: Settings, ca_file: str, max_idle: int) -> AdapterTransport:
+    """Make a transport of the stock adapter."""
+    return AdapterTransport(_StockAdapter(ca_file, max_idle), ca_file)
 
 
 class _StockAdapter(LimitedAdapter):

@@ -27,6 +27,7 @@ from fetcher.errors import FetchError
 from fetcher.transports.protocol import buffer_body
 from model.errors import SkitterError, UsageError
 from model.http import IN_MEMORY, SECRET_HEADER, Headers, HttpRequest, HttpResponse
+from model.settings import Settings
 from support.urls import dedupe_key
 
 # Requests are not recorded, as they carry the credentials. This tells two POSTs to one URL apart.
@@ -35,6 +36,11 @@ OPENING = 32  # bytes, which take in the status
 # A recorded body is decoded and whole, so the headers that described it on the wire are dropped.
 _OF_THE_WIRE = ("content-encoding", "transfer-encoding", "content-length")
 _DAMAGE = (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error)
+
+
+def make_transport(settings: Settings, ca_file: str, max_idle: int) -> "Replay":
+    """Make the transport of --replay."""
+    return Replay(Path(str(settings.replay)))
 
 
 def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
