@@ -36,14 +36,13 @@ from fetcher.policy.proxies import Proxies
 from fetcher.policy.proxy_list import proxy_url
 from fetcher.transports.budget import make_budget, shortage_behind
 from fetcher.transports.choosing import choose_transport, open_transport
-from fetcher.transports.protocol import AwaitedTransport
 from model.errors import UsageError
 from model.http import Headers, HttpRequest, HttpResponse, media_type
 from model.settings import Settings
 from support.urls import host_of, origin_of
 
 if TYPE_CHECKING:
-    from fetcher.transports.warc import Recorder
+    from fetcher.transports.aiohttp import AiohttpTransport
 
 REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -80,9 +79,13 @@ class Fetcher:
             self._transport = AuthTransport(self._transport, credentials, self._ca_file)
         # True if aiohttp cannot do the sending, so that the asyncio engine needs a thread for it.
         self.must_block = not kind.is_ordinary or bool(credentials.auth) or self.proxies.has_socks
-        self._awaited: AwaitedTransport | None = None
+        self._awaited: AiohttpTransport | None = None
 
-        self._recorder = _open_recorder(recording_folder, run) if settings.record else None
+        self._recorder = None
+        if settings.record:
+            from fetcher.transports.warc import Recorder
+
+            self._recorder = Recorder(recording_folder, run)
 
     def prepare(self, request: HttpRequest) -> HttpRequest:
         """Add credentials, cookies, the proxy, the address rule and the default limits."""
@@ -183,12 +186,6 @@ class Fetcher:
         if self._recorder:
             self._recorder.close()
         self._transport.close()
-
-
-def _open_recorder(folder: Path, run: int) -> "Recorder":
-    from fetcher.transports.warc import Recorder
-
-    return Recorder(folder, run)
 
 
 def _start(request: HttpRequest, now: float) -> HttpRequest:

@@ -30,6 +30,7 @@ class AiohttpTransport:
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
 
     async def send(self, request: HttpRequest) -> HttpResponse:
+        """Do what `Transport.send` describes, but await the network."""
         # aiohttp has no SOCKS, and it is stricter than a browser about headers in both directions.
         is_socks = (request.proxy or "").startswith("socks")
         is_plain = all(text.isascii() and text.isprintable() for text in request.headers.values())

@@ -23,16 +23,6 @@ class Transport(Protocol):
         """Close the connections. The fetcher calls this when the crawl ends."""
 
 
-class AwaitedTransport(Protocol):
-    """A transport for the asyncio engine. Its methods mean what those of Transport do."""
-
-    async def send(self, request: HttpRequest) -> HttpResponse:
-        """Return the status, the headers, and the body as the server sent it."""
-
-    async def close(self) -> None:
-        """Close the connections."""
-
-
 def buffer_body(
     request: HttpRequest, status: int, headers: Headers, chunks: Iterable[bytes]
 ) -> HttpResponse:

@@ -5,6 +5,7 @@ connects, and limits its idle connections across all hosts and proxies. urllib3 
 these, so its pool and connection classes get subclasses.
 """
 
+import contextlib
 import functools
 import http.client
 import io
@@ -156,10 +157,8 @@ def _subclass_pool(pool: Any, idle: IdlePool[HTTPConnection]) -> Any:
                 return super()._new_conn()
             *others, last = addresses.public_addresses(self.host, self.port)
             for address in others:
-                try:
+                with contextlib.suppress(OSError):
                     return self._connect_to(address)
-                except OSError:
-                    continue
             return self._connect_to(last)
 
         def _connect_to(self, address: str) -> socket.socket:

@@ -94,16 +94,11 @@ class Recorder:
                     writer = WARCWriter(packed, gzip=False)
                     head = StatusAndHeaders(f"{response.status} {phrase}", headers, "HTTP/1.1")
                     marks = {REQUEST_FIELD: f"{_request_mark(request)} {request.variant}".strip()}
-                    writer.write_record(
-                        writer.create_warc_record(
-                            request.original_url or response.url,
-                            "response",
-                            body,
-                            size,
-                            warc_headers_dict=marks,
-                            http_headers=head,
-                        )
+                    url = request.original_url or response.url
+                    record = writer.create_warc_record(
+                        url, "response", body, size, warc_headers_dict=marks, http_headers=head
                     )
+                    writer.write_record(record)
                 self._append(member)
         except OSError as error:
             raise SkitterError(f"cannot write {self._path}: {error.strerror}") from None
@@ -185,16 +180,10 @@ def _index(path: Path) -> Iterator[tuple[str, int, bool]]:
                 size += len(chunk)
             if record.rec_type == "response" and size and size == record.length:
                 url = dedupe_key(fields.get_header("WARC-Target-URI", ""))
-                yield (
-                    f"{fields.get_header(REQUEST_FIELD, 'GET')} {url}",
-                    records.get_record_offset(),
-                    _is_page(opening),
-                )
-
-
-def _is_page(opening: bytes) -> bool:
-    """Judge a response by its first bytes. A redirect counts, as it leads to a page."""
-    return re.match(rb"\S+ +[23]", opening) is not None
+                key = f"{fields.get_header(REQUEST_FIELD, 'GET')} {url}"
+                # A redirect counts as a page, as it leads to one.
+                is_page = re.match(rb"\S+ +[23]", opening) is not None
+                yield key, records.get_record_offset(), is_page
 
 
 def _request_mark(request: HttpRequest) -> str:
