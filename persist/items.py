@@ -18,13 +18,7 @@ Fields = Mapping[str, object]
 DICT_TYPE = "items"  # the type of an item that is a plain dict
 _EXACT = frozenset([str, int, bool, type(None)])
 _PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
-_KINDS = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
-_RESTORE: dict[str, Callable[[str], object]] = {
-    "datetime": datetime.fromisoformat,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
-    "decimal": Decimal,
-}
+_KINDS: dict[str, Any] = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
 
 
 class Item(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -40,7 +34,8 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True):
         """Return the item as a dict, with its dates and decimals restored."""
         fields: dict[str, Any] = msgspec.json.decode(self.json)
         for name, kind in self.kinds.items():
-            fields[name] = _RESTORE[kind](fields[name])
+            restore = Decimal if kind == "decimal" else _KINDS[kind].fromisoformat
+            fields[name] = restore(fields[name])
         return fields
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from persist.items import Items
-from persist.outputs.tables import Column, Table, as_text, survey
+from persist.outputs.tables import Column, as_text, survey
 
 MAX_LEAVES = 500
 GROUP_BYTES = 4 * 1024 * 1024
@@ -28,7 +28,7 @@ _MISFIT = (pa.ArrowException, OverflowError, TypeError)
 
 def write_parquet(items: Items, path: Path) -> None:
     """Write one table. The items are first read through, to find each column's type."""
-    columns = survey(items, by_type=False).get("", Table()).columns
+    columns = survey(items, by_type=False).get("", {})
     nested = _nested_types(items, [name for name, c in columns.items() if c.kind == "json"])
     schema = pa.schema([(name, nested.get(name) or _type(c)) for name, c in columns.items()])
     with parquet.ParquetWriter(path, schema) as writer:

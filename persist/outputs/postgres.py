@@ -129,7 +129,7 @@ class PostgresSink(Sink):
                         row = prefixes.get(table, "") + _digest(item.identity)
                         copy.write_row([f"stale {table}", row])
                 for _, page in read_pages(stale.store):
-                    copy.write_row(["page", _page_digest(page.place)])
+                    copy.write_row(["page", _digest(page.place)])
                     for place, number, item in placed(page):
                         if not item.identity:
                             table = self._table_of(item.type)
@@ -145,7 +145,7 @@ class PostgresSink(Sink):
             self._connection.close()
 
     def _place_id(self, page: str, number: int) -> str:
-        return f"{self._crawl}:{_page_digest(page)}:{number}"
+        return f"{self._crawl}:{_digest(page)}:{number}"
 
     def _table_of(self, type_name: str) -> str:
         if not self._table:
@@ -218,10 +218,6 @@ def _column_name(field: str) -> str:
     return sql_name(f"_{field}" if is_reserved else field, MAX_NAME)
 
 
+@functools.lru_cache(maxsize=1)  # a page's items come one after another, and each needs its digest
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-@functools.lru_cache(maxsize=1)  # a page's items come one after another
-def _page_digest(place: str) -> str:
-    return _digest(place)

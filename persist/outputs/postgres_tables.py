@@ -7,7 +7,7 @@ import psycopg
 from psycopg.sql import SQL, Identifier, Literal
 
 from model.errors import SkitterError
-from persist.outputs.tables import Table, widen
+from persist.outputs.tables import Table, fit_columns, widen
 
 Connection = psycopg.Connection[Any]
 MARK = "Made by Skitter"
@@ -57,16 +57,16 @@ def fit_table(
     Unless `may_lose_types`, return None and change nothing if a typed column would become text.
     """
     name = Identifier(table)
-    wanted = Table()
+    wanted: Table = {}
     for fields in rows:
-        wanted.take(fields)
+        fit_columns(wanted, fields)
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"skitter {table}"])
     if (before := read_columns(db, table)) is None:
         db.execute(SQL("CREATE TABLE {} (_id text PRIMARY KEY)").format(name))
         db.execute(SQL("COMMENT ON TABLE {} IS {}").format(name, Literal(MARK)))
         before = {}
     kinds = {}
-    for field, column in wanted.columns.items():
+    for field, column in wanted.items():
         old = before.get(field, "")
         kinds[field] = widen(old, column.kind) or "text"
         if old == "text" and column.kind not in ("", "text") and _is_empty(db, table, field):

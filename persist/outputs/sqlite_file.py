@@ -34,7 +34,7 @@ def write_sqlite(items: Items, path: Path, crawl: str) -> str:
             for name in (name for name, sql in known.items() if _owner(crawl) in sql):
                 db.execute(f"DELETE FROM {_quote(name)}")
         for (kind, table), usual in zip(tables.items(), distinct(tables), strict=True):
-            fields = table.columns or {"": Column()}
+            fields = table or {"": Column()}
             columns = list(map(_quote, distinct(sql_name(field, 1000) for field in fields)))
             name = _choose_name(usual, known, crawl, columns)
             if MARK not in known.get(name.lower(), MARK):

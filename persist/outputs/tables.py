@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -62,30 +62,26 @@ class Column:
         self.scale = max(self.scale, -int(exponent))
 
 
-@dataclass
-class Table:
-    """The columns of a table, in the order in which their fields first appeared."""
+Table = dict[str, Column]  # by field, in the order in which the fields first appeared
 
-    columns: dict[str, Column] = field(default_factory=dict)
 
-    def take(self, fields: dict[str, Any]) -> None:
-        """Add and widen columns to hold this item too."""
-        columns = self.columns
-        for name, value in fields.items():
-            if name not in columns:
-                columns[name] = Column()
-            column = columns[name]
-            if type(value) is not str or column.kind != "text":  # this skips the commonest case
-                column.take(value)
+def fit_columns(table: Table, fields: dict[str, Any]) -> None:
+    """Add and widen columns, so that the table holds this item too."""
+    for name, value in fields.items():
+        if name not in table:
+            table[name] = Column()
+        column = table[name]
+        if type(value) is not str or column.kind != "text":  # this skips the commonest case
+            column.take(value)
 
 
 def survey(items: Items, *, by_type: bool) -> dict[str, Table]:
     """Read all the items to find their columns: one table for each type, or one named ""."""
-    tables: dict[str, Table] = defaultdict(Table)
+    tables: dict[str, Table] = defaultdict(dict)
     for item in items():
-        tables[item.type if by_type else ""].take(item.fields())
+        fit_columns(tables[item.type if by_type else ""], item.fields())
     decimals = {
-        name: [(key, column) for key, column in table.columns.items() if column.kind == "decimal"]
+        name: [(key, column) for key, column in table.items() if column.kind == "decimal"]
         for name, table in tables.items()
     }
     if not any(decimals.values()):
