@@ -5,16 +5,16 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from crawler.seeds.table import SAMPLE, SCHEME, Row, Table, is_url
+from crawler.seeds.table import SAMPLE, SCHEME, Row, is_url
 from model.errors import UsageError, require
 
 
-def excel_table(file: str, choice: str) -> tuple[Table, str]:
-    """Return the chosen sheet and column. `choice` is a column, a sheet, or "sheet!column"."""
+def excel_table(file: str, choice: str) -> tuple[Iterator[Row], str]:
+    """Return a sheet's rows, and the column. `choice` is a column, a sheet, or "sheet!column"."""
     sheets = {sheet.title: sheet for sheet in _open(file).worksheets}
     title, _, column = choice.partition("!")
     if title in sheets:
-        return Table(_rows(sheets[title])), column
+        return _rows(sheets[title]), column
     titles = [
         t for t, sheet in sheets.items() if sheet.sheet_state == "visible" and _has_url(sheet)
     ]
@@ -26,7 +26,7 @@ def excel_table(file: str, choice: str) -> tuple[Table, str]:
         )
     if not titles:
         raise UsageError(f"{file} has no URL in the first {SAMPLE} rows of any sheet")
-    return Table(_rows(sheets[titles[0]])), choice
+    return _rows(sheets[titles[0]]), choice
 
 
 def _open(file: str) -> Any:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from crawler.seeds.table import HEADINGS, SAMPLE, Table, is_url
+from crawler.seeds.table import HEADINGS, SAMPLE, Row, is_url
 from model.errors import UsageError
 from support.textfile import open_text, read_json, read_lines
 
 JSON_LINES = (".jsonl", ".ndjson", ".jl")
 
 
-def json_table(file: str) -> Table:
-    """Read JSON as a table, in which each key of the objects is a column."""
+def json_table(file: str) -> tuple[Iterator[Row], list[str]]:
+    """Return the rows and the header of a table in which each key of the objects is a column."""
     entries = _lines(file) if _is_json_lines(file) else enumerate(_array(file), 1)
     records = ((number, _fields(entry)) for number, entry in entries)
     sample = list(itertools.islice(records, SAMPLE))
@@ -24,7 +24,7 @@ def json_table(file: str) -> Table:
         (number, [*(fields.get(name, "") for name in header), "entry"])
         for number, fields in itertools.chain(sample, records)
     )
-    return Table(rows, header)
+    return rows, header
 
 
 def _is_json_lines(file: str) -> bool:

@@ -36,17 +36,18 @@ def read_seeds(file: str) -> Iterator[str | BadLine]:
         raise UsageError(
             f"{file} is a kind of spreadsheet that is not read. Save it as .xlsx or CSV."
         )
+    header: list[str] = []  # only JSON names its columns. In the others, a row may do so.
     if suffix in (".xlsx", ".xlsm"):
         table, column_name = excel_table(file, column_name)
     elif suffix in JSON_LINES or is_json(file):
-        table = json_table(file)
+        table, header = json_table(file)
     else:
         table = text_table(file, has_columns=column_name.isdecimal())
-    sample = list(itertools.islice(table.rows, SAMPLE))
+    sample = list(itertools.islice(table, SAMPLE))
     rows = [cells for _, cells in sample]
-    column = _column(file, rows, table.header or _header(rows), column_name)
-    body: Iterator[Row] = itertools.chain(sample, table.rows)
-    if not table.header:
+    column = _column(file, rows, header or _header(rows), column_name)
+    body: Iterator[Row] = itertools.chain(sample, table)
+    if not header:
         body = itertools.dropwhile(lambda row: _is_title(_cell(row[1], column)), body)
     return _entries(body, column)
 

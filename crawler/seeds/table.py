@@ -1,8 +1,6 @@
 """What the formats of a seeds file have in common: rows of cells, some of which hold URLs."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 SAMPLE = 200  # rows read to find the layout
 HEADINGS = ("url", "urls", "link", "links", "address", "website", "site", "domain", "page", "loc")
@@ -13,14 +11,6 @@ _BARE_HOST = re.compile(
 )
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
-
-
-@dataclass
-class Table:
-    """The rows of a seeds file, whatever its format."""
-
-    rows: Iterator[Row]
-    header: list[str] = field(default_factory=list)  # if empty, a header may be among the rows
 
 
 def is_url(cell: str) -> bool:

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from crawler.seeds.table import HEADINGS, SAMPLE, SCHEME, Row, Table, is_comment, is_url
+from crawler.seeds.table import HEADINGS, SAMPLE, SCHEME, Row, is_comment, is_url
 from model.errors import UsageError
 from support.text import printable, redact
 from support.textfile import read_lines
@@ -33,7 +33,7 @@ _BULLET = re.compile(r"([-*•]|\d+[.)])\s+")
 log = logging.getLogger("skitter")
 
 
-def text_table(file: str, *, has_columns: bool) -> Table:
+def text_table(file: str, *, has_columns: bool) -> Iterator[Row]:
     """Read text as CSV if a delimiter divides it into columns, or else as one URL a line."""
     lines = read_lines(file)
     sample = list(itertools.islice(lines, SAMPLE))
@@ -41,8 +41,8 @@ def text_table(file: str, *, has_columns: bool) -> Table:
     for delimiter in "\t;,|":
         if _makes_columns(file, content, delimiter, has_columns):
             width = _width([_split(line, delimiter) for line in content])
-            return Table(_csv_rows(file, itertools.chain(sample, lines), delimiter, width))
-    return Table(_plain_rows(file, itertools.chain(sample, lines)))
+            return _csv_rows(file, itertools.chain(sample, lines), delimiter, width)
+    return _plain_rows(file, itertools.chain(sample, lines))
 
 
 def _split(line: str, delimiter: str) -> list[str]:
