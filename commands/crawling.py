@@ -70,9 +70,9 @@ def _is_url_with_path(value: str) -> bool:
 @crawl_options
 def demo(serve: bool, **options: Any) -> None:
     """Start a site of invented people on this machine, and crawl it."""
-    with _demo_site(options["people"], options["latency"]) as url:
+    with _demo_site(options) as (url, settings):
         if not serve:
-            run_crawl("demo", _demo_settings(url, options), sys.argv[1:])
+            run_crawl("demo", settings, sys.argv[1:])
         say(f"Serving {options['people']:,} invented people at {url}. Ctrl-C stops it.")
         with contextlib.suppress(KeyboardInterrupt):
             while True:
@@ -80,21 +80,14 @@ def demo(serve: bool, **options: Any) -> None:
 
 
 @contextlib.contextmanager
-def _demo_site(people: int, latency: float) -> Iterator[str]:
+def _demo_site(options: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Serve the demo site for the block. Yield its URL, and the settings of a crawl of it."""
     from demo import server
 
-    with contextlib.ExitStack() as stack:
-        try:
-            url = stack.enter_context(server.serve(people, DEMO_PORT, latency))
-        except OSError:  # the port is taken
-            url = stack.enter_context(server.serve(people, 0, latency))
-        yield url
-
-
-def _demo_settings(url: str, options: dict[str, Any]) -> dict[str, Any]:
     settings = {k: v for k, v in given(options).items() if k not in ("people", "latency")}
-    # The size is part of the URL, so that sites of two sizes are two crawls.
-    return settings | {"demo_start": f"{url}?people={options['people']}"}
+    with server.serve(options["people"], DEMO_PORT, options["latency"]) as url:
+        # The size is part of the URL, so that sites of two sizes are two crawls.
+        yield url, settings | {"demo_start": f"{url}?people={options['people']}"}
 
 
 @click.command()
@@ -137,12 +130,11 @@ def _read_command(words: list[str]) -> Iterator[tuple[str | None, dict[str, Any]
     arguments = words[1:] if words[0] == command.name else list(words)
     root = click.get_current_context().find_root()
     with command.make_context(command.name, arguments, root) as context:
-        options = context.params
         if command is demo:
-            with _demo_site(options["people"], options["latency"]) as url:
-                yield "demo", _demo_settings(url, options)
+            with _demo_site(context.params) as (_, settings):
+                yield "demo", settings
         else:
-            yield _target_and_settings(options)
+            yield _target_and_settings(context.params)
 
 
 def _check_same_crawl(folder: "CrawlFolder", plan: "Plan") -> None:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs
 
-from demo.pages import CITIES, layout, name_of
+from demo.pages import CITIES, layout, name_of, page
 
 SESSION = "session=demo"
 API_PAGE = 50
@@ -30,8 +30,10 @@ class Response:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-def respond(path: str, body: str, cookies: str, people: int) -> Response | None:
-    """Return the response for one of these pages, or None for any other path."""
+def respond(path: str, body: str, cookies: str, people: int) -> Response:
+    """Return the response for any path: one of these corners, a page of people, or a 404."""
+    if text := page(path, people):
+        return Response(text)
     match path.split("/")[1:]:
         case ["robots.txt"]:
             return Response(
@@ -64,4 +66,4 @@ def respond(path: str, body: str, cookies: str, people: int) -> Response | None:
             return Response(svg, "image/svg+xml")
         case ["app"]:
             return Response(layout("Made by a script", APP))
-    return None
+    return Response("No such page", status=404)

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from demo.pages import page
-from demo.practice import Response, respond
+from demo.practice import respond
 from support.sidecar import sidecar
 
 
@@ -38,11 +37,7 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(self.server.latency)
         path = self.path.partition("?")[0]
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        if text := page(path, self.server.people):
-            found = Response(text)
-        else:
-            other = respond(path, sent, self.headers.get("Cookie", ""), self.server.people)
-            found = other or Response("No such page", status=404)
+        found = respond(path, sent, self.headers.get("Cookie", ""), self.server.people)
         body = found.text.encode()
         etag = f'"{zlib.crc32(body):x}"'
         unchanged = found.status == 200 and self.headers.get("If-None-Match") == etag
@@ -62,10 +57,11 @@ class Handler(BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def serve(people: int, port: int = 0, latency: float = 0.0) -> Iterator[str]:
     """Serve from another process while the block runs, and yield the site's URL."""
-    with (
-        socket.create_server(("127.0.0.1", port), backlog=1024) as listener,
-        sidecar(_serve_forever, listener, people, latency),
-    ):
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    except OSError:  # the port is taken, so any free one will do
+        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    with listener, sidecar(_serve_forever, listener, people, latency):
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
 
 
