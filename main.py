@@ -77,14 +77,9 @@ def cli() -> None:
     """Run the command that the arguments name. `EXAMPLES` takes this text's place in --help."""
 
 
-for command in (
-    *crawling.COMMANDS,
-    *authoring.COMMANDS,
-    *jobs.COMMANDS,
-    *queues.COMMANDS,
-    *watching.COMMANDS,
-):
-    cli.add_command(command)
+for module in (crawling, authoring, jobs, queues, watching):
+    for command in module.COMMANDS:
+        cli.add_command(command)
 
 if __name__ == "__main__":
     cli(prog_name="python main.py" if not __package__ else "python -m skitter")

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +87,10 @@ def try_(
     """Run one parser on one page, or on a saved file, and show its items and links."""
     from crawler.preview import Preview
     from page import samples
-    from support.loader import load_module, load_site
+    from support.loader import load_site
 
-    module = load_module(site)
-    preview = Preview(load_site(site), given(options))
+    loaded = load_site(site)
+    preview = Preview(loaded, given(options))
     keywords = dict(map(_read_arg, args))
     name = preview.choose_parser(parser, keywords)
     page = preview.page(url, base)
@@ -104,9 +105,7 @@ def try_(
     if page.warning:
         say(f"\nWarning: {page.warning}")
     if save:
-        path = samples.save(
-            samples.folder_of(module), url or page.url, page, name, keywords, result
-        )
+        path = samples.save(loaded, url or page.url, page, name, keywords, result)
         say(f"\nSaved {path}. To rerun the samples: {program()} check {site}")
 
 
@@ -147,10 +146,11 @@ def check(site: str, update: bool) -> None:
     """Rerun a site's saved samples offline, and show what changed."""
     from crawler.preview import Preview
     from page import samples
-    from support.loader import load_module, load_site
+    from support.loader import load_site
 
-    preview = Preview(load_site(site), {})
-    folder = samples.folder_of(load_module(site))
+    loaded = load_site(site)
+    preview = Preview(loaded, {})
+    folder = samples.folder_of(loaded)
     paths = sorted(folder.glob("*.json"))
     if not paths:
         raise SkitterError(
@@ -174,7 +174,7 @@ def check(site: str, update: bool) -> None:
         for line in lines:
             say(f"    {line}")
         if update:
-            samples.update(path, sample, result)
+            samples.write(path, replace(sample, result=result))
     hint = " If the new results are right, add --update." if changed and not update else ""
     say(f"{plural(len(paths), 'sample')}: {changed} changed, {wrong} with errors.{hint}")
     sys.exit(3 if wrong or (changed and not update) else 0)

@@ -5,17 +5,19 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import msgspec
 
 from model.errors import SkitterError
 from model.http import SECRET_HEADER
+from model.site import Site
 from page.page import Page
 from support.atomic import replacing
+
+Result = dict[str, list[Any]]  # a parser's "items" and "requests", as they are shown
 
 
 @dataclass
@@ -27,42 +29,35 @@ class Sample:
     headers: dict[str, str]
     parser: str
     args: dict[str, Any]
-    result: dict[str, list[Any]]
+    result: Result
 
 
-def folder_of(module: ModuleType) -> Path:
-    """Return the folder of a site's samples."""
-    file = Path(os.path.relpath(module.__file__ or ""))
+def folder_of(site: Site) -> Path:
+    """Return the folder of a loaded site's samples."""
+    file = Path(os.path.relpath(site.file or ""))
     return file.parent / "samples" / file.stem
 
 
 def save(
-    folder: Path,
-    source: str,
-    page: Page,
-    parser: str,
-    args: dict[str, Any],
-    result: dict[str, list[Any]],
+    site: Site, source: str, page: Page, parser: str, args: dict[str, Any], result: Result
 ) -> Path:
     """Keep a page, without its secret headers, and its result. Return the JSON file's path."""
     slug = re.sub(r"[^a-zA-Z0-9]+", "-", page.url.split("/", 3)[3]).strip("-")[:40] or "start"
     digest = hashlib.sha256(json.dumps([page.url, args, source]).encode()).hexdigest()[:6]
-    path = folder / f"{parser.rpartition(':')[2]}-{slug}-{digest}.json"
+    path = folder_of(site) / f"{parser.rpartition(':')[2]}-{slug}-{digest}.json"
     headers = {
         name: value for name, value in page.headers.items() if not SECRET_HEADER.search(name)
     }
     with replacing(path.with_suffix(".page")) as temporary:
         temporary.write_bytes(page.body)
-    update(path, Sample(page.url, page.status, headers, parser, args, result), result)
+    write(path, Sample(page.url, page.status, headers, parser, args, result))
     return path
 
 
-def update(path: Path, sample: Sample, result: dict[str, list[Any]]) -> None:
-    """Write a sample's JSON file with this result."""
+def write(path: Path, sample: Sample) -> None:
+    """Write a sample's JSON file."""
     with replacing(path) as temporary:
-        temporary.write_text(
-            _pretty(asdict(replace(sample, result=result))) + "\n", encoding="utf-8"
-        )
+        temporary.write_text(_pretty(asdict(sample)) + "\n", encoding="utf-8")
 
 
 def load(path: Path) -> tuple[Sample, Page]:
@@ -75,7 +70,7 @@ def load(path: Path) -> tuple[Sample, Page]:
     return sample, Page(sample.url, body, sample.headers, sample.status)
 
 
-def difference(saved: dict[str, list[Any]], now: dict[str, list[Any]]) -> list[str]:
+def difference(saved: Result, now: Result) -> list[str]:
     """Return the lines of a diff between two results. The order of keys is no difference."""
     if _pretty(saved, sort_keys=True) == _pretty(now, sort_keys=True):
         return []
