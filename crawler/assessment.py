@@ -43,6 +43,7 @@ class RunAssessment:
     is_accepted: bool = False  # it is good because the user has said so
     is_whole: bool = False  # no failure or limit can have hidden a page from it
     is_limited: bool = False  # it skipped links by its depth, its filters or its page limit
+    is_stopped: bool = False  # the site's code ended it early
     is_partial: bool = False  # its limits left out pages that an earlier good run has
     coverage: str = ""  # runs that share this should see the same pages; empty if none should
     norms: dict[str, Norm] = field(default_factory=dict)
@@ -71,6 +72,7 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
     result = RunAssessment(Health().update(store), is_accepted=settings.accept)
     result.coverage = _coverage(store, history, failures)
     result.is_limited = bool(failures.limits)
+    result.is_stopped = STOPPED in failures.limits
     result.is_whole = not (failures.may_hide_pages or failures.limits)
     if (earlier := history.baseline) and earlier.scope == history.purpose.scope:
         result.is_partial = earlier.is_partial
@@ -131,7 +133,9 @@ def _compare(
     result.is_whole = not (
         result.is_limited or states[PageState.LOST] or states[PageState.LEFT_OUT]
     )
-    result.is_partial |= states[PageState.LEFT_OUT] > 0 and _has_other_limits(store, baseline)
+    if states[PageState.LEFT_OUT]:
+        stopped_sooner = result.is_stopped and not before.is_stopped
+        result.is_partial |= stopped_sooner or _has_other_limits(store, baseline)
     if lost.count:
         result.alarms.append(
             f"{lost.count:,} of the last good run's items are missing, because pages that worked "
@@ -145,7 +149,9 @@ def _compare(
         asked_for = before.health.parsers[name].filled
         parser.filled = {key: n for key, n in parser.filled.items() if key in asked_for}
     falls = find_falls(updated_norms({}, expected), result.health)
-    if not falls and states[PageState.LEFT_OUT] > states.total() / 2:
+    # On a quiet night the pipeline raises Stop at the first item, though the parser did give one.
+    is_quiet = result.is_stopped and result.health.filtered.count and not result.health.has_items
+    if not (falls or is_quiet) and states[PageState.LEFT_OUT] > states.total() / 2:
         falls = find_sure_signs(before.health, result.health)
     result.alarms += falls
     return {}
@@ -198,7 +204,13 @@ def _share(urls: dict[str, None], pages: int, what: str) -> str:
 
 def _remarks(result: RunAssessment, settings: Settings, *, has_gaps: bool) -> list[str]:
     health, remarks = result.health, []
-    if not health.has_items and not has_gaps:
+    if result.is_stopped:
+        return []
+    if not health.has_items and health.filtered.count:
+        remarks.append(
+            "The pipeline dropped every item. Does each of its functions return the item?"
+        )
+    elif not health.has_items and not has_gaps:
         remarks.append("No parser gave an item. `try` shows what one finds on a page.")
     elif settings.key and health.has_items and not health.has_identities:
         remarks.append(f"No item has the key {', '.join(settings.key)}, so it had no effect.")

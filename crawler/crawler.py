@@ -8,28 +8,23 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from crawler.parsing.results import Parsers
-from crawler.request import responses
 from crawler.request.blocks import Blocks
 from crawler.request.cache import Caching
 from crawler.request.downloader import Downloader
+from crawler.request.errors import ErrorHandler
 from crawler.request.links import Links
 from crawler.request.memory import ParseBudget
 from crawler.request.missing_parsers import MissingParsers
 from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.shared_state import SharedState
-from crawler.user_errors import BadResultError, reason_of
-from engine.runtime.interrupting import is_interruption
-from model.control import Blocked, Control, Retry, Stop
-from model.errors import SkitterError
-from model.job import Job, Outcome, ProblemKind, State
+from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.request import ParseResult
 from model.settings import Settings
 from model.stored_request import CrawlJob, StoredRequest, decode_request
 from page.generic import may_be_a_file, parse_page
 from page.page import Page
 from scheduler.retry import retry_or_fail
-from support.text import blame
 
 
 @dataclass(frozen=True)
@@ -47,6 +42,7 @@ class PageCrawler:
     state: SharedState
     links: Links
     missing: MissingParsers
+    errors: ErrorHandler
 
     def prepare(self, jobs: list[Job]) -> list[Job | Outcome]:
         """Decode jobs just claimed, and end those that need no request and so no tick."""
@@ -67,12 +63,12 @@ class PageCrawler:
     def fetch(self, job: Job) -> Page | Outcome:
         if not isinstance(job, CrawlJob):
             return self.prober.send(job)
-        if self.state.stop_reason:
-            return Outcome(job, State.SKIPPED, self.state.stop_reason)
+        if self.state.stopped and (reason := self.state.skip_reason(job)):
+            return Outcome(job, State.SKIPPED, reason)
         try:
             page = self.downloader.fetch(job)
         except BaseException as error:
-            page = self._outcome_of(job, error)
+            page = self.errors.outcome_of(job, error)
         return self._finish(job, page) if isinstance(page, Outcome) else page
 
     def parse(self, job: Job, page: Page) -> ParseResult | Outcome:
@@ -80,7 +76,7 @@ class PageCrawler:
         try:
             return self.parsers.parse(job, page)
         except BaseException as error:
-            outcome = self._outcome_of(job, error)
+            outcome = self.errors.outcome_of(job, error, page)
         return self._finish(job, outcome, page)
 
     def to_outcome(self, job: Job, page: Page, result: ParseResult) -> Outcome:
@@ -88,17 +84,17 @@ class PageCrawler:
         try:
             outcome = self.parsers.to_outcome(job, page, result)
         except BaseException as error:
-            outcome = self._outcome_of(job, error)
+            outcome = self.errors.outcome_of(job, error, page)
         return self._finish(job, outcome, page)
 
     async def fetch_async(self, job: Job) -> Page | Outcome:
         assert isinstance(job, CrawlJob)
-        if self.state.stop_reason:
-            return Outcome(job, State.SKIPPED, self.state.stop_reason)
+        if self.state.stopped and (reason := self.state.skip_reason(job)):
+            return Outcome(job, State.SKIPPED, reason)
         try:
             page = await self.downloader.fetch_async(job)
         except BaseException as error:
-            page = self._outcome_of(job, error)
+            page = self.errors.outcome_of(job, error)
         return self._finish(job, page) if isinstance(page, Outcome) else page
 
     async def parse_async(self, job: Job, page: Page) -> ParseResult | Outcome:
@@ -106,24 +102,25 @@ class PageCrawler:
         try:
             return await self.parsers.parse_async(job, page)
         except BaseException as error:
-            outcome = self._outcome_of(job, error)
+            outcome = self.errors.outcome_of(job, error, page)
         return self._finish(job, outcome, page)
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
-        """Fail a job whose parser never returns. A fetch needs no help, as it has a deadline."""
-        if not isinstance(job, CrawlJob):
-            return None
+        """Fail a job whose parser or hook never returns. A fetch has a deadline of its own."""
         limit = 2 * self.settings.timeout + 5
-        if job.request.kind == "file":
+        if isinstance(job, CrawlJob) and job.request.kind == "file":
             limit += self.settings.file_timeout
         if min(seconds, self.budget.seconds_since_wait(job)) < limit:
             return None
-        self.budget.release(job)  # its worker may never get to do so
+        if job.is_probe:
+            problem = HostProblem(ProblemKind.ERROR)
+            return Outcome(job, State.FAILED, f"a hook hung for {limit:g} s", problem=problem)
+        self.budget.abandon(job)
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
 
     def _prepare_one(self, job: Job, request: StoredRequest, *, is_bare_url: bool) -> Job | Outcome:
-        if self.state.stop_reason:
-            return Outcome(job, State.SKIPPED, self.state.stop_reason)
+        if self.state.stopped and (reason := self.state.skip_reason(job)):
+            return Outcome(job, State.SKIPPED, reason)
         if self.state.has_new_limits and (reason := self.links.skip_reason(request)):
             return Outcome(job, State.SKIPPED, reason)
         is_allowed = self.robots.allows(request.url) if request.kind != "find sitemaps" else None
@@ -146,25 +143,6 @@ class PageCrawler:
             allowed_url=request.url if is_allowed else "",
         )
         return self.cache.share_download(crawl_job)
-
-    def _outcome_of(self, job: CrawlJob, error: BaseException) -> Outcome:
-        """Whatever a parser, a hook or a library makes of a page, it costs that page only."""
-        if isinstance(error, SkitterError) or is_interruption(error):
-            raise error  # after a full disk, say, every page would fail alike
-        if isinstance(error, BadResultError):
-            return responses.failure(job, str(error), str(error))
-        if not isinstance(error, Control):
-            return responses.failure(job, *blame(error))
-        if isinstance(error, Stop):
-            return Outcome(job, State.SKIPPED, self.state.stop(error))
-        if not isinstance(error, Retry | Blocked):
-            return Outcome(job, State.SKIPPED, reason_of(error))
-        self.cache.reject(job)
-        if job.is_cached:  # the host has not been asked, so this says nothing about it
-            return Outcome(job, State.RETURNED)
-        if isinstance(error, Blocked):
-            return responses.refusal(job, reason_of(error), ProblemKind.BLOCKED)
-        return retry_or_fail(job, self.settings.retries, reason_of(error))
 
     def _finish(self, job: CrawlJob, outcome: Outcome, page: Page | None = None) -> Outcome:
         """Free the page's memory, and add what the frontier should know about its host."""

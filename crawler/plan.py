@@ -1,5 +1,6 @@
 """A site and its settings, checked and resolved before anything is fetched or stored."""
 
+import inspect
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,6 +32,9 @@ class Plan:
     def __init__(self, site: Site, overrides: Mapping[str, Any]) -> None:
         self.site = site
         settings = Settings.of(site.settings, overrides)
+        if settings.engine == "asyncio" and _has_async_hook(settings):
+            # A worker waits for the event loop to run such a hook, so it cannot be on that loop.
+            settings = replace(settings, engine="threads")
         self.passwords: dict[str, str] = {}  # origin -> user:password, taken out of URLs
         given = [self.request(start) for start in settings.start or site.start]
         self.sitemap_url = self._url(settings.sitemap) if isinstance(settings.sitemap, str) else ""
@@ -191,6 +195,12 @@ def _login_page(url: str) -> str:
     """A redirect there shows that the session has ended, unless it is the site's home page."""
     page = url.partition("?")[0]
     return "" if page == f"{origin_of(url)}/" else page
+
+
+def _has_async_hook(settings: Settings) -> bool:
+    hooks = settings.before_request, settings.after_response, *settings.pipeline
+    methods = [type(hook).__call__ for hook in hooks]  # a hook may be an object
+    return any(map(inspect.iscoroutinefunction, [*hooks, *methods]))
 
 
 def _has_credentials(settings: Settings) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from crawler.user_errors import BadResultError
 from crawler.wiring import wire
 from engine.protocols import Crawler
 from engine.runtime.event_loop import EventLoop
+from model.control import Control
 from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
 from model.site import Site
@@ -31,6 +33,8 @@ from persist.stores.sqlite.store import SqliteStore
 from support.loader import shadowed
 from support.text import blame
 from support.urls import typed_url
+
+log = logging.getLogger("skitter")
 
 
 class PageKeeper:
@@ -112,16 +116,20 @@ class Preview:
                 if inspect.isawaitable(returned):
                     returned = loop.run(returned)
                 result = checked(returned, parser, name)
-                kept = list(map(Hooks(settings, None, loop).run_pipeline, result.items))
+                kept, _ = Hooks(settings, None, loop).run_pipeline(result.items)
             base = page.base_url
             requests = [links.describe(each, base, page.encoding) for each in result.requests]
-            items = [
-                msgspec.json.decode(store_item(each).json) for each in kept if each is not None
-            ]
+            items = [msgspec.json.decode(store_item(each).json) for each in kept]
         except BadResultError as error:
             raise SkitterError(str(error)) from None
+        except Control as control:
+            raise SkitterError(blame(control)[0]) from None
         except Exception as error:
             raise SkitterError("\n".join(blame(error))) from None
+        if dropped := len(result.items) - len(items):
+            log.warning(
+                "The pipeline dropped %s of the parser's %s items.", dropped, len(result.items)
+            )
         return {"items": items, "requests": [_one_line(request) for request in requests]}
 
 

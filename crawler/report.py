@@ -49,8 +49,9 @@ def group_by_reason(
     counts: Counter[tuple[str, str]] = Counter()
     firsts: dict[tuple[str, str], list[Failure]] = {}
     for each in failures:
+        is_exception = each.traceback and each.state != "skipped"
         # An exception is known by its type and its place, whatever its message says.
-        reason = _DETAILS.sub("", each.reason) if each.traceback else _VARYING.sub("", each.reason)
+        reason = _DETAILS.sub("", each.reason) if is_exception else _VARYING.sub("", each.reason)
         kind = (each.state, reason if (each.state, reason) in counts or len(counts) < 1000 else "")
         counts[kind] += 1
         if counts[kind] <= examples:

@@ -24,7 +24,6 @@ from engine.protocols import Engine
 from engine.runtime.event_loop import EventLoop
 from engine.runtime.signals import on_interrupt
 from model.errors import RolledBackError
-from model.metadata import STOP_REASON
 from persist.analysis.pace import pacing
 from persist.history import History
 from persist.stores.store import Store
@@ -129,8 +128,7 @@ class Crawl:
         """Return None once every request has ended. If it stops short, return the blocked hosts."""
         store = parts.store
         while True:  # another node may add requests just as this one runs out of them
-            if not store.get_metadata(STOP_REASON):
-                self._work(parts, history, feeding)
+            self._work(parts, history, feeding)
             if self._stopped and not store.is_empty():
                 return {}
             skip_the_rest(store, self.plan.settings.max_pages)

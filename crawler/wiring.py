@@ -4,7 +4,6 @@ import contextlib
 import functools
 import gc
 import logging
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from crawler.plan import Plan
 from crawler.request.blocks import Blocks
 from crawler.request.cache import Caching
 from crawler.request.downloader import Downloader
+from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.links import Links
 from crawler.request.memory import ParseBudget
@@ -103,15 +103,16 @@ def wire(
         sitemaps = Sitemaps(links, settings.render, plan.start_urls)
         cache = Caching(page_cache, plan, credentials, is_shared=store.shared)
         budget = ParseBudget()
+        state = SharedState(store, fetcher.cookies, scope, blocks)
+        errors = ErrorHandler(settings.retries, cache, on_stop=state.stop)
         downloader = Downloader(
-            plan, scope, fetcher, hooks, robots, cache, sitemaps, browser, budget
+            plan, scope, fetcher, hooks, robots, cache, sitemaps, browser, budget, errors
         )
 
         # From a page to an outcome.
-        state = SharedState(store, fetcher.cookies, scope, blocks)
         kinds = ItemKinds(store, baseline, settings.key, names.find)
         parsers = Parsers(plan, links, kinds, hooks, loop, on_stop=state.stop)
-        prober = Prober(plan, fetcher, hooks, robots)
+        prober = Prober(plan, fetcher, hooks, robots, errors)
         missing = MissingParsers(store, is_distributed=plan.folder.backend.is_distributed)
         crawler = PageCrawler(
             settings,
@@ -125,6 +126,7 @@ def wire(
             state,
             links,
             missing,
+            errors,
         )
 
         # From the store to the workers, and back.
@@ -156,21 +158,16 @@ def wire(
                 links.remember(outcomes)
                 cache.on_committed(outcomes)
                 after_commit()
-                if state.stop_reason:
-                    engine.stop(math.inf)
 
             frontier_class = SharedFrontier if store.shared else Frontier
             frontier = frontier_class(store, limits, crawler.prepare)
             commit_hooks = CommitHooks(state.take_changes, on_committed)
-            engine: Engine
             if settings.engine == "simple":
-                engine = SimpleEngine(frontier, steps, commit_hooks)
-            else:
-                scheduler = _scheduler(settings, trace)
-                pool = pool_maker(settings.engine, loop)
-                workers = _workers_that_fit(settings.workers, fetcher)
-                engine = ConcurrentEngine(frontier, scheduler, handler, commit_hooks, pool, workers)
-            return engine
+                return SimpleEngine(frontier, steps, commit_hooks)
+            scheduler = _scheduler(settings, trace)
+            pool = pool_maker(settings.engine, loop)
+            workers = _workers_that_fit(settings.workers, fetcher)
+            return ConcurrentEngine(frontier, scheduler, handler, commit_hooks, pool, workers)
 
         yield Parts(
             plan, store, baseline, fetcher, page_cache, links, state, crawler, limits, new_engine

@@ -154,7 +154,7 @@ class Dispatcher:
         elif isinstance(message, UserPause):
             self._is_paused = message.is_paused
         else:
-            self._stop_at = now + message.grace
+            self._stop_at = min(now + message.grace, self._stop_at or math.inf)
 
     def _may_submit(self) -> bool:
         """Say whether a request could start at once.

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, unquote_plus, urlsplit
 
 import certifi
 from msgspec.structs import replace
@@ -171,6 +171,8 @@ class Fetcher:
             # Whatever bytes the server sent are the bytes it expects back.
             sent = headers.get_all("location")[0].encode("latin-1", "replace")
             location = quote(sent, string.punctuation + " \t")
+            if request.original_url:
+                location = _without_added_parameters(location, request)
         seconds = time.monotonic() - started
         response = HttpResponse(request.url, status, headers, body, location, path, seconds)
         if self._recorder:
@@ -192,6 +194,17 @@ def _start(request: HttpRequest, now: float) -> HttpRequest:
     if request.save_under:
         make_folder(request.save_under)  # a transport buffers a large download in it
     return request if request.deadline else replace(request, deadline=now + request.timeout)
+
+
+def _without_added_parameters(location: str, request: HttpRequest) -> str:
+    """Take out what a hook added to the query and the server echoed, as it may be a secret."""
+    sent, original = (
+        parse_qs(urlsplit(url).query, True) for url in (request.url, request.original_url)
+    )
+    added = sent.keys() - original.keys()
+    path, _, query = location.partition("#")[0].partition("?")
+    kept = [pair for pair in query.split("&") if unquote_plus(pair.partition("=")[0]) not in added]
+    return f"{path}?{'&'.join(kept)}" if any(kept) else path
 
 
 def _read_body(

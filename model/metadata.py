@@ -2,4 +2,4 @@
 
 LIMITS_CHANGED = "limits changed"  # a resume has brought other filters or another depth
 LOGGED_IN = "logged in"  # the login has run, and its cookies are stored
-STOP_REASON = "stop reason"  # the site's code has raised Stop
+STOP = "stop"  # the site's code has raised Stop: why, and at which job

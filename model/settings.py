@@ -7,6 +7,7 @@ builds it from the field's name, type and `Option`. So a new option is one new f
 # ruff: noqa: RUF009  (`option` returns a dataclass field, which ruff cannot tell)
 
 import difflib
+import inspect
 import math
 import os
 import re
@@ -235,8 +236,25 @@ def _check(setting: Field[Any], value: object) -> None:
     is_own_object = setting.type == str | object and not isinstance(value, str | None)
     if declared.choices and not is_own_object and value not in declared.choices:
         raise UsageError(f"{name} must be one of {', '.join(declared.choices)}")
-    if setting.type == Hook | None and not callable(value):
-        raise UsageError(f"{name} must be a function, not a {type(value).__name__}")
+    if setting.type == Hook | None:
+        if not callable(value):
+            raise UsageError(f"{name} must be a function, not a {type(value).__name__}")
+        _check_hook(name, value)
+
+
+def _check_hook(name: str, hook: Hook) -> None:
+    """Refuse a class, or a function that is written for Scrapy and wants the spider too."""
+    problem = f"{name} needs a function of one argument"
+    if isinstance(hook, type):
+        raise UsageError(f"{problem}, and {hook.__name__} is a class. Give an instance's method.")
+    try:
+        inspect.signature(hook).bind(None)
+    except TypeError as error:
+        raise UsageError(
+            f"{problem}, but {getattr(hook, '__name__', hook)} is not: {error}"
+        ) from None
+    except ValueError:
+        pass  # some built-in functions have no signature
 
 
 def check_number(name: str, value: Any, least: float, *, whole: bool = False) -> None:
@@ -280,6 +298,7 @@ def _read_functions(name: str, value: Any) -> tuple[Hook, ...]:
         if not callable(function):
             kind = type(function).__name__
             raise UsageError(f"{name} must be a function or a list of functions, not a {kind}")
+        _check_hook(name, function)
     return functions
 
 

@@ -46,7 +46,14 @@ class History:
         number = self.current + 1
         return History(number, "unfinished", self.last_finished, purpose, good, has_full_run)
 
-    def ended(self, state: str, *, is_partial: bool = False, is_limited: bool = False) -> "History":
+    def ended(
+        self,
+        state: str,
+        *,
+        is_partial: bool = False,
+        is_limited: bool = False,
+        is_stopped: bool = False,
+    ) -> "History":
         """Return the history with the current run in this state."""
         if state != "good":
             return replace(self, state=state)
@@ -55,7 +62,9 @@ class History:
         if not (is_partial or is_limited):
             # This run saw the whole site, so the earlier runs that had limits saw only a part.
             good = [replace(run, is_partial=run.is_partial or run.is_limited) for run in good]
-        good.append(GoodRun(self.current, self.purpose.scope, is_trial, is_partial, is_limited))
+        # A run that Stop ended early has a scope of its own, so it never displaces a whole one.
+        scope = f"{self.purpose.scope} stopped" if is_stopped else self.purpose.scope
+        good.append(GoodRun(self.current, scope, is_trial, is_partial, is_limited))
         return replace(self, state=state, good=tuple(good))
 
     @property

@@ -61,6 +61,7 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     has_form: bool = False  # known only with a likeness
     is_logged_in: bool = False  # it offers a way to log out
     filtered: int = 0  # how many items the site's pipeline dropped
+    is_cut_short: bool = False  # the pipeline raised Stop, so its later items are missing
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
 
     @property

@@ -51,7 +51,7 @@ MUTATIONS = [
     Mutation("more jobs start than there are workers", "engine/dispatcher.py",
              "if self._in_flight == self._max_workers or", "if", DISPATCHER),
     Mutation("a stop does not wait for the jobs in flight", "engine/dispatcher.py",
-             "now + message.grace", "now", DISPATCHER),
+             "now + message.grace,", "now,", DISPATCHER),
     Mutation("a pause is ignored", "engine/dispatcher.py",
              "self._is_paused = message.is_paused", "pass", DISPATCHER),
     Mutation("a lost worker is not replaced", "engine/dispatcher.py",

@@ -14,7 +14,6 @@ from crawler.wiring import Parts
 from fetcher.files import delete_other_versions
 from model.errors import SkitterError
 from model.job import Outcome, State
-from model.metadata import STOP_REASON
 from model.reasons import PAGE_LIMIT
 from persist.history import History
 from persist.items import read_items, read_pages
@@ -69,7 +68,11 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
     if delivered := feeding.finish(result, parts.baseline, report):
         state = "good" if result.is_good else "finished"
         folder.set_state(
-            history.current, state, is_partial=result.is_partial, is_limited=result.is_limited
+            history.current,
+            state,
+            is_partial=result.is_partial,
+            is_limited=result.is_limited,
+            is_stopped=result.is_stopped,
         )
     if result.alarms:
         advice = "`retry` asks for the failed pages again. " if report.counts.failed else ""
@@ -83,17 +86,13 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
 
 
 def skip_the_rest(store: Store, max_pages: int | None) -> None:
-    """After a Stop or at the page limit, end what is still waiting, with that reason."""
-    reason = store.get_metadata(STOP_REASON)
-    if not reason and max_pages and store.counts().pages >= max_pages:
-        reason = PAGE_LIMIT
-    while reason and not store.is_empty():
-        store.release()
+    """At the page limit, end what is still waiting, with that as its reason."""
+    while max_pages and store.counts().pages >= max_pages and not store.is_empty():
         store.end_delays()
         hosts = store.due_hosts()
         for host in hosts:
             jobs = store.claim(host, 5000)
-            store.commit([Outcome(job, State.SKIPPED, reason) for job in jobs], {})
+            store.commit([Outcome(job, State.SKIPPED, PAGE_LIMIT) for job in jobs], {})
         if not hosts:  # another node is skipping some, or has died doing so
             store.heartbeat("")
             time.sleep(POLL)
@@ -101,8 +100,6 @@ def skip_the_rest(store: Store, max_pages: int | None) -> None:
 
 def fetched_nothing(store: Store) -> bool:
     """Say whether no page reached a parser. One that raised has left a traceback."""
-    if store.get_metadata(STOP_REASON):
-        return False
     return not any(store.records()) and not any(failure.detail for failure in store.failures())
 
 
@@ -120,7 +117,7 @@ def write_files(plan: Plan, store: Store, result: RunAssessment, report: Report)
         if written != path:
             why = "this run looks broken" if result.alarms else "this run has no items"
             report.remarks.append(f"{path} was left as it was, as {why}.")
-            report.status = report.status if result.is_partial else GAPS
+            report.status = report.status if result.is_partial or result.is_stopped else GAPS
         if remark:
             report.remarks.append(remark)
         if len(types) > 1 and not wanted and format_of(path).has_one_table:

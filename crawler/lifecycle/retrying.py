@@ -2,7 +2,7 @@
 
 import contextlib
 
-from model.metadata import LOGGED_IN, STOP_REASON
+from model.metadata import LOGGED_IN, STOP
 from persist.folder import CrawlFolder
 
 
@@ -14,5 +14,5 @@ def revive(folder: CrawlFolder) -> int:
             return 0
         folder.set_state(run, "unfinished")
         store.set_metadata(LOGGED_IN, "")  # they may have failed because the session ended
-        store.set_metadata(STOP_REASON, "")
+        store.set_metadata(STOP, "")  # it would skip them
         return store.requeue_failed()

@@ -35,7 +35,7 @@ class Parsers:
     kinds: ItemKinds
     hooks: Hooks
     loop: EventLoop
-    on_stop: Callable[[Stop], object]
+    on_stop: Callable[[Job, Stop], str]
     lock: ParserLock = field(default_factory=ParserLock)
 
     def parse(self, job: CrawlJob, page: Page) -> ParseResult:
@@ -57,16 +57,20 @@ class Parsers:
 
     def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
         """Pass the items through the pipeline, and make jobs of the requests."""
-        items = self._run_pipeline(result.items) if self.plan.settings.pipeline else result.items
+        items, stop = result.items, None
+        if self.plan.settings.pipeline:
+            items, stop = self.hooks.run_pipeline(result.items)
+        # A page that is done and yet has a reason was stored only in part.
+        reason = self.on_stop(job, stop) if stop else page.warning
         try:
-            record = self._record(job, page, items, filtered=len(result.items) - len(items))
+            record = self._record(job, page, items, len(result.items) - len(items), stop)
             jobs = self._jobs(job, page, result) if result.requests else []
         except BAD_VALUE_ERRORS as error:
             raise BadResultError(self._parser_of(job), job.request.parser, error) from None
         return Outcome(
             job,
             State.DONE,
-            page.warning,
+            reason,
             is_gap=bool(page.warning),
             is_page=job.request.kind == "page",
             jobs=jobs,
@@ -78,17 +82,9 @@ class Parsers:
         assert parser is not None  # a job whose parser is missing never reaches a worker
         return parser
 
-    def _run_pipeline(self, items: list[object]) -> list[object]:
-        kept = []
-        try:
-            for item in items:
-                if (item := self.hooks.run_pipeline(item)) is not None:
-                    kept.append(item)
-        except Stop as stop:  # the items that have passed are stored all the same
-            self.on_stop(stop)
-        return kept
-
-    def _record(self, job: CrawlJob, page: Page, items: list[object], filtered: int) -> Record:
+    def _record(
+        self, job: CrawlJob, page: Page, items: list[object], filtered: int, stop: Stop | None
+    ) -> Record:
         """Put the items in their stored form, with what later runs compare about their page."""
         request, key = job.request, page_key(job.request, job.url)
         kind_of = functools.partial(self.kinds.number, request.parser)
@@ -112,6 +108,7 @@ class Parsers:
             has_form=bool(checksum) and b"<form" in page.body,
             is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),
             filtered=filtered,
+            is_cut_short=stop is not None,
         )
         variant = own_headers + request.repeat_key
         return Record(

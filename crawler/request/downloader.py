@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from crawler.plan import Plan
 from crawler.request import challenges, redirects, responses
 from crawler.request.cache import Caching
+from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.memory import LARGE, ParseBudget
 from crawler.request.robots import RobotsPolicy
@@ -43,6 +44,7 @@ class Downloader:
     sitemaps: Sitemaps
     browser: Browser
     budget: ParseBudget
+    errors: ErrorHandler
 
     def fetch(self, job: CrawlJob) -> Page | Outcome:
         """Download the page, wait for the memory to parse it, and check that it is the page."""
@@ -74,7 +76,7 @@ class Downloader:
         """Say whether `fetch_async` can do the job. The others need a thread."""
         if not isinstance(job, CrawlJob) or job.request.render or job.request.kind == "file":
             return False
-        return not (self.fetcher.must_block or self.hooks.must_block)
+        return not self.fetcher.must_block
 
     async def fetch_async(self, job: CrawlJob) -> Page | Outcome:
         """Do what `fetch` does, with its waits awaited."""
@@ -115,7 +117,9 @@ class Downloader:
             if for_robots:
                 return self.robots.request_for(job)
             request = self.fetcher.prepare(self._page_request(job, cached))
-            return self.hooks.before_request(request) if self.hooks.has_before else request
+            if self.hooks.has_before:
+                return self.hooks.before_request(request, self.robots.crawl_delay(job.url) or 0.0)
+            return request
         except FetchError as error:  # the host is a private address
             return self._after_error(job, error, None, for_robots)
 
@@ -156,9 +160,9 @@ class Downloader:
         if is_success and not job.asks_head_first:
             return self.sitemaps.read(job, response.body) if is_sitemap else response
         if self.hooks.has_after and not (job.asks_head_first or is_sitemap):
-            self.hooks.after_response(
-                Page(job.url, response.body, response.headers, response.status)
-            )
+            page = Page(job.url, response.body, response.headers, response.status)
+            if outcome := self._show_to_hook(job, page):
+                return outcome
         if response.location is not None:
             return redirects.follow(job, response, response.location, self.plan, self.scope)
         if job.asks_head_first and not responses.is_overload(response):
@@ -190,13 +194,20 @@ class Downloader:
             response.path,
             refused_calls=response.refused_calls,
         )
-        if self.hooks.has_after:
-            self.hooks.after_response(page)
+        if self.hooks.has_after and (outcome := self._show_to_hook(job, page)):
+            return outcome
         if outcome := self._check_content(job, response, page, is_html):
             return outcome
         if not response.from_cache:
             self.cache.keep(job, page)
         return page
+
+    def _show_to_hook(self, job: CrawlJob, page: Page) -> Outcome | None:
+        try:
+            self.hooks.after_response(page)
+        except Exception as error:
+            return self.errors.outcome_of(job, error, page)
+        return None
 
     def _check_content(
         self, job: CrawlJob, response: HttpResponse, page: Page, is_html: bool

@@ -1,6 +1,8 @@
 """Calls a site's hooks: `before_request`, `after_response` and the functions of its `pipeline`."""
 
 import inspect
+import threading
+import time
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, is_dataclass
 
@@ -10,11 +12,13 @@ from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
 from fetcher.fetcher import Fetcher
 from fetcher.policy.proxy_list import proxy_url
-from model.control import Skip
+from model.control import Skip, Stop
 from model.http import HttpRequest
 from model.settings import Settings, read_headers
 from page.page import Page
-from support.urls import origin_of, resolve, split_credentials
+from scheduler.job_queue import MAX_HOSTS
+from scheduler.ticker import Ticker
+from support.urls import host_key, origin_of, resolve, split_credentials
 
 
 @dataclass(slots=True)
@@ -40,11 +44,12 @@ class Hooks:
         self._loop = loop
         self.has_before = self._before is not None
         self.has_after = self._after is not None
-        # A worker waits for an `async def` hook, which it cannot do on the event loop itself.
-        self.must_block = any(map(_is_async, (self._before, self._after, *self._pipeline)))
+        self._settings = settings
+        self._tickers: dict[str, Ticker] = {}  # by host
+        self._lock = threading.Lock()
 
-    def before_request(self, request: HttpRequest) -> HttpRequest:
-        """Return a prepared request as the hook leaves it."""
+    def before_request(self, request: HttpRequest, crawl_delay: float = 0.0) -> HttpRequest:
+        """Return a prepared request as the hook leaves it, when it is time to send it."""
         if self._before is None:
             return request
         from requests.structures import CaseInsensitiveDict
@@ -52,15 +57,18 @@ class Hooks:
         headers = CaseInsensitiveDict(request.headers)
         proxy = request.proxy or None
         outgoing = OutgoingRequest(request.url, request.method, headers, request.body, proxy)
+        started = time.monotonic()
         returned = self._call(self._before, outgoing)
         try:
             if returned is not None and returned is not outgoing:
-                raise TypeError(
-                    "it must change the request that it is given, and not return another"
-                )
-            return self._changed(request, outgoing)
+                raise TypeError("it must change the request in place, and not return another")
+            changed = self._changed(request, outgoing)
         except (*BAD_VALUE_ERRORS, AttributeError) as error:
             raise BadResultError(self._before, "before_request", error) from None
+        self._keep_apart(host_key(request.url), crawl_delay)
+        if not request.deadline:
+            return changed
+        return replace(changed, deadline=request.deadline + time.monotonic() - started)
 
     def before_own_request(self, request: HttpRequest) -> HttpRequest:
         """Do the same for robots.txt or a probe, which the crawler needs and so cannot skip."""
@@ -71,11 +79,24 @@ class Hooks:
 
     def after_response(self, page: Page) -> None:
         """Show the hook a response."""
-        if self._after:
-            self._call(self._after, page)
+        returned = self._call(self._after, page) if self._after else None
+        if self._after and returned is not None and returned is not page:
+            problem = "it must return nothing. To reject a page, raise Retry, Skip or Blocked."
+            raise BadResultError(self._after, "after_response", problem)
 
-    def run_pipeline(self, item: object) -> object:
-        """Return the item as the pipeline leaves it, or None if it was dropped."""
+    def run_pipeline(self, items: list[object]) -> tuple[list[object], Stop | None]:
+        """Return the items that pass. If a function raises Stop, return those so far, and that."""
+        kept: list[object] = []
+        for item in items:
+            try:
+                item = self._pass_through(item)
+            except Stop as stop:
+                return kept, stop
+            if item is not None:
+                kept.append(item)
+        return kept, None
+
+    def _pass_through(self, item: object) -> object:
         for step in self._pipeline:
             try:
                 item = self._call(step, item)
@@ -113,10 +134,27 @@ class Hooks:
             headers = prepared.headers | own
         return replace(prepared, headers=headers, original_url=request.url)
 
+    def _keep_apart(self, host: str, crawl_delay: float) -> None:
+        """Space out requests that a slow hook has held up, such as while it renewed a token.
+
+        Each took its tick before the hook ran, so they would otherwise be sent in one burst.
+        """
+        rate = self._settings.rate
+        interval = 0.95 * max(1 / rate if rate else 0.0, crawl_delay)  # the rest is for jitter
+        while interval:
+            with self._lock:
+                if len(self._tickers) > MAX_HOSTS:
+                    del self._tickers[next(iter(self._tickers))]
+                ticker = self._tickers.setdefault(host, Ticker())
+                granted, wait = ticker.tick(time.monotonic(), interval)
+            if granted:
+                return
+            time.sleep(wait)
+
     def _call(self, hook: Callable[..., object], argument: object) -> object:
         result = hook(argument)
-        return self._loop.run(result) if inspect.isawaitable(result) else result
-
-
-def _is_async(hook: object) -> bool:
-    return any(map(inspect.iscoroutinefunction, (hook, type(hook).__call__)))
+        if not inspect.isawaitable(result):
+            return result
+        if self._settings.engine == "asyncio":  # this may be the loop's thread, which cannot wait
+            raise BadResultError(hook, "a hook", "it returned a coroutine, so make it `async def`")
+        return self._loop.run(result)

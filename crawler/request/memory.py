@@ -30,6 +30,7 @@ class ParseBudget:
         self.is_in_use = False  # some page has needed it
         self._sizes: dict[int, int] = {}  # of the pages that are being parsed, by id(job)
         self._waited_at: dict[int, float] = {}  # by id(job)
+        self._abandoned: dict[int, Job] = {}  # each is kept, so that no other job gets its id
         self._lock = threading.Lock()
 
     def reserve(self, job: Job, response: HttpResponse) -> HttpResponse:
@@ -66,6 +67,11 @@ class ParseBudget:
             self._sizes.pop(id(job), None)
             self._waited_at.pop(id(job), None)
 
+    def abandon(self, job: Job) -> None:
+        """Take back the room of a job whose worker may never release it, and give it no more."""
+        self._abandoned[id(job)] = job
+        self.release(job)
+
     def seconds_since_wait(self, job: Job) -> float:
         """Return how long ago the job last waited here, since that is not its parser's time."""
         return time.monotonic() - self._waited_at.get(id(job), -math.inf)
@@ -73,6 +79,8 @@ class ParseBudget:
     def _take(self, job: Job, size: int) -> bool:
         with self._lock:
             self.is_in_use = True
+            if id(job) in self._abandoned:
+                return True
             if self._sizes and sum(self._sizes.values()) + size > BUDGET:
                 self._waited_at[id(job)] = time.monotonic()
                 return False

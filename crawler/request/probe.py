@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from crawler.plan import Plan
 from crawler.request import challenges, responses
+from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.robots import RobotsPolicy
-from crawler.user_errors import reason_of
-from fetcher.errors import TransientError
+from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
 from model.control import Blocked, Retry
-from model.errors import SkitterError
 from model.http import REFUSED_STATUSES, HttpRequest, HttpResponse
-from model.job import Job, Outcome, ProblemKind, State
+from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT
 from model.stored_request import decode_request
 from page.page import Page
@@ -27,6 +28,7 @@ class Prober:
     fetcher: Fetcher
     hooks: Hooks
     robots: RobotsPolicy
+    errors: ErrorHandler
 
     def send(self, job: Job) -> Outcome:
         """Return an outcome that has a problem if the host no longer serves the page."""
@@ -34,17 +36,15 @@ class Prober:
         try:
             request = self.fetcher.prepare(HttpRequest(probe.url, headers=probe.headers or {}))
             response = self.fetcher.fetch(self.hooks.before_own_request(request))
-            if probe.kind == "ping":
-                return self._judge_ping(job, probe.url, response)
-            return self._judge_page(job, probe.url, response)
         except TransientError as error:
             return responses.of_error(job, error, self.plan.settings)
-        except (Blocked, Retry) as control:
-            return responses.refusal(job, reason_of(control))
-        except SkitterError:
-            raise
-        except Exception:  # it says nothing about the host, and the next page will report it
+        except FetchError:
             return Outcome(job, State.DONE)
+        except Exception as error:  # the hook raised it, so the host is not known to work
+            return responses.refusal(job, self.errors.outcome_of(job, error).reason)
+        if probe.kind == "ping":
+            return self._judge_ping(job, probe.url, response)
+        return self._judge_page(job, probe.url, response)
 
     def _judge_ping(self, job: Job, url: str, response: HttpResponse) -> Outcome:
         """A ping is for a URL that the crawl may never have fetched, so most answers will do."""
@@ -56,7 +56,12 @@ class Prober:
     def _judge_page(self, job: Job, url: str, response: HttpResponse) -> Outcome:
         has_session = self.plan.has_credentials
         page = Page(url, response.body, response.headers, response.status)
-        self.hooks.after_response(page)
+        try:
+            self.hooks.after_response(page)
+        except Exception as error:
+            outcome = self.errors.outcome_of(job, error, page)
+            if isinstance(error, Blocked | Retry):  # after any other, the response still tells
+                return replace(outcome, problem=outcome.problem or HostProblem(ProblemKind.ERROR))
         if response.location:
             target = resolve(url, response.location) or url
             if has_session and challenges.leads_to_a_login(url, target):

@@ -35,12 +35,8 @@ def of_status(job: Job, response: HttpResponse, plan: Plan, has_session: bool) -
     """Return the outcome for an error status. `has_session` says that credentials were sent."""
     status, reason = response.status, f"HTTP {response.status}"
     if is_transient(status):
-        return replace(
-            retry_or_fail(job, plan.settings.retries, reason),
-            pause=retry_after(response.headers),
-            slow_to=SLOW_TO.get(status, 0.0),
-            problem=HostProblem(_PROBLEMS.get(status, ProblemKind.OUTAGE)),
-        )
+        outcome = retry_or_fail(job, plan.settings.retries, reason)
+        return with_backoff(outcome, status, response.headers)
     if status != 404 and challenges.is_challenge(response.url, response.headers, response.body):
         return refusal(job, f"{CHALLENGE} ({reason})")
     if status == 401 and has_session:
@@ -49,6 +45,15 @@ def of_status(job: Job, response: HttpResponse, plan: Plan, has_session: bool) -
         # A private link is no gap, but being refused after a login is.
         return replace(refusal(job, reason), is_gap=plan.settings.login is not None)
     return Outcome(job, State.FAILED, reason, is_gap=status >= 500, is_page=True)
+
+
+def with_backoff(outcome: Outcome, status: int, headers: Mapping[str, str]) -> Outcome:
+    """Add what a transient status says about the host, whatever becomes of the page."""
+    problem = outcome.problem
+    if problem is None and outcome.state is not State.SKIPPED:
+        problem = HostProblem(_PROBLEMS.get(status, ProblemKind.OUTAGE))
+    slow_to = SLOW_TO.get(status, 0.0)
+    return replace(outcome, pause=retry_after(headers), slow_to=slow_to, problem=problem)
 
 
 def of_error(job: Job, error: FetchError, settings: Settings) -> Outcome:

@@ -12,14 +12,12 @@ from crawler.request.robots import RobotsPolicy
 from fetcher.errors import FetchError, RefusedError, TransientError
 from fetcher.fetcher import Fetcher
 from model.control import Skip
-from model.errors import SkitterError
 from model.http import HttpRequest, HttpResponse
 from model.job import State
 from model.reasons import FORBIDDEN
 from model.settings import Settings
 from model.stored_request import CrawlJob, StoredRequest
 from scheduler.job_queue import RateLimiter
-from support.text import blame
 from support.urls import host_key, origin_of
 
 
@@ -34,20 +32,16 @@ class Subresources:
     limiter: RateLimiter
 
     def fetch(self, request: HttpRequest) -> HttpResponse:
-        """Send a prepared request. The browser's side expects no errors but the fetcher's own."""
+        """Send a prepared request."""
+        self._read_robots(request.url)
+        if self.robots.allows(request.url) is False:
+            raise RefusedError(FORBIDDEN)
+        host, delay = host_key(request.url), self.robots.crawl_delay(request.url) or 0.0
+        self._wait_for_tick(host, delay, request.timeout)
         try:
-            self._read_robots(request.url)
-            if self.robots.allows(request.url) is False:
-                raise RefusedError(FORBIDDEN)
-            host, delay = host_key(request.url), self.robots.crawl_delay(request.url) or 0.0
-            self._wait_for_tick(host, delay, request.timeout)
-            return self._send(host, self.hooks.before_request(request))
-        except (FetchError, SkitterError):
-            raise
-        except Skip as skip:
+            return self._send(host, self.hooks.before_request(request, delay))
+        except Skip as skip:  # it leaves out this file, and not the whole page
             raise RefusedError(str(skip)) from None
-        except Exception as error:  # the hook has raised it
-            raise TransientError(blame(error)[0]) from None
 
     def _read_robots(self, url: str) -> None:
         job = CrawlJob("", "", request=StoredRequest(url), url=url, method="GET")

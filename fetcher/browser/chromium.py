@@ -171,7 +171,7 @@ class Chromium:
             if is_own and isinstance(error, TransientError):
                 tab.error = TransientError(f"{request.url[:200]}, which the page loads: {error}")
             await route.abort()
-        except SkitterError as error:
+        except Exception as error:  # such as one that a hook has raised, which `render` passes on
             tab.error = error
         else:
             if is_own and response.status in REFUSED_STATUSES:

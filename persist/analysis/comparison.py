@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from model.job import FailureRecord
+from model.metadata import STOP
 from model.reasons import FORBIDDEN, GONE, OUT_OF_SCOPE, SAME_PAGE
 from model.stored_request import decode_request
 from persist.items import StoredPage, read_pages
@@ -107,6 +108,9 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
                 )
                 has_lost_a_sitemap |= "sitemap" in request.kind and state is PageState.LOST
         db.executescript(_OWN_STATES)
+        if new.get_metadata(STOP):  # a page that it cut short may still have its other items
+            cut_short = ([page.place] for _, page in read_pages(new) if page.is_cut_short)
+            db.executemany("UPDATE old SET state = 'left out' WHERE place = ?", cut_short)
         is_same = old.get_metadata("target") == new.get_metadata("target")
         db.execute(_FROM_SITEMAPS, {"lost": has_lost_a_sitemap, "same": is_same})
         db.executescript(_INHERITED_STATES)
@@ -139,4 +143,5 @@ def _state_of(failure: FailureRecord) -> str:
     if failure.reason == SAME_PAGE:
         return "merged"  # it becomes lost or gone, by how many there are
     has_moved = failure.reason.startswith(f"{OUT_OF_SCOPE}: ")
-    return PageState.GONE if has_moved or failure.reason in GONE else PageState.LEFT_OUT
+    is_gone = failure.reason.removesuffix(")").endswith(GONE)  # a Skip has its status in brackets
+    return PageState.GONE if has_moved or is_gone else PageState.LEFT_OUT

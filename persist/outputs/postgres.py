@@ -129,7 +129,8 @@ class PostgresSink(Sink):
                         row = prefixes.get(table, "") + _digest(item.identity)
                         copy.write_row([f"stale {table}", row])
                 for _, page in read_pages(stale.store):
-                    copy.write_row(["page", _digest(page.place)])
+                    if not page.is_cut_short:  # the page may still have the items of its other rows
+                        copy.write_row(["page", _digest(page.place)])
                     for place, number, item in placed(page):
                         if not item.identity:
                             table = self._table_of(item.type)

@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import itertools
+import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from fetcher.policy import addresses
-from skitter import Blocked, ParseResult, Request, Retry, Skip, Stop
+from skitter import Blocked, ParseResult, Request, Retry, Skip, SkitterError, Stop
 from tests.helpers import (
     cli,
     crawl,
@@ -102,7 +104,11 @@ def test_every_hook_on_every_engine_and_back_end(web, options):
         ("token=hunter2", "GET")
     }
     assert "/robots.txt?token=hunter2" in web.paths
-    for line in ("1 skipped: withdrawn", "1 skipped: sold out", "1 item dropped by the pipeline"):
+    for line in (
+        "1 skipped: withdrawn (HTTP 410)",
+        "1 skipped: sold out",
+        "1 item dropped by the pipeline",
+    ):
         assert line in done.text
     assert f"Pausing {web.host}: a soft block" in done.text
     assert not any(b"hunter2" in f.read_bytes() for f in Path().glob("crawls/**/*") if f.is_file())
@@ -112,27 +118,31 @@ def test_stop_ends_the_crawl_and_writes_its_outputs(web, options):
     endless = itertools.count(1)
     web.otherwise = lambda hit: html(f"/{next(endless)}", f"/{next(endless)}")
     web["/"] = html("/later", "/0")
-    web["/later"] = Answer(status=500)  # its retry is waiting when the crawl stops
+    web["/later"] = in_turn(Answer(status=500), Answer(status=503), html())
     stops = 'if page.url.endswith("/20"): raise Stop("old enough")'
-    done = cli(hooked_site(web.url, before=stops, settings="retries=50"), *options)
+    done = cli(hooked_site(web.url, before=stops), *options)
     assert "skipped: the crawl was stopped: old enough" in done.stdout
-    assert {"/", "/0"} <= set(exported())
+    assert {"/", "/0", "/later"} <= set(exported())
     assert "/20" not in exported()
     assert len(exported()) == len(set(exported())) > 3
 
 
-def test_a_stop_survives_a_kill(web, start):
-    web["/"], web["/last"] = html("/hangs", "/last", "/never"), html()
+def test_a_stop_survives_a_kill_and_so_does_a_page_that_was_in_flight(web, start, queue):
+    web["/"], web["/last"], web["/hangs"] = html("/hangs", "/last", "/never"), html(), html("/new")
     stops = 'if page.url.endswith("/last"): raise Stop("enough")'
-    command = hooked_site(web.url, before=stops, settings="per_host=2"), "-o", "out.jsonl"
+    command = (
+        hooked_site(web.url, before=stops, settings=f"per_host=2, queue={queue!r}"),
+        "-o",
+        "out.jsonl",
+    )
     with web.holding("/hangs"):
         process = start(*command)
         wait_until(lambda: (web.hits("/last") and "2 skipped" in cli("status").stdout) or None)
         process.kill()
         process.wait()
-    before = len(web.log)
     cli(*command)
-    assert (exported(), len(web.log)) == (["/"], before)
+    assert exported() == ["/", "/hangs"]
+    assert sorted(web.paths) == ["/", "/hangs", "/hangs", "/last"]
 
 
 def test_the_run_after_a_stop_is_whole_again_and_a_stop_deletes_no_rows(web, postgres):
@@ -353,6 +363,10 @@ def change(name, value):
         (change("proxy", "nonsense://"), "expected a proxy"),
         (change("header", {}), "AttributeError"),
         ({"before_request": lambda r: "x" if r.url.endswith("/2") else r}, "not return another"),
+        (
+            {"after_response": lambda p: Retry() if p.url.endswith("/2") else p},
+            "must return nothing",
+        ),
         ({"after_response": always(KeyError("price"))}, "KeyError: 'price'"),
         ({"pipeline": [lambda item: item | {"n": 1 / (int(item["title"]) - 2)}]}, "ZeroDivision"),
         ({"pipeline": [lambda item: "text" if item["title"] == "2" else item]}, "the pipeline"),
@@ -372,3 +386,191 @@ def test_try_applies_the_hooks(web):
     assert '"title": "HOME"' in cli("try", site).stdout
     assert "withdrawn" in cli("try", site, f"{web.origin}/sold", status=1).stderr
     assert {hit.headers["X-Signed"] for hit in web.log} == {"GET"}
+
+
+def listing(page):
+    return ParseResult(items=[{"path": n} for n in page.css("a::attr(href)").getall()])
+
+
+def stop_at(value):
+    def step(item):
+        if item["path"] == value:
+            raise Stop("seen before")
+        return item
+
+    return step
+
+
+def test_a_stop_in_the_pipeline_is_reported_and_loses_none_of_the_pages_rows(web, postgres):
+    web["/"] = html(*range(100))
+    crawl(web.url, listing, output=postgres.url)
+    report = crawl(web.url, listing, output=postgres.url, pipeline=stop_at("3"))
+    assert (report.status, report.alarms, paths(report)) == (0, [], ["0", "1", "2"])
+    assert reasons(report) == {"/": "the crawl was stopped: seen before"}
+    assert postgres.query("SELECT count(*) FROM items") == [(100,)]
+    assert "0 removed" in cli("diff").stdout
+
+
+@pytest.mark.parametrize(("status", "rows"), [(404, 5), (200, 6)])
+def test_a_skipped_page_keeps_its_row_unless_it_has_gone(web, postgres, status, rows):
+    crawl(url := web.tree(6), output=postgres.url)
+    web["/p/2"] = Answer(html(), status)
+    assert crawl(url, output=postgres.url, after_response=always(Skip("no"))).status == 0
+    assert postgres.query("SELECT count(*) FROM items") == [(rows,)]
+
+
+@pytest.mark.parametrize("control", [Retry, Blocked, Skip, KeyError])
+def test_retry_after_holds_whatever_the_hook_raises(web, control):
+    def check(page):
+        if page.status == 429:
+            raise control("slow down")
+
+    web["/"], web["/b"] = html("/a", "/b"), html()
+    web["/a"] = in_turn(Answer(status=429, headers={"Retry-After": 2}), html())
+    crawl(web.url, after_response=check, per_host=1)
+    refused, following = web.hits()[1:3]
+    assert following.time - refused.time >= 1.95
+
+
+def test_a_redirect_does_not_bring_a_hooks_secret_into_the_store(web):
+    def sign(request):
+        request.url += ("&" if "?" in request.url else "?") + "token=hunter2"
+
+    web["/dir"], web["/dir/"] = lambda hit: redirect(hit.path.replace("/dir", "/dir/")), html()
+    report = crawl(f"{web.origin}/dir?a=1", before_request=sign, ignore_robots=True)
+    assert paths(report) == ["/dir/?a=1"]
+    assert web.paths == ["/dir?a=1&token=hunter2", "/dir/?a=1&token=hunter2"]
+
+
+def test_a_slow_before_request_causes_no_burst_and_uses_none_of_the_timeout(web):
+    def renew_token(request):
+        with lock:
+            if request.url.endswith("/p/1") and not renewed:
+                time.sleep(5)
+                renewed.append(time.monotonic())
+
+    lock, renewed = threading.Lock(), []
+    report = crawl(web.tree(6), before_request=renew_token, rate=5, timeout=4.5, retries=0)
+    assert paths(report) == tree_paths(6)
+    later = [hit.time - renewed[0] for hit in web.log if hit.time > renewed[0]]
+    assert len(later) > 1
+    assert all(seconds >= 0.18 * number for number, seconds in enumerate(sorted(later)))
+
+
+def test_an_async_hook_does_not_limit_the_requests_in_flight(web):
+    async def sign(request):
+        await asyncio.to_thread(list)
+
+    url, page = web.tree(41, width=40), web.otherwise
+    for n in range(1, 41):
+        web[f"/p/{n}"] = lambda hit: wait_until(lambda: len(web.paths) > 40) and page
+    report = crawl(url, before_request=sign, engine="asyncio", workers=40, per_host=40)
+    assert paths(report) == tree_paths(41)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_plain_hook_that_returns_a_coroutine_on_the_loop_is_told_so(web):
+    need_module("aiohttp", "asyncio")
+    report = crawl(web.tree(1), pipeline=lambda item: asyncio.sleep(0, item), engine="asyncio")
+    assert "make it `async def`" in reasons(report)["/p/0"]
+
+
+def down_after_its_first_page(web):
+    web["/robots.txt"] = ""
+    web["/"], web.otherwise = in_turn(html(*range(9)), Answer(status=503)), Answer(status=503)
+
+
+@pytest.mark.parametrize("error", [KeyError, Skip])
+def test_what_a_hook_raises_for_a_probe_does_not_hide_an_outage(web, error):
+    def check(page):
+        if page.status == 503 and page.url == web.url:
+            raise error("no JSON")
+
+    down_after_its_first_page(web)
+    report = crawl(web.url, after_response=check, outage_timeout=1, per_host=1)
+    assert (list(report.blocked), report.counts.failed) == ([web.host], 0)
+
+
+def test_a_hook_that_hangs_on_a_probe_does_not_hang_the_crawl(web):
+    def check(page):
+        while page.status == 503 and page.url == web.url:
+            time.sleep(0.01)
+
+    down_after_its_first_page(web)
+    report = crawl(web.url, after_response=check, outage_timeout=0.001, timeout=2, per_host=1)
+    assert report.blocked == {web.host: "a hook hung for 9 s"}
+
+
+@pytest.mark.parametrize("engine", ["threads", "simple"])
+def test_a_stop_does_not_hide_a_page_that_had_failed(web, engine):
+    web["/"], web["/a/broken"] = html("/a/broken", "/b/2", "/b/3"), Answer(status=500)
+    web["/b/2"] = web["/b/3"] = html()
+    settings = {"retries": 0, "per_host": 1, "engine": engine}
+    report = crawl(web.url, after_response=always(Stop("enough")), **settings)
+    assert (reasons(report)["/a/broken"], report.status) == ("HTTP 500", 3)
+
+
+def test_skipped_pages_count_towards_the_page_limit_and_are_no_error(web):
+    def only_lists(page):
+        if page.url != url:
+            raise Skip("not a list")
+
+    url = web.tree(50, width=50)
+    assert crawl(url, after_response=only_lists, max_pages=5).status == 0
+    assert len(web.paths) == 5
+    assert crawl(f"{web.origin}/p/1", after_response=only_lists).status == 0
+
+
+def test_stop_holds_for_what_a_rendered_page_loads(web, chromium):
+    def check(request):
+        if request.url.endswith("/data"):
+            raise Stop("no more")
+
+    web["/"] = html(body="<script>fetch('/data')</script>")
+    report = crawl(web.url, before_request=check, render=True)
+    assert reasons(report) == {"/": "the crawl was stopped: no more"}
+
+
+def test_try_shows_a_control_in_one_line(web):
+    web["/"] = html()
+    said = cli("try", hooked_site(web.url, before='raise Skip("sold out")'), status=1).stderr
+    assert said.startswith("Error: Skip: sold out (shop.py:")
+    assert said.count("\n") == 1
+
+
+def test_a_nightly_crawl_may_stop_at_the_first_old_item(web):
+    web["/"], web["/older"] = html(*range(20, 10, -1), "/older"), html(*range(10))
+
+    def night(newest_seen, *new):
+        web["/"] = html(*new, *range(20, 10, -1), "/older")
+        pipeline = [stop_at(str(newest_seen))]
+        report = crawl(web.url, posts_and_pager, output="out.jsonl", key="path", pipeline=pipeline)
+        assert (report.status, report.alarms) == (0, [])
+        return exported()
+
+    assert len(night(None)) == 20
+    assert night(20, 22, 21) == ["21", "22"]
+    assert night(22, 22, 21) == ["21", "22"]  # nothing is new, so the file is left alone
+    assert night(22, 23, 22, 21) == ["23"]
+    assert cli("export", "--last-good").stdout.count("\n") == 20
+    assert len(night(None, 23, 22, 21)) == 23
+    assert cli("export", "--last-good").stdout.count("\n") == 23
+
+
+def posts_and_pager(page):
+    items = [item for item in listing(page).items if item["path"].isdigit()]
+    return ParseResult(page.follow("a[href='/older']", posts_and_pager), items)
+
+
+def test_a_pipeline_that_forgets_to_return_is_pointed_out(web):
+    site = hooked_site(web.tree(3), settings="pipeline=[lambda item: item.update(a=1)]")
+    assert "Does each of its functions return the item?" in cli(site).stdout
+    assert "The pipeline dropped 1 of the parser's 1 items." in cli("try", site).stderr
+
+
+@pytest.mark.parametrize("name", ["pipeline", "before_request", "after_response"])
+@pytest.mark.parametrize("hook", [lambda item, spider: item, lambda: None, Retry])
+def test_a_hook_that_cannot_be_called_as_one_is_refused_at_once(web, name, hook):
+    with pytest.raises(SkitterError, match=f"{name} .* one argument"):
+        crawl(web.url, **{name: hook})
+    assert web.log == []

@@ -34,6 +34,8 @@ def traced_crawl(url):
         code = frame.f_code
         if not code.co_filename.startswith(str(ROOT)) or "site-packages" in code.co_filename:
             return None
+        if threading.current_thread().name == "skitter-watchdog":
+            return None  # it looks at the running jobs by the clock, and not once for each
         if "tests" in Path(code.co_filename).relative_to(ROOT).parts:
             return None
         frame.f_trace_lines = False

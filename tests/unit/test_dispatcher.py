@@ -226,6 +226,16 @@ def test_a_stop_starts_nothing_more_and_keeps_what_ends_within_its_grace(grace):
     assert (bench.is_over, len(bench.started), bench.store.counts().done) == (True, 2, done)
 
 
+def test_a_later_stop_never_lengthens_the_wait():
+    bench = Bench(jobs(1))
+    bench.step()
+    bench.dispatcher.stop(2.0)
+    bench.dispatcher.stop(math.inf)
+    bench.step()
+    bench.step(2.1)
+    assert bench.is_over
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_any_order_of_events_runs_each_job_of_a_graph_once_and_then_ends(seed):
     dice = random.Random(seed)
