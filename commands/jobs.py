@@ -44,10 +44,12 @@ def status(job: str | None, queue: str | None) -> None:
         return
     folders = [] if queue else local_crawls()
     backends = [queue] if queue else dict.fromkeys([DEFAULT_BACKEND, default_backend()])
-    queues = [
-        TaskQueue(name, backend=each) for each in backends for name in driver_for(each).queues()
-    ]
-    shared = [CrawlFolder(name, queue) for name in driver_for(queue).crawls()] if queue else []
+    shared, queues = [], []
+    for backend in backends:
+        driver = driver_for(backend)
+        queues += [TaskQueue(name, backend=backend) for name in driver.queues()]
+        if queue:
+            shared = [CrawlFolder(name, queue) for name in driver.crawls()]
     if not (folders or queues or shared):
         where = f"on {redact(queue)}" if queue else "under crawls/ or queues/"
         raise UsageError(f"there are no jobs {where}")

@@ -1,5 +1,6 @@
 """Opens and lists the stores on a Redis."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -33,7 +34,11 @@ class RedisDriver(Driver):
         return RedisStore(self.setting, name, dedupe_for, node)
 
     def _names(self, pattern: str) -> list[str]:
+        return [match[1] for name in self._stores if (match := re.fullmatch(pattern, name))]
+
+    @functools.cached_property
+    def _stores(self) -> list[str]:
+        """Listing scans every key, so a driver does it once. Make a new one to look again."""
         from persist.stores.redis.store import store_names
 
-        matches = (re.fullmatch(pattern, name) for name in store_names(self.setting))
-        return [match[1] for match in matches if match]
+        return store_names(self.setting)
