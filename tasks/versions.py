@@ -59,25 +59,22 @@ def register(
     queue: str, own: FunctionSpec, job_queue: TaskStore, *, is_consumer: bool
 ) -> CallEncoder:
     """Tell the queue about this version of its function, and return the encoder for its calls."""
-    while True:
-        history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
-        stored = job_queue.get_metadata(SPEC_NAME) or ""
-        if stored:
-            old = msgspec.json.decode(stored, type=FunctionSpec)
-        else:
-            old = FunctionSpec(
-                own.dedupe, own.parameters, met_late=job_queue.counts().discovered > 0
-            )
-        history.add(old)
-        history.add(own, is_consumer=is_consumer)
-        spec = history.in_use()[0].after(own.after(old))
-        if _compare_and_set(job_queue, SPEC_NAME, stored, spec):
-            break
 
     def add_versions(history: History) -> None:
         history.add(old)
         history.add(own, is_consumer=is_consumer)
 
+    while True:
+        history = _decode_history(job_queue.get_metadata(HISTORY_NAME))
+        if stored := job_queue.get_metadata(SPEC_NAME) or "":
+            old = msgspec.json.decode(stored, type=FunctionSpec)
+        else:
+            met_late = job_queue.counts().discovered > 0
+            old = FunctionSpec(own.dedupe, own.parameters, met_late=met_late)
+        add_versions(history)
+        spec = history.in_use()[0].after(own.after(old))
+        if _compare_and_set(job_queue, SPEC_NAME, stored, spec):
+            break
     history = _update_history(job_queue, add_versions)
     return CallEncoder(queue, own.after(spec), history.early_shapes)
 
