@@ -8,10 +8,10 @@ import re
 from dataclasses import dataclass
 
 from model.errors import UsageError, require
-from persist.stores.driver import Driver
 from persist.stores.kafka.driver import KafkaDriver
 from persist.stores.redis.driver import RedisDriver
 from persist.stores.sqlite.driver import MemoryDriver, SqliteDriver
+from persist.stores.store import Driver
 from support.text import redact
 
 

@@ -1,6 +1,8 @@
 """What a back end offers beyond the scheduler's needs, which are in scheduler/job_queue.py."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from model.job import FailureRecord, Job, State
@@ -21,13 +23,6 @@ class Failures(Protocol):
         """Queue the failed jobs again, and return how many there were."""
 
 
-class Records(Protocol):
-    """The pages that were parsed, with their items."""
-
-    def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
-        """Yield each record's position, body and indexes of repeated items, oldest first."""
-
-
 class TaskStore(SchedulerStore, Failures, Protocol):
     """A back end that can keep a task queue."""
 
@@ -44,8 +39,11 @@ class TaskStore(SchedulerStore, Failures, Protocol):
         """Give back this node's jobs, and let go of the file or the connection."""
 
 
-class Store(TaskStore, Records, Protocol):
+class Store(TaskStore, Protocol):
     """A back end that can keep a crawl."""
+
+    def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
+        """Yield each parsed page's position, body and indexes of repeated items, oldest first."""
 
     def mark_seen(self, keys: Sequence[str]) -> None:
         """Add keys to the set by which repeated jobs, pages and items are found."""
@@ -64,3 +62,36 @@ class Store(TaskStore, Records, Protocol):
 
         A distributed back end does nothing, because that lock does not keep other machines out.
         """
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Reaches the back end that one setting names. It imports its library only when it is used."""
+
+    setting: str
+
+    def open_queue(self, name: str, dedupe_for: float, node: str = "") -> TaskStore:
+        """Open a task queue.
+
+        It forgets a task's key when the task fails, or `dedupe_for` seconds after it succeeds.
+        """
+        raise NotImplementedError
+
+    def open_crawl(self, name: str, run: int, file: Path, shared: bool, node: str = "") -> Store:
+        """Open the store of one run of a crawl, if the back end `keeps_crawls`.
+
+        `file` is a place for it in the crawl's folder. `shared` says that other processes use it.
+        """
+        raise NotImplementedError
+
+    def queues(self) -> Sequence[str]:
+        """Return the names of the task queues, where the back end can list them."""
+        return ()
+
+    def crawls(self) -> Sequence[str]:
+        """Return the names of the crawls that it holds outside their own folders."""
+        return ()
+
+    def has_queue(self, name: str) -> bool:
+        """Say whether a task queue exists."""
+        return name in self.queues()

@@ -1,7 +1,6 @@
 """Opens a task queue on Kafka."""
 
-from persist.stores.driver import Driver
-from persist.stores.store import TaskStore
+from persist.stores.store import Driver, TaskStore
 
 
 class KafkaDriver(Driver):

@@ -4,8 +4,7 @@ import functools
 import re
 from pathlib import Path
 
-from persist.stores.driver import Driver
-from persist.stores.store import Store
+from persist.stores.store import Driver, Store
 
 
 class RedisDriver(Driver):

@@ -5,9 +5,8 @@ import threading
 from pathlib import Path
 
 from persist.stores.anchor import queue_path
-from persist.stores.driver import Driver
 from persist.stores.sqlite.store import SqliteStore
-from persist.stores.store import Store
+from persist.stores.store import Driver, Store
 
 _memory_queues: dict[str, SqliteStore] = {}
 _memory_lock = threading.Lock()

@@ -268,7 +268,7 @@ class SqliteStore(SqliteNode):
         with db.transaction():
             return bool(db.value(queued, as_json(hosts))) or db.run(unpark, as_json(hosts)) > 0
 
-    # The Records and Failures protocols.
+    # What the jobs produced: records, and the Failures protocol.
 
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
         for position, body, repeats in self._db.scan("records", "body, repeats", after):
