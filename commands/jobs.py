@@ -100,9 +100,8 @@ def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool)
     if tasks := find_queue(job, queue):
         list_dead(tasks, as_json=as_json, with_traceback=traceback)
         return
-    folder = find_crawl(job, queue)
     count = 0
-    with contextlib.closing(folder.open(folder.history().current)) as store:
+    with find_crawl(job, queue).current_run() as store:
         for each in read_failures(store):
             count += 1
             if as_json:

@@ -29,7 +29,6 @@ from persist.analysis.search import COUNT_LIMIT, SearchIndex
 from persist.folder import CrawlFolder
 from persist.outputs.csv_file import csv_rows
 from persist.outputs.json_lines_file import json_line
-from persist.stores.store import Store
 from support.text import redact
 from tasks.queue import DeadTask
 
@@ -82,10 +81,6 @@ def _find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
     return entry, entry.folder
 
 
-def _current_run(folder: CrawlFolder) -> contextlib.closing[Store]:
-    return contextlib.closing(folder.open(folder.history().current))
-
-
 def _in_background(what: str, entry: Entry, now: Snapshot, compute: Any) -> tuple[Any, bool]:
     """Return the latest result of slow work, and whether it is up to date with the counts."""
     background: Background = current_app.config["BACKGROUND"]
@@ -121,10 +116,10 @@ def job(id: str) -> str:
         return render_template("queue.html", groups=_failure_groups(entry, now), **shown)
 
     def count_fields(before: Health | None) -> Health:
-        with _current_run(folder) as store:
+        with folder.current_run() as store:
             return copy.deepcopy(before or Health()).update(store)
 
-    with _current_run(folder) as store:
+    with folder.current_run() as store:
         assessment = read_assessment(store) if now.state == "finished" else None
     if assessment:
         health = assessment.health
@@ -207,7 +202,7 @@ def items(id: str) -> str:
     path = folder.search_index(now.history.current)
 
     def update(before: object) -> None:
-        with _current_run(folder) as store, contextlib.closing(SearchIndex(path)) as index:
+        with folder.current_run() as store, contextlib.closing(SearchIndex(path)) as index:
             index.update(store)
 
     _, is_indexed = _in_background("index", entry, now, update)
@@ -246,7 +241,7 @@ def download(id: str, kind: str) -> Response:
     def lines() -> Iterator[bytes]:
         path = folder.search_index(folder.history().current)
         with contextlib.closing(SearchIndex(path)) as index:
-            with _current_run(folder) as store:
+            with folder.current_run() as store:
                 index.update(store)  # so that the download has every item
             index.search(query, sort, limit=0)
             yield codecs.BOM_UTF8 if kind == "csv" else b""

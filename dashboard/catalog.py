@@ -52,7 +52,7 @@ class Entry:
     def open(self) -> contextlib.closing[TaskStore]:
         """Open the task queue, or the crawl's current run, for a `with` block."""
         if self.folder:
-            return contextlib.closing(self.folder.open(self.folder.history().current))
+            return self.folder.current_run()
         return contextlib.closing(driver_for(self.backend).open_queue(self.name, math.inf))
 
     def snapshot(self) -> Snapshot:

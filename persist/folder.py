@@ -66,6 +66,10 @@ class CrawlFolder:
         """Open a run's store. Run 0 holds only the history."""
         return driver_for(self.queue).open_crawl(self.name, run, self._file(run), shared, node)
 
+    def current_run(self) -> contextlib.closing[Store]:
+        """Open the store of the latest run, for a `with` block."""
+        return contextlib.closing(self.open(self.history().current))
+
     def live_nodes(self, store: TaskStore) -> dict[str, str]:
         """Return the status of each node that is at work.
 
@@ -118,9 +122,7 @@ class CrawlFolder:
         """Record how a run ended, unless another node has begun a later run."""
         while True:
             old, stored = self._read_history()
-            if old.current != run:
-                return
-            if self._write_history(old.ended(state, **facts), stored):
+            if old.current != run or self._write_history(old.ended(state, **facts), stored):
                 return
 
     def _read_history(self) -> tuple[History, str]:
