@@ -12,7 +12,7 @@ import click
 
 from commands.console import plural, say
 from commands.options import queue_option
-from commands.queues import find_queue, list_dead, show_queue
+from commands.queues import find_queue, show_queue
 from model.errors import SkitterError, UsageError
 from support.text import redact
 
@@ -97,21 +97,24 @@ def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool)
     from crawler.report import read_failures
     from persist.finding import find_crawl
 
+    def show(failure: Any, state: str, subject: str, *more: str) -> None:
+        if as_json:
+            click.echo(json.dumps(vars(failure)))
+            return
+        say("\t".join([state, subject, " ".join(failure.reason.split()), *more]))
+        if traceback and failure.traceback:
+            say(failure.traceback)
+
     if tasks := find_queue(job, queue):
-        list_dead(tasks, as_json=as_json, with_traceback=traceback)
+        for dead in tasks.failures():
+            show(dead, "dead", f"{tasks.options.name}({dead.arguments})")
         return
     count = 0
     with find_crawl(job, queue).current_run() as store:
         for each in read_failures(store):
             count += 1
-            if as_json:
-                click.echo(json.dumps(vars(each)))
-                continue
             origin = f"linked from {each.parent}" if each.parent else "a start URL"
-            reason = " ".join(each.reason.split())
-            say(f"{each.state.replace('done', 'partial')}\t{each.url}\t{reason}\t{origin}")
-            if traceback and each.traceback:
-                say(each.traceback)
+            show(each, each.state.replace("done", "partial"), each.url, origin)
     if not count:
         say("Nothing failed, and nothing was skipped.", err=True)
 

@@ -1,7 +1,6 @@
-"""Commands for task queues: work and clear, and their part of status, failures and retry."""
+"""Commands for task queues: work and clear, and how the other commands find and show a queue."""
 
 import difflib
-import json
 import os
 import re
 import sys
@@ -151,17 +150,6 @@ def show_queue(tasks: "TaskQueue") -> None:
         f"{tasks.options.name}: {counts.waiting:,} waiting, {counts.running:,} running, "
         f"{counts.done:,} done, {counts.failed:,} dead ({_backend(tasks)})"
     )
-
-
-def list_dead(tasks: "TaskQueue", *, as_json: bool, with_traceback: bool) -> None:
-    """Print a queue's dead tasks."""
-    for dead in tasks.failures():
-        if as_json:
-            click.echo(json.dumps(vars(dead)))
-            continue
-        say(f"dead\t{tasks.options.name}({dead.arguments})\t{' '.join(dead.reason.split())}")
-        if with_traceback and dead.traceback:
-            say(dead.traceback)
 
 
 COMMANDS = (work, clear)
