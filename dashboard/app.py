@@ -42,11 +42,11 @@ def create_app(catalog: Catalog, token: str | None = None, names: Sequence[str] 
     """Build the Flask application. `names` are the host names that it may be reached by."""
     app = Flask(__name__)
     app.config.update(CATALOG=catalog, BACKGROUND=Background(), MAX_CONTENT_LENGTH=10_000)
-    app.jinja_env.filters.update(
-        number=display.number, cell=display.cell, duration=display.duration
-    )
-    app.jinja_env.filters.update(percent=percent, redact=redact)
-    app.jinja_env.globals.update(chart=display.chart, time_left=display.time_left)
+    jinja = app.jinja_env
+    jinja.filters.update(number=display.number, cell=display.cell, duration=display.duration)
+    jinja.filters.update(percent=percent, redact=redact)
+    jinja.globals.update(chart=display.chart, time_left=display.time_left)
+    jinja.globals.update(per_page=PER_PAGE, count_limit=COUNT_LIMIT)
     protect(app, token, names)
     app.register_blueprint(pages)
     return app
@@ -68,10 +68,10 @@ def explain(error: SkitterError) -> tuple[str, int]:
 
 def _find(id: str) -> Entry:
     catalog: Catalog = current_app.config["CATALOG"]
-    entries = {entry.id: entry for entry in catalog.entries()}
-    if id not in entries:
-        abort(404, "There is no such job.")
-    return entries[id]
+    for entry in catalog.entries():
+        if entry.id == id:
+            return entry
+    abort(404, "There is no such job.")
 
 
 def _find_crawl(id: str) -> tuple[Entry, CrawlFolder]:
@@ -125,15 +125,8 @@ def job(id: str) -> str:
         health = assessment.health
     else:
         health, _ = _in_background("health", entry, now, count_fields)
-    changes = _changes(entry, folder, now)
-    return render_template(
-        "crawl.html",
-        hosts=_sum_by_host(by_node),
-        health=health,
-        assessment=assessment,
-        changes=changes,
-        **shown,
-    )
+    shown |= {"hosts": _sum_by_host(by_node), "changes": _changes(entry, folder, now)}
+    return render_template("crawl.html", health=health, assessment=assessment, **shown)
 
 
 def _sum_by_host(by_node: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
@@ -151,9 +144,8 @@ def failures(id: str) -> str:
     """Show what failed or was skipped, grouped by reason."""
     entry, _ = _find_crawl(id)
     now = entry.snapshot()
-    return render_template(
-        "failures.html", entry=entry, now=now, groups=_failure_groups(entry, now)
-    )
+    groups = _failure_groups(entry, now)
+    return render_template("failures.html", entry=entry, now=now, groups=groups)
 
 
 def _failure_groups(entry: Entry, now: Snapshot) -> Any:
@@ -175,9 +167,8 @@ def changes(id: str) -> str:
     """Show the items that changed since the last good run."""
     entry, folder = _find_crawl(id)
     now = entry.snapshot()
-    return render_template(
-        "changes.html", entry=entry, now=now, changes=_changes(entry, folder, now)
-    )
+    found = _changes(entry, folder, now)
+    return render_template("changes.html", entry=entry, now=now, changes=found)
 
 
 def _changes(entry: Entry, folder: CrawlFolder, now: Snapshot) -> Any:
@@ -227,8 +218,6 @@ def items(id: str) -> str:
         problem=problem,
         is_indexed=is_indexed,
         indexed=indexed,
-        per_page=PER_PAGE,
-        count_limit=COUNT_LIMIT,
     )
 
 
@@ -256,12 +245,9 @@ def download(id: str, kind: str) -> Response:
     body = lines()
     first = next(body)  # a malformed query must fail before the response begins
     chunks = iter(lambda: b"".join(itertools.islice(body, 500)), b"")
-    response = Response(
-        itertools.chain([first], chunks),
-        mimetype="text/csv" if kind == "csv" else "application/jsonl",
-    )
-    response.headers["Content-Disposition"] = f"attachment; filename=items.{kind}"
-    return response
+    mimetype = "text/csv" if kind == "csv" else "application/jsonl"
+    headers = {"Content-Disposition": f"attachment; filename=items.{kind}"}
+    return Response(itertools.chain([first], chunks), headers=headers, mimetype=mimetype)
 
 
 @pages.post("/job/<id>/<any(pause, resume, retry):action>")

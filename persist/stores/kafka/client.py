@@ -28,11 +28,8 @@ def split_url(url: str, *, needs_topic: bool) -> tuple[dict[str, Any], str]:
     if not found or needs_topic != bool(found[2]):
         example = "kafka://host:9092/topic" if needs_topic else "kafka://host:9092"
         raise UsageError(f"{redact(url)} must look like {example}")
-    return {
-        "bootstrap.servers": found[1],
-        "logger": _quiet_log,
-        **dict(parse_qsl(found[3])),
-    }, found[2]
+    servers, topic, query = found.groups()
+    return {"bootstrap.servers": servers, "logger": _quiet_log, **dict(parse_qsl(query))}, topic
 
 
 class Sender:

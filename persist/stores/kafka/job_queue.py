@@ -3,7 +3,6 @@
 import itertools
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from model.errors import SkitterError
@@ -102,15 +101,14 @@ class KafkaQueue:
 
     def counts(self) -> Counts:
         spans, dead = self._topic.spans(), self._dead.spans()
-        marks: Counter[str] = Counter()
-        for mark, count in read_marks("".join(span.marks for span in spans)):
-            marks["running" if mark.isupper() else mark] += count
+        marks = read_marks("".join(span.marks for span in spans))
+        finished = sum(count for mark, count in marks if mark == FINISHED)
         retried = sum(span.offset for span in dead)
         ever_dead = sum(span.end for span in dead)
         return Counts(
             discovered=sum(span.end for span in spans) - retried,
-            running=marks["running"],
-            done=sum(span.offset for span in spans) + marks[FINISHED] - ever_dead,
+            running=sum(count for mark, count in marks if mark.isupper()),
+            done=sum(span.offset for span in spans) + finished - ever_dead,
             failed=ever_dead - retried,
         )
 

@@ -63,16 +63,8 @@ class RedisStore:
         """
         with self._connection.lock:
             serial = f"{next(self._serial)} " if writes or grows else False
-            call = (
-                op,
-                self.node,
-                serial,
-                grows,
-                self._expected_write(op),
-                FORMAT_VERSION,
-                LEASE,
-                args,
-            )
+            expected_write = self._expected_write(op)
+            call = op, self.node, serial, grows, expected_write, FORMAT_VERSION, LEASE, args
             script = self._add_script if op == "add" else self._work_script
             try:
                 answer = self._connection.send(script, msgpack.encode(call))
