@@ -206,7 +206,7 @@ def _export_to(
     with contextlib.closing(sink):
         feed = Feed(store, sink, wanted, from_start=True)
         if not feed.pump(is_good=is_good):
-            raise SkitterError(f"cannot write to {feed.trouble}")
+            raise SkitterError(f"cannot write to {feed.outage}")
     return "" if feed.has_held_back else place, ""
 
 

@@ -68,10 +68,10 @@ def explain(error: SkitterError) -> tuple[str, int]:
 
 def _find(id: str) -> Entry:
     catalog: Catalog = current_app.config["CATALOG"]
-    for entry in catalog.entries():
-        if entry.id == id:
-            return entry
-    abort(404, "There is no such job.")
+    entries = {entry.id: entry for entry in catalog.entries()}
+    if id not in entries:
+        abort(404, "There is no such job.")
+    return entries[id]
 
 
 def _find_crawl(id: str) -> tuple[Entry, CrawlFolder]:

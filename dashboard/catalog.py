@@ -49,7 +49,7 @@ class Entry:
         """The name of its back end."""
         return backend_of(self.backend).name
 
-    def open(self) -> contextlib.closing[TaskStore]:
+    def open(self) -> contextlib.AbstractContextManager[TaskStore]:
         """Open the task queue, or the crawl's current run, for a `with` block."""
         if self.folder:
             return self.folder.current_run()

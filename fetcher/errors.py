@@ -23,7 +23,7 @@ class TransientError(FetchError):
     """The exchange failed, but it may work next time."""
 
 
-class RefusedError(FetchError):
+class ForbiddenError(FetchError):
     """The crawler's own rules forbid the exchange, so the URL is skipped."""
 
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from fetcher.decoding import decode
 from fetcher.errors import (
     FetchError,
-    RefusedError,
+    ForbiddenError,
     TransientError,
     cannot_save,
     explain,
@@ -163,7 +163,7 @@ class Fetcher:
                 self.cookies.receive(request.url, headers.get_all("set-cookie"))
             if not request.wants_body(status, headers):
                 if not request.wants_type(status, headers):
-                    raise RefusedError(f"not a page ({media_type(headers)[:60]})")
+                    raise ForbiddenError(f"not a page ({media_type(headers)[:60]})")
                 raise too_large(request)
             body, path = _read_body(request, status, headers, stream)
         location = None

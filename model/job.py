@@ -22,7 +22,7 @@ class Job(Struct, frozen=True):
     priority: int = 0  # higher goes first; equals go in order of arrival
     delay: float = 0.0
     parked: bool = False  # it waits until every job that is not parked has ended
-    refusal: str = ""  # if set, the job is recorded as skipped for this reason, and never runs
+    skip_reason: str = ""  # if set, the job is recorded as skipped, and never runs
     # A crawl's requests can share a key and yet differ, as in the arguments for their parser.
     variant: str = ""  # a key that tells those apart
     repeat: bool = False  # a new variant is queued under that key; otherwise it is only counted

@@ -77,7 +77,12 @@ def host_of(url: str) -> str:
 
 def origin_of(url: str) -> str:
     """Return the part before the path, such as "https://shop.example:8443"."""
-    return url[: url.index("/", 8)]
+    return url[: url.index("/", len("https://"))]
+
+
+def path_and_query(url: str) -> str:
+    """Return the rest of the URL, after its origin."""
+    return url[url.index("/", len("https://")) :]
 
 
 def host_key(url: str) -> str:

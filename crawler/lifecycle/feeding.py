@@ -85,11 +85,11 @@ class Feeding:
         """Deliver the rest. Return False if some items must wait for a server."""
         for feed in self._local + self._remote:
             self._pump_to_the_end(feed, is_good=False)
-            if feed in self._remote and result.is_good and not feed.trouble:
+            if feed in self._remote and result.is_good and not feed.outage:
                 self._commit(feed, result, baseline)
-            if feed.trouble:
+            if feed.outage:
                 report.remarks.append(
-                    f"Items are waiting in the store for {feed.trouble}. The same command "
+                    f"Items are waiting in the store for {feed.outage}. The same command "
                     "delivers them."
                 )
             elif feed in self._remote and not result.is_good and feed.has_held_back:
@@ -104,15 +104,15 @@ class Feeding:
                 report.remarks.append(
                     f"{name[4:]} has only a part of this run. `export -o` completes it."
                 )
-        return not any(feed.trouble for feed in self._remote)
+        return not any(feed.outage for feed in self._remote)
 
     def _pump_to_the_end(self, feed: Feed, *, is_good: bool) -> None:
         tries = 0
         while not feed.pump(is_good=is_good):
-            tries += bool(feed.trouble)
+            tries += bool(feed.outage)
             if tries == LAST_TRIES:
                 return
-            time.sleep(1.0 if feed.trouble else 0.05)
+            time.sleep(1.0 if feed.outage else 0.05)
             self._store.heartbeat("")  # if another node was feeding it and died, take over
 
     def _commit(self, feed: Feed, result: RunAssessment, baseline: Store | None) -> None:
@@ -130,7 +130,7 @@ class Feeding:
         types = result.health.types + (before.health.types if before else [])
         earlier = None if plan.purpose.trial else baseline
         try:
-            if not feed.trouble:
+            if not feed.outage:
                 feed.sink.delete_stale(Stale(store, earlier, plan.settings.key, types, is_whole))
         except SinkDownError as error:
-            feed.trouble = str(error)
+            feed.outage = str(error)

@@ -68,7 +68,7 @@ def _seed_from_file(parts: Parts, file: str, parser: str, warn: Callable[[str], 
         for line in (entry for entry in batch if isinstance(entry, BadLine)):
             place = f"{file}, line {line.number}"
             payload = encode_request(StoredRequest(f"({line.text})", parent=place))
-            jobs.append(Job("", payload, place, refusal="a seed that is not a URL"))
+            jobs.append(Job("", payload, place, skip_reason="a seed that is not a URL"))
             if (bad := bad + 1) <= 10:
                 warn(f"{place}: {line.problem}")
         store.add(jobs)

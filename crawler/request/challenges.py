@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from page.page import Page
-from support.urls import LOGIN_PATH
+from support.urls import LOGIN_PATH, path_and_query
 
 MAX_CHALLENGE = 200_000  # bytes
 MAX_LINKS = 5
@@ -106,7 +106,7 @@ def likeness(url: str, body: bytes) -> int:
     """Return a checksum that pages which stand in for others would share, or 0 for a full page."""
     if not body or len(body) > MAX_CHALLENGE or _has_many_links(body):
         return 0
-    path = url[url.index("/", 8) :].encode()
+    path = path_and_query(url).encode()
     return zlib.crc32(_TOKEN.sub(b"", body.replace(path, b"") if len(path) > 1 else body))
 
 

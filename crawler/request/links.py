@@ -115,14 +115,14 @@ class Links:
                 job = self.job(request, key)
                 key = job.variant if job.repeat else job.key
             return Job(
-                "", encode_request(request), f"{reason} {key}", request.priority, refusal=reason
+                "", encode_request(request), f"{reason} {key}", request.priority, skip_reason=reason
             )
         # This link can never be fetched, so only what `failures` shows of it is stored.
         url = request.url
         if len(key) > MAX_URL:
             key, url = digest(key.encode()), url[:200] + "..."
         payload = encode_request(StoredRequest(url, request.parser, parent=request.parent))
-        return Job("", payload, key, refusal=reason)
+        return Job("", payload, key, skip_reason=reason)
 
     def skip_reason(self, request: StoredRequest) -> str:
         """Return why the request must be skipped, or "". A start URL never is."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from crawler.plan import Plan
 from crawler.request import challenges
-from fetcher.errors import FetchError, RefusedError, TransientError
+from fetcher.errors import FetchError, ForbiddenError, TransientError
 from model.http import REFUSED_STATUSES, HttpResponse
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE
@@ -58,7 +58,7 @@ def with_backoff(outcome: Outcome, status: int, headers: Mapping[str, str]) -> O
 
 def of_error(job: Job, error: FetchError, settings: Settings) -> Outcome:
     """Return the outcome for a request that got no response."""
-    if isinstance(error, RefusedError):
+    if isinstance(error, ForbiddenError):
         return Outcome(job, State.SKIPPED, str(error))
     if not isinstance(error, TransientError):
         return failure(job, str(error))

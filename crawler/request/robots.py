@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from crawler.request import responses
 from crawler.request.hooks import Hooks
-from fetcher.errors import FetchError, RefusedError, TransientError
+from fetcher.errors import FetchError, ForbiddenError, TransientError
 from fetcher.fetcher import Fetcher
 from fetcher.policy.robots import MAX_REDIRECTS, Robots
 from model.http import REFUSED_STATUSES, HttpRequest, HttpResponse
@@ -98,7 +98,7 @@ class RobotsPolicy:
 
     def failed(self, job: CrawlJob, error: FetchError) -> Outcome:
         """Return the outcome for a job whose request for robots.txt got no response."""
-        if isinstance(error, RefusedError) and not job.robots_redirects:
+        if isinstance(error, ForbiddenError) and not job.robots_redirects:
             return responses.of_error(job, error, self._settings)  # the host itself is off limits
         tries = self._settings.retries if isinstance(error, TransientError) else 0
         return self._try_again(job, str(error), tries, 0.0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from crawler.request import responses
 from crawler.request.hooks import Hooks
 from crawler.request.robots import RobotsPolicy
-from fetcher.errors import FetchError, RefusedError, TransientError
+from fetcher.errors import FetchError, ForbiddenError, TransientError
 from fetcher.fetcher import Fetcher
 from model.control import Skip
 from model.http import HttpRequest, HttpResponse
@@ -35,13 +35,13 @@ class Subresources:
         """Send a prepared request."""
         self._read_robots(request.url)
         if self.robots.allows(request.url) is False:
-            raise RefusedError(FORBIDDEN)
+            raise ForbiddenError(FORBIDDEN)
         host, delay = host_key(request.url), self.robots.crawl_delay(request.url) or 0.0
         self._wait_for_tick(host, delay, request.timeout)
         try:
             return self._send(host, self.hooks.before_request(request, delay))
         except Skip as skip:  # it leaves out this file, and not the whole page
-            raise RefusedError(str(skip)) from None
+            raise ForbiddenError(str(skip)) from None
 
     def _read_robots(self, url: str) -> None:
         job = CrawlJob("", "", request=StoredRequest(url), url=url, method="GET")

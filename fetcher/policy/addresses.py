@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import socket
 
-from fetcher.errors import RefusedError
+from fetcher.errors import ForbiddenError
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -22,9 +22,9 @@ def is_public(address: str) -> bool:
 
 
 def check_address(address: str) -> None:
-    """Raise RefusedError unless the IP address is public."""
+    """Raise ForbiddenError unless the IP address is public."""
     if not is_public(address):
-        raise RefusedError(f"{address} is a private address; name the host to allow it")
+        raise ForbiddenError(f"{address} is a private address; name the host to allow it")
 
 
 def public_addresses(name: str, port: int | None) -> list[str]:
@@ -55,7 +55,7 @@ def is_private(host: str, *, look_up: bool) -> bool:
         check_name(host)
         if look_up:
             public_addresses(bare_name(host), None)
-    except RefusedError:
+    except ForbiddenError:
         return True
     except OSError:
         pass  # a name that does not resolve is not known to be private

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from fetcher.policy.addresses import bare_name
-from support.urls import host_of
+from support.urls import host_of, path_and_query
 
 METADATA_PREFIX = "cookie "
 MAX_COOKIE = 8192
@@ -171,7 +171,7 @@ def _public_suffixes() -> Any:
 
 
 def _path_of(url: str) -> str:
-    return url[url.index("/", 8) :].partition("?")[0]
+    return path_and_query(url).partition("?")[0]
 
 
 def _covers(prefix: str, path: str) -> bool:

@@ -5,7 +5,7 @@ import errno
 import os
 from dataclasses import dataclass
 
-from fetcher.errors import FetchError, RefusedError, TransientError
+from fetcher.errors import FetchError, ForbiddenError, TransientError
 from model.settings import Settings
 from model.transports import CURL_COST, PYTHON_COST, Cost
 from support import open_files
@@ -51,7 +51,7 @@ def shortage_behind(error: Exception) -> FetchError | None:
 
     libcurl calls that "Out of memory", and a resolver calls it an unknown host, so we count.
     """
-    if isinstance(error, RefusedError):
+    if isinstance(error, ForbiddenError):
         return None
     is_stated = os.strerror(errno.EMFILE) in str(error)
     if is_stated or open_files.limit() - open_files.in_use() < CURL_COST.in_flight:

@@ -13,7 +13,7 @@ from fetcher.policy import addresses
 from fetcher.transports.pool import IdlePool
 from model.http import Headers, HttpRequest, HttpResponse
 from model.settings import Settings
-from support.urls import origin_of
+from support.urls import origin_of, path_and_query
 
 MAX_IDLE_HANDLES = 128  # each holds its own buffers and its own copy of the CA bundle
 _FINAL = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
@@ -110,7 +110,7 @@ class CurlHandle:
         setopt(pycurl.TIMEOUT_MS, math.ceil(request.time_left() * 1000))
         # Left to itself, libcurl would change the case of the URL's escapes.
         is_relayed = proxy.startswith("http") and url.startswith("http:")
-        setopt(pycurl.REQUEST_TARGET, url if is_relayed else url[url.index("/", 8) :])
+        setopt(pycurl.REQUEST_TARGET, url if is_relayed else path_and_query(url))
 
         # The other options are seldom different from those of the last transfer.
         options = request.method, request.body, proxy, request.public_only, dict(request.headers)

@@ -66,7 +66,7 @@ class Feed:
     ) -> None:
         """`delivered`, if given, collects a hash of each item, so that none goes out twice."""
         self.sink = sink
-        self.trouble = ""  # why the sink is behind
+        self.outage = ""  # why the sink is behind
         self.delivered = delivered
         # A position holds for one choice of type, as the other types were passed over.
         name = f"{sink.name}{OF_TYPE}{wanted}" if wanted else sink.name
@@ -93,12 +93,12 @@ class Feed:
             which = "held" if is_good and self.has_held_back else "fed"
             is_done = self._deliver_from(which, is_good)
         except SinkDownError as error:
-            self.trouble = str(error)
+            self.outage = str(error)
             return False
         finally:
             if needs_lock:
                 self._store.take_slots(lock, 0, 0)
-        self.trouble = ""
+        self.outage = ""
         return is_done
 
     def _deliver_from(self, which: str, is_good: bool) -> bool:

@@ -68,7 +68,7 @@ def test_order_is_by_priority_then_arrival_and_repeats_are_dropped(store):
 def test_items_links_metadata_and_done_are_stored_together_and_once(store):
     store.add([job(1)])
     [first] = store.claim("a", 1)
-    links = [job(2), job(1), job(3, refusal="out of scope")]
+    links = [job(2), job(1), job(3, skip_reason="out of scope")]
     outcome = done(first, jobs=links, record=Record("page", "body é", ["", ""]))
     assert store.commit([outcome, outcome], {"cookie": "1"}) == [outcome]
     assert store.commit([outcome], {}) == []

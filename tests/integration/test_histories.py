@@ -39,7 +39,7 @@ class Night:
         self.dice, self.web, self.start = dice, web, start
         self.postgres, self.kafka, self.topic = postgres, kafka, f"t{web.server_port}"
         self.prices = {f"s{n}": "1" for n in range(40)}
-        self.good, self.trouble, self.is_paused, self.more = None, {}, False, ""
+        self.good, self.outage, self.is_paused, self.more = None, {}, False, ""
         self.key = dice.choice([(), "sku"])
         self.command = ["shop.py", "--queue", queue, *dice.choice([[], ["--job", "shop"]])]
         self.limits = []
@@ -52,8 +52,8 @@ class Night:
             return html(*list(self.prices)[: 3 if sku else None])
         if sku not in self.prices:
             return Answer(status=404)
-        if sku in self.trouble:
-            return self.trouble[sku]
+        if sku in self.outage:
+            return self.outage[sku]
         body = f"<h1>{sku}</h1><b>{self.prices[sku]}</b>"
         if hit.headers["If-None-Match"] == (etag := f'"{self.prices[sku]}"'):
             return Answer(status=304)
@@ -89,11 +89,11 @@ class Night:
         assert set(self.in_postgres()) == set(self.good.items()) or self.key
 
     def blocked_run(self):
-        self.trouble = dict.fromkeys(self.late_pages(), self.dice.choice(BLOCKS))
+        self.outage = dict.fromkeys(self.late_pages(), self.dice.choice(BLOCKS))
         self.bad_run()
 
     def broken_site(self):
-        self.trouble = dict.fromkeys(self.late_pages(), self.dice.choice(FAULTS))
+        self.outage = dict.fromkeys(self.late_pages(), self.dice.choice(FAULTS))
         self.bad_run("--fresh")
 
     def broken_parser(self):
@@ -104,7 +104,7 @@ class Night:
     def bad_run(self, *options):
         self.prices = self.prices if self.is_paused else dict.fromkeys(self.prices, "7")
         assert self.crawl("--record", *options) == 3, self.output
-        self.trouble, self.is_paused = {}, "Stopped" in self.output
+        self.outage, self.is_paused = {}, "Stopped" in self.output
 
     def killed_run(self):
         if self.is_paused:

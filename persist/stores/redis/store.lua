@@ -68,14 +68,14 @@ local function admit(key, payload, variant, alias, may_repeat)
   end
 end
 
--- Jobs come in groups: {host, rank, delay, parked, refusal, repeat, {key, payload...}, more keys}.
+-- Jobs come in groups: {host, rank, delay, parked, skip_reason, repeat, {key, payload...}, more keys}.
 -- "More keys" is {variant, alias...}, or false if no job in the group has either.
 local function add(groups)
   local size, added = 0, 0
   for _, group in ipairs(groups) do size = size + #group[7] / 2 end
   local id = size > 0 and call("HINCRBY", counts, "last id", size) - size
   for _, group in ipairs(groups) do
-    local host, rank, delay, is_parked, refusal, may_repeat, jobs, more = unpack(group)
+    local host, rank, delay, is_parked, skip_reason, may_repeat, jobs, more = unpack(group)
     local start, due = host .. "\0" .. rank, {}
     for i = 1, #jobs, 2 do
       local key, payload = jobs[i], jobs[i + 1]
@@ -84,8 +84,8 @@ local function add(groups)
       if key then
         added, id = added + 1, id + 1
         local entry = start .. string.format("%013d", id) .. UNTRIED .. key .. "\0" .. payload
-        if refusal ~= "" then
-          call("RPUSH", skipped, cmsgpack.pack({"skipped", refusal, "", false, payload, "", "", key}))
+        if skip_reason ~= "" then
+          call("RPUSH", skipped, cmsgpack.pack({"skipped", skip_reason, "", false, payload, "", "", key}))
           count("skipped", 1)
         elseif is_parked then call("RPUSH", parked, entry)
         elseif delay > 0 then call("ZADD", delayed, clock() + delay, entry)

@@ -29,7 +29,7 @@ WORK_KEYS = "running records memos failed notes versions nodes statuses tickers 
 CHUNK = 200
 REPLY_SECONDS = 900  # how long the scripts keep a node's last answer
 STORED, REPEATED_PAGE = 1, 2  # what the script says of an outcome that it did not drop
-_SHARED = operator.attrgetter("host", "priority", "delay", "parked", "refusal", "repeat")
+_SHARED = operator.attrgetter("host", "priority", "delay", "parked", "skip_reason", "repeat")
 _ALIAS, _VARIANT = operator.attrgetter("alias"), operator.attrgetter("variant")
 
 

@@ -140,19 +140,21 @@ class SqliteStore(SqliteNode):
         return Counter(items=sum(are_new))
 
     def _add_jobs(self, jobs: Sequence[Job]) -> Counter[str]:
-        """Queue the new jobs. One that comes with a refusal is only recorded as skipped."""
+        """Queue the new jobs. One that comes with a skip reason is only recorded as skipped."""
         jobs, merged = self._drop_repeated_jobs(jobs)
         if merged and not self.counts().merged:
-            example = None, MERGED, "", "", False, merged[0].payload, "", 0, "", False
-            self._db.insert("INSERT INTO setbacks", [example])
+            # The summary shows one example of a merged request, so only the first is kept.
+            columns = "(state, payload, reason, detail, is_gap, lane, priority, key, is_page)"
+            example = f"INSERT INTO setbacks {columns} VALUES (?, ?, '', '', 0, '', 0, '', 0)"
+            self._db.run(example, MERGED, merged[0].payload)
         now = self._clock.now()
         rows = [
             (_first_state(job), job.host, job.priority, now + job.delay, job.key, job.payload)
             for job in jobs
-            if not job.refusal
+            if not job.skip_reason
         ]
         self._db.insert("INSERT INTO jobs (state, lane, priority, due, key, payload)", rows)
-        refused = [Outcome(job, State.SKIPPED, job.refusal) for job in jobs if job.refusal]
+        refused = [Outcome(job, State.SKIPPED, job.skip_reason) for job in jobs if job.skip_reason]
         self._record_failures(refused)
         return Counter(discovered=len(jobs), skipped=len(refused), merged=len(merged))
 
@@ -203,7 +205,7 @@ class SqliteStore(SqliteNode):
         self._dedupe_for = seconds
 
     def _drop_repeated_jobs(self, jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
-        """Return the jobs to queue, and those that are dropped although their variant is new."""
+        """Return the jobs to queue, and the merged ones: repeats that had other arguments."""
         seen = self._stored_keys({key for job in jobs for key in (job.key, job.variant) if key})
         queued, merged, added = [], [], []
         for job in jobs:
