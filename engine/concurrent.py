@@ -11,6 +11,7 @@ from contextlib import closing
 from engine.dispatcher import Dispatcher
 from engine.protocols import CommitHooks, Handler, Scheduler, WorkerContext, WorkerPool
 from engine.runtime.heartbeat import Heartbeat
+from engine.runtime.one_core import on_one_core_while_busy
 from engine.runtime.signals import receive
 from engine.runtime.watchdog import watchdog
 from scheduler.frontier import Frontier
@@ -43,13 +44,13 @@ class ConcurrentEngine:
             self._handler,
             send_outcome=dispatcher.send,
             send_error=dispatcher.batches.put,
-            count_finished=lambda: dispatcher.finished,
         )
         self._frontier.store.listen(dispatcher.wake)
         with (
             Heartbeat(self._frontier, context.send_error, dispatcher.set_paused),
             closing(self._make_pool(context)) as pool,
             watchdog(context, dispatcher.worker_lost),
+            on_one_core_while_busy(lambda: dispatcher.finished),
         ):
             threads = [
                 self._start("scheduler", scheduler.run),

@@ -122,7 +122,10 @@ class Dispatcher:
         frontier = self._frontier
         for message in messages:
             self._read(message, now)
-        while self._may_submit() and (request := frontier.pop(now)):
+        may_submit = self._may_submit()
+        # A request leaves the frontier only when a worker is free for it. If requests waited in
+        # the scheduler, they might start in a burst, and so break the rate limit.
+        while may_submit and self._in_flight < self._max_workers and (request := frontier.pop(now)):
             self._scheduler.submit(request)
             self._in_flight += 1
             if self._in_flight > self._workers:
@@ -138,7 +141,9 @@ class Dispatcher:
         if frontier.outcomes and self._is_batch_due(now):
             self._send_batch(now)
         timeout = BATCH_SECONDS if frontier.outcomes else POLL
-        return min(timeout, frontier.seconds_until_due(now)) if self._may_submit() else timeout
+        if may_submit and not is_full:
+            return min(timeout, frontier.seconds_until_due(now))
+        return timeout
 
     def _read(self, message: Message, now: float) -> None:
         if isinstance(message, Outcome):
@@ -157,12 +162,7 @@ class Dispatcher:
             self._stop_at = min(now + message.grace, self._stop_at or math.inf)
 
     def _may_submit(self) -> bool:
-        """Say whether a request could start at once.
-
-        If requests waited for workers in the scheduler, they might then start in a burst, and so
-        break the rate limit that the frontier has just applied to them.
-        """
-        if self._in_flight == self._max_workers or self._is_paused or self._stop_at is not None:
+        if self._is_paused or self._stop_at is not None:
             return False
         return self.batches.qsize() < MAX_WAITING  # this is the back-pressure
 

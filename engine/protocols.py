@@ -112,7 +112,6 @@ class WorkerContext:
     handler: Handler
     send_outcome: Callable[[Outcome], None]
     send_error: Callable[[BaseException], None]  # it stops the engine
-    count_finished: Callable[[], int]
     # Keyed by id() of the entry. Whoever pops an entry reports that job's outcome: its worker, or
     # else the watchdog. So a job never gets two.
     running: dict[int, Running] = field(default_factory=dict)

@@ -46,7 +46,7 @@ class Frontier:
         while host := self._order.take_due(now):
             # The tick comes last, so that none is taken in vain.
             if (
-                self._passes_breaker(host, now)
+                (host.name not in self._outages.breakers or self._passes_breaker(host, now))
                 and self._has_slot(host, now)
                 and self._has_job(host, now)
                 and self._take_tick(host, now)
@@ -137,8 +137,6 @@ class Frontier:
             self._order.add(host, now)
 
     def _passes_breaker(self, host: HostQueue, now: float) -> bool:
-        if host.name not in self._outages.breakers:
-            return True
         delay, released = self._outages.advance(host, now)
         self.outcomes += released
         if delay:

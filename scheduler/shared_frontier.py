@@ -66,7 +66,7 @@ class SharedFrontier(Frontier):
             self._next_poll = now + min(soon, POLL)
 
     def _has_job(self, host: HostQueue, now: float) -> bool:
-        if self._quarantine.is_active:
+        if host.jobs or self._quarantine.is_active:
             return bool(host.jobs)
         return super()._has_job(host, now)
 

@@ -49,7 +49,7 @@ MUTATIONS = [
     Mutation("there is no back-pressure", "engine/dispatcher.py",
              "self.batches.qsize() < MAX_WAITING", "True", f"{ENGINE} -k slow_callback"),
     Mutation("more jobs start than there are workers", "engine/dispatcher.py",
-             "if self._in_flight == self._max_workers or", "if", DISPATCHER),
+             "and self._in_flight < self._max_workers", "", DISPATCHER),
     Mutation("a stop does not wait for the jobs in flight", "engine/dispatcher.py",
              "now + message.grace,", "now,", DISPATCHER),
     Mutation("a pause is ignored", "engine/dispatcher.py",

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import functools
 import time
+from collections import deque
+from collections.abc import Callable
 
 from engine.protocols import AsyncCrawler, Running, WorkerContext
 from engine.runtime.event_loop import EventLoop
@@ -33,12 +35,12 @@ async def fetch_and_parse_on_thread(crawler: AsyncCrawler, job: Job) -> Outcome:
 class LoopChannel:
     """A channel that the scheduler's thread writes to and a coroutine reads from."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, call_on_loop: Callable[[Callable[[], object]], None]) -> None:
+        self._call_on_loop = call_on_loop
         self.queue: asyncio.Queue[Job | None] = asyncio.Queue()
 
     def put(self, job: Job | None, /) -> None:
-        self._loop.call_soon_threadsafe(self.queue.put_nowait, job)
+        self._call_on_loop(lambda: self.queue.put_nowait(job))
 
 
 class CoroutinePool:
@@ -50,11 +52,13 @@ class CoroutinePool:
         self._context = context
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_closing = False
+        self._callbacks: deque[Callable[[], object]] = deque()
+        self._is_woken = False
         self._timeouts = LoopTimeouts(loop.thread, self._loop.call_soon_threadsafe, context)
 
     def start_worker(self) -> None:
         def start() -> None:
-            task = self._loop.create_task(self._worker_loop(LoopChannel(self._loop)))
+            task = self._loop.create_task(self._worker_loop(LoopChannel(self._call_on_loop)))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
@@ -90,6 +94,18 @@ class CoroutinePool:
             with contextlib.suppress(asyncio.CancelledError):
                 return await channel.queue.get()
         return None
+
+    def _call_on_loop(self, callback: Callable[[], object]) -> None:
+        """Waking the loop is a system call, so one wake-up serves all the callbacks that wait."""
+        self._callbacks.append(callback)
+        if not self._is_woken:
+            self._is_woken = True
+            self._loop.call_soon_threadsafe(self._run_callbacks)
+
+    def _run_callbacks(self) -> None:
+        self._is_woken = False  # first, so that a callback that comes meanwhile wakes it again
+        while self._callbacks:
+            self._callbacks.popleft()()
 
     def _is_running(self, task: asyncio.Task[None]) -> bool:
         return asyncio.current_task(self._loop) is task

@@ -65,7 +65,7 @@ class HubChannel:
     ) -> None:
         self._call_on_hub = call_on_hub
         self._timeouts = timeouts
-        self._queue = gevent.queue.Queue()
+        self._queue = gevent.queue.SimpleQueue()
 
     def put(self, job: Job | None, /) -> None:
         self._call_on_hub(lambda: self._queue.put_nowait(job))

@@ -7,7 +7,6 @@ import time
 
 from engine.protocols import WorkerContext
 from engine.runtime.interrupting import Abandoned, interrupt_until_it_ends
-from engine.runtime.one_core import on_one_core_while_busy
 from engine.worker import worker_loop
 from model.job import Channel
 
@@ -18,8 +17,6 @@ class ThreadPool:
     def __init__(self, context: WorkerContext) -> None:
         self._context = context
         self._channels: dict[threading.Thread, Channel] = {}
-        self._pinning = contextlib.ExitStack()
-        self._pinning.enter_context(on_one_core_while_busy(context.count_finished))
 
     def start_worker(self) -> None:
         def main() -> None:
@@ -43,7 +40,6 @@ class ThreadPool:
         interrupt_until_it_ends(worker, worker.is_alive)
 
     def close(self) -> None:
-        self._pinning.close()
         channels = self._channels.copy()
         for channel in channels.values():
             channel.put(None)

@@ -15,7 +15,8 @@ from typing import Any
 
 from engine.runtime.descendants import ids_since, is_ours, last_id
 
-DISPATCHER, SCHEDULER, WORKER = "skitter-dispatcher", "skitter-scheduler", "skitter-worker"
+DISPATCHER, SCHEDULER = "skitter-dispatcher", "skitter-scheduler"
+WORKERS = ("skitter-worker", "skitter-loop", "skitter-hub")  # the threads that run user code
 _active: list["Pinning"] = []  # one for each engine in this process that is pinned
 
 
@@ -112,13 +113,13 @@ def _unpinned(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _unpin_if_worker() -> None:
-    if _active and threading.current_thread().name == WORKER:
+    if _active and threading.current_thread().name in WORKERS:
         for pinning in _active.copy():
             pinning.unpin_thread(threading.get_native_id())
 
 
 def _pin_if_worker() -> None:
-    if _active and threading.current_thread().name == WORKER:
+    if _active and threading.current_thread().name in WORKERS:
         for pinning in _active.copy():
             pinning.pin_thread(threading.get_native_id())
             if pinning not in _active:  # the engine was unpinned meanwhile
@@ -127,7 +128,9 @@ def _pin_if_worker() -> None:
 
 def _engine_threads() -> list[int]:
     threads = [
-        thread for thread in threading.enumerate() if thread.name in (DISPATCHER, SCHEDULER, WORKER)
+        thread
+        for thread in threading.enumerate()
+        if thread.name in (DISPATCHER, SCHEDULER, *WORKERS)
     ]
     return [thread.native_id for thread in threads if thread.native_id]
 

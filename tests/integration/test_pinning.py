@@ -25,8 +25,8 @@ def is_pinned():
     return os.sched_getscheduler(0) == os.SCHED_BATCH and len(os.sched_getaffinity(0)) == 1
 
 
-@pytest.fixture
-def when_pinned(name, monkeypatch):
+@pytest.fixture(params=["threads", "asyncio"])
+def when_pinned(request, name, monkeypatch):
     """Run a function in a task whose worker is pinned, and return its result."""
     # With this clock and this rate, the engine counts as busy however loaded the machine is.
     cpu = itertools.count(step=1000)
@@ -36,11 +36,15 @@ def when_pinned(name, monkeypatch):
     def run(function):
         results = []
 
-        @task(name, backend="memory", retries=0)
-        def job():
+        def plain():
             wait_until(is_pinned)
             results.append(function())
 
+        async def on_the_loop():
+            plain()
+
+        body = plain if request.param == "threads" else on_the_loop
+        job = task(name, backend="memory", retries=0)(body)
         job.pub()
         job.start(until_empty=True)
         assert [dead.traceback for dead in job.failures()] == []

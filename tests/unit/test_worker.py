@@ -36,7 +36,7 @@ def work(run, *messages):
         channel.put(message)
     scheduler = SimpleNamespace(worker_ready=lambda own: events.append(own is channel and "ready"))
     handler = Handler(lambda job: run(job, context), None, None)
-    context = WorkerContext(scheduler, handler, events.append, None, None)
+    context = WorkerContext(scheduler, handler, events.append, None)
     worker_loop(channel, context, "interrupt")
     assert context.running == {}
     return events
