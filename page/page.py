@@ -15,6 +15,7 @@ from support.urls import Resolved, resolve
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
+    from turbohtml import Document
 
 MAX_LINKS = 250_000
 MAX_REFRESH_DELAY = 5
@@ -48,6 +49,7 @@ class Page:
         self._text = body if isinstance(body, str) else None
         self._encoding = "utf-8" if isinstance(body, str) else ""
         self._selector: Selector | None = None
+        self._document: Document | None = None
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -72,6 +74,7 @@ class Page:
     def release(self) -> None:
         """Free the memory of the tree and the text. They are rebuilt if they are needed again."""
         self._selector = None
+        self._document = None
         self._text = None
 
     def json(self) -> Any:
@@ -96,6 +99,15 @@ class Page:
         if self._selector is None:
             self._selector, self.warning = selecting.build_tree(self.text, self._is_xml())
         return self._selector
+
+    @property
+    def document(self) -> "Document":
+        """The tree that a browser builds of the page. It is shared, so nobody may change it."""
+        if self._document is None:
+            import turbohtml
+
+            self._document = turbohtml.parse(self.text, positions=False)
+        return self._document
 
     def css(self, query: str) -> "SelectorList[Selector]":
         """Select with CSS, as in Scrapy."""
