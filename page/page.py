@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from parsel import Selector, SelectorList
     from turbohtml import Document
 
+    from page.content.main_content import MainContent
+
 MAX_LINKS = 250_000
 MAX_REFRESH_DELAY = 5
 _UTF8_JSON = "application/json; charset=utf-8"
@@ -50,6 +52,7 @@ class Page:
         self._encoding = "utf-8" if isinstance(body, str) else ""
         self._selector: Selector | None = None
         self._document: Document | None = None
+        self._content: MainContent | None = None
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -75,6 +78,7 @@ class Page:
         """Free the memory of the tree and the text. They are rebuilt if they are needed again."""
         self._selector = None
         self._document = None
+        self._content = None
         self._text = None
 
     def json(self) -> Any:
@@ -106,7 +110,8 @@ class Page:
         if self._document is None:
             import turbohtml
 
-            self._document = turbohtml.parse(self.text, positions=False)
+            # With scripting on, as in a browser, nothing in a <noscript> can spill out of it.
+            self._document = turbohtml.parse(self.text, positions=False, scripting=True)
         return self._document
 
     def css(self, query: str) -> "SelectorList[Selector]":
@@ -140,6 +145,21 @@ class Page:
             if name not in found:
                 found[name] = self.css(css).getall() if every else self.css(css).get()
         return {name: found[name] for name in fields}
+
+    def main_text(self) -> str:
+        """The page's main content as plain text, without navigation and other boilerplate."""
+        return self._main_content().text()
+
+    def markdown(self) -> str:
+        """The same content as Markdown, with absolute links."""
+        return self._main_content().markdown(self.base_url)
+
+    def _main_content(self) -> "MainContent":
+        if self._content is None:
+            from page.content.main_content import MainContent
+
+            self._content = MainContent(self.document)
+        return self._content
 
     def links(self, css: str = "a") -> list[str]:
         """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""

@@ -1,0 +1,182 @@
+"""Lays a tree out as a browser does: into nested boxes, which hold blocks of text.
+
+Only HTML's own rules and `style` attributes count, as style sheets are not fetched.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from turbohtml import Element, Node, Text
+
+_TAGS_BY_DISPLAY = {
+    "none": "head title script style template noscript noembed noframes iframe object embed canvas"
+    " audio video textarea datalist meter progress rp desc metadata defs symbol annotation"
+    " annotation-xml",
+    "block": "html body address article aside blockquote caption center dd details dialog dir div"
+    " dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li"
+    " main menu nav ol optgroup option p search section summary table text tr ul",
+    "cell": "td th",
+    "pre": "pre listing plaintext xmp",
+    "break": "br",
+    "control": "a button label",
+}
+_DISPLAY = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
+_HIDDEN = "[hidden]:not([hidden=until-found i]), dialog:not([open]), [popover]:not(dialog)"
+_HIDING_STYLE = re.compile(
+    r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE
+)
+_BLOCK_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*(?:block|flex|grid|list-item)", re.IGNORECASE)
+_LINE_BREAK = "\0"  # marks a <br> while white space is collapsed; no parsed text holds a NUL
+
+# What parts a block from the one before it. Where two gaps meet, the wider one stays.
+GAPS = ("", "\t", "\n", "\n\n")
+_NO_GAP, _CELL_GAP, _LINE_GAP, _PARAGRAPH_GAP = range(4)
+
+
+@dataclass(slots=True, eq=False)
+class Box:
+    """An element that starts a new line or cell. It holds the blocks from `start` up to `end`."""
+
+    node: Node
+    tag: str
+    parent: "Box | None"
+    start: int
+    end: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """A run of text that no box interrupts, such as a paragraph, a heading or a cell."""
+
+    text: str
+    box: Box
+    gap: int  # an index into GAPS
+    link_length: int  # how much of the text is in links and buttons
+    nodes: list[Text]
+
+
+class Layout:
+    """The boxes and blocks of a document or an element, each in the order of the page."""
+
+    def __init__(self, root: Node, without: str = "") -> None:
+        """`without` selects further elements to leave out. The root itself is always shown."""
+        self.blocks: list[Block] = []
+        self.boxes = [Box(root, root.tag if isinstance(root, Element) else "", None, 0)]
+        self._displays = _displays_by_attribute(root, without)
+        self._gap = _NO_GAP
+        if isinstance(root, Element) and _DISPLAY.get(root.tag) == "pre":
+            self._add_preformatted(self.boxes[0])
+        else:
+            self._read(root)
+        self.boxes[0].end = len(self.blocks)
+
+    def _read(self, root: Node) -> None:
+        """Walk the tree with a stack of our own, as a page may be deeper than Python's."""
+        box = self.boxes[0]
+        pieces: list[str] = []
+        nodes: list[Text] = []
+        open_links = link_length = 0
+        stack: list[tuple[Iterator[Node], str | None]] = [(iter(root), "block")]
+        while stack:
+            for node in stack[-1][0]:
+                if type(node) is Text:
+                    text = node.data
+                    if not text.isspace():
+                        pieces.append(text)
+                        nodes.append(node)
+                        if open_links:
+                            link_length += len(text.strip())
+                    elif nodes:
+                        pieces.append(" ")
+                elif type(node) is Element:
+                    tag = node.tag
+                    display = self._displays.get(node) or _DISPLAY.get(tag)
+                    if display == "none":
+                        continue
+                    if display == "break":
+                        pieces.append(_LINE_BREAK)
+                        continue
+                    if display == "control":
+                        open_links += 1
+                    elif display:
+                        if pieces:
+                            self._add_block(pieces, nodes, box, link_length)
+                            pieces, nodes, link_length = [], [], 0
+                        box = Box(node, tag, box, len(self.blocks))
+                        self.boxes.append(box)
+                        self._widen_gap(tag)
+                        if display == "pre":
+                            self._add_preformatted(box)
+                            stack.append((iter(()), display))
+                            break
+                    stack.append((iter(node), display))
+                    break
+            else:  # the element has no more children
+                display = stack.pop()[1]
+                if display == "control":
+                    open_links -= 1
+                elif display:
+                    if pieces:
+                        self._add_block(pieces, nodes, box, link_length)
+                        pieces, nodes, link_length = [], [], 0
+                    box.end = len(self.blocks)
+                    self._widen_gap(box.tag)
+                    box = box.parent or box
+
+    def _widen_gap(self, tag: str) -> None:
+        if tag == "p":
+            self._gap = _PARAGRAPH_GAP
+        elif self._gap < _LINE_GAP:
+            self._gap = _CELL_GAP if tag in ("td", "th") else _LINE_GAP
+
+    def _add_block(self, pieces: list[str], nodes: list[Text], box: Box, link_length: int) -> None:
+        if not nodes:  # there were only line breaks
+            self._gap = max(self._gap, _LINE_GAP)
+            return
+        text = " ".join("".join(pieces).split())
+        if _LINE_BREAK in text:
+            text = "\n".join([line.strip() for line in text.split(_LINE_BREAK)]).strip()
+        self.blocks.append(Block(text, box, self._gap, min(link_length, len(text)), nodes))
+        self._gap = _NO_GAP
+
+    def _add_preformatted(self, box: Box) -> None:
+        text = self.preformatted_text(box.node).strip("\n").rstrip()
+        if text:
+            self.blocks.append(Block(text, box, self._gap, 0, []))
+            self._gap = _NO_GAP
+
+    def preformatted_text(self, root: Node) -> str:
+        """Return the text with its white space as written. Each inner box has its own lines."""
+        pieces: list[str] = []
+        pending: list[Node | None] = [*reversed(root.children)]  # None is the edge of a box
+        while pending:
+            node = pending.pop()
+            if node is None:
+                if pieces and not pieces[-1].endswith("\n"):
+                    pieces.append("\n")
+            elif type(node) is Text:
+                pieces.append(node.data)
+            elif type(node) is Element:
+                display = self._displays.get(node) or _DISPLAY.get(node.tag)
+                if display == "break":
+                    pieces.append("\n")
+                elif display in ("block", "pre"):
+                    pending += [None, *reversed(node.children), None]
+                elif display != "none":
+                    pending += reversed(node.children)
+        return "".join(pieces)
+
+
+def _displays_by_attribute(root: Node, without: str) -> dict[Node, str]:
+    """Find the few elements that are not shown as their tag says."""
+    displays: dict[Node, str] = {}
+    for element in root.select("[style]"):
+        style = element.attr("style") or ""
+        if _HIDING_STYLE.search(style):
+            displays[element] = "none"
+        elif element.tag not in _DISPLAY and _BLOCK_STYLE.search(style):
+            displays[element] = "block"
+    for element in root.select(f"{_HIDDEN}, {without}" if without else _HIDDEN):
+        displays[element] = "none"
+    return displays
