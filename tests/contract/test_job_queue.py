@@ -1,6 +1,7 @@
 """One contract, for every back end that stores a crawl."""
 
 import contextlib
+import itertools
 import math
 import random
 import sqlite3
@@ -12,6 +13,7 @@ import pytest
 from model.job import Job, Outcome, Record, State
 from persist.stores.registry import driver_for
 from persist.stores.sqlite import node
+from persist.stores.sqlite.store import SqliteStore
 from skitter import SkitterError
 from tests.helpers import wait_until
 
@@ -261,3 +263,24 @@ def test_delayed_jobs_can_be_hurried(store):
     store.add([job(1, delay=3600)])
     store.end_delays()
     assert keys(store.claim("a", 1)) == ["1"]
+
+
+def test_a_commit_that_fails_at_any_statement_stores_nothing(monkeypatch):
+    """Redis runs a commit as one script, so only SQLite can be stopped half-way."""
+    store = SqliteStore(None, shared=False)
+    store.add([Job("a", "page", "page")])
+    [job] = store.claim("a", 1)
+    outcome = Outcome(
+        job, State.DONE, jobs=[Job("a", "link", "link")], record=Record("k", "{}", [""])
+    )
+    run, before = store._db.run, store.counts()
+    for allowed in itertools.count():
+        left = iter(range(allowed))
+        monkeypatch.setattr(store._db, "run", lambda *args: run(*args) + 0 * next(left))  # noqa: B023
+        try:
+            store.commit([outcome], {"cookie": "1"})
+            break
+        except (StopIteration, RuntimeError):
+            stored = list(store.records()), store.seen(["link", "k"]), store.get_metadata("cookie")
+            assert (stored, store.counts()) == (([], set(), None), before)
+    assert (allowed > 3, store.counts().items, store.counts().waiting) == (True, 1, 1)

@@ -148,6 +148,20 @@ def test_a_redirect_goes_first_on_its_new_host_and_is_stored_under_its_old_one()
     assert bench.store.due_hosts() == ["a"]
 
 
+def test_a_redirect_goes_before_the_jobs_that_its_host_has_claimed():
+    bench = Bench(jobs(*range(40)), in_flight=1)
+    for _ in range(20):  # by then the host claims several jobs at a time
+        bench.step()
+        bench.finish()
+    for _ in range(10):
+        bench.step()
+        redirected = bench.running[0].payload
+        bench.finish(state=State.AGAIN)
+        bench.step()
+        assert bench.running[0].payload == redirected
+        bench.finish()
+
+
 def test_nothing_starts_while_the_work_is_paused():
     bench = Bench(jobs(1))
     bench.dispatcher.set_paused(True)
