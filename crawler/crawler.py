@@ -18,6 +18,7 @@ from crawler.request.missing_parsers import MissingParsers
 from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.shared_state import SharedState
+from model.http import PAGE_TYPES
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.request import ParseResult
 from model.settings import Settings
@@ -126,7 +127,7 @@ class PageCrawler:
         is_allowed = self.robots.allows(request.url) if request.kind != "find sitemaps" else None
         if is_allowed is False:
             return self.robots.outcome_of_forbidden(job, request.url)
-        pages_only = is_bare_url and request.kind == "page"
+        accepts = PAGE_TYPES if is_bare_url and request.kind == "page" else ()
         crawl_job = CrawlJob(
             job.host,
             job.payload,
@@ -138,8 +139,8 @@ class PageCrawler:
             request=request,
             url=request.url,
             method=request.method,
-            pages_only=pages_only,
-            asks_head_first=pages_only and may_be_a_file(request.url),
+            accepts=accepts,
+            asks_head_first=bool(accepts) and may_be_a_file(request.url),
             allowed_url=request.url if is_allowed else "",
         )
         return self.cache.share_download(crawl_job)

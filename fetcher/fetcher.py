@@ -34,10 +34,11 @@ from fetcher.policy.cookies import Cookies, merge_cookies
 from fetcher.policy.credentials import Credentials
 from fetcher.policy.proxies import Proxies
 from fetcher.policy.proxy_list import proxy_url
+from fetcher.sniffing import settle_type
 from fetcher.transports.budget import make_budget, shortage_behind
 from fetcher.transports.choosing import choose_transport, open_transport
 from model.errors import UsageError
-from model.http import Headers, HttpRequest, HttpResponse, media_type
+from model.http import Headers, HttpRequest, HttpResponse, declared_type, media_type
 from model.settings import Settings
 from support.urls import host_of, origin_of
 
@@ -161,6 +162,9 @@ class Fetcher:
                 raise TransientError("the proxy refused its credentials (HTTP 407)")
             if "set-cookie" in headers:
                 self.cookies.receive(request.url, headers.get_all("set-cookie"))
+            sent_type = headers.get("content-type", "")
+            if not sent_type or declared_type(sent_type) != sent_type:
+                settle_type(request, headers, stream)
             if not request.wants_body(status, headers):
                 if not request.wants_type(status, headers):
                     raise ForbiddenError(f"not a page ({media_type(headers)[:60]})")

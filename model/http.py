@@ -1,5 +1,6 @@
 """One HTTP exchange as plain data: the request, the response and its headers."""
 
+import functools
 import re
 import tempfile
 import time
@@ -14,6 +15,10 @@ PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
 REFUSED_STATUSES = (401, 403, 451)
 # Headers with such names are left out of recordings and samples.
 SECRET_HEADER = re.compile("cookie|auth|token|key|secret|session|csrf|xsrf", re.IGNORECASE)
+CHARSET = re.compile(r";\s*charset=[^;,]+", re.IGNORECASE)
+_UNKNOWN_TYPES = ("unknown/unknown", "application/unknown")
+_LIST_MEMBER = re.compile(r'(?:[^",]+|"(?:\\.|[^"\\])*"?)+')  # a quoted comma does not end one
+_MEDIA_TYPE = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+)[^;]*(.*)", re.ASCII)
 
 T = TypeVar("T")
 
@@ -47,6 +52,13 @@ class Headers(dict[str, str]):
         """Return each line's own value, for a header such as Set-Cookie that may contain commas."""
         return [value for key, value in self._lines or self.items() if key == name.lower()]
 
+    def set(self, name: str, value: str) -> None:
+        """Put one value in the place of all the lines with this name."""
+        name = name.lower()
+        self[name] = value
+        if self._lines:
+            self._lines = [*(line for line in self._lines if line[0] != name), (name, value)]
+
     def __getitem__(self, name: str) -> str:
         return dict.__getitem__(self, name.lower())
 
@@ -79,7 +91,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
     max_size: int = 0  # of the response's body, in bytes
     proxy: str | None = None  # "" is a direct connection
     public_only: bool = False  # refuse to connect to a private address
-    pages_only: bool = False  # refuse a response that is not HTML
+    accepts: tuple[str, ...] = ()  # the media types that are wanted, or none for any
     is_private: bool = False  # it is part of a login, so it is never recorded
     variant: str = ""  # a digest of the request's own headers, which tells it apart in a recording
     save_under: Path | None = None  # the folder for a body that goes to a file, not to memory
@@ -96,14 +108,16 @@ class HttpRequest(msgspec.Struct, frozen=True):
         """Say whether the body is worth downloading, as far as the response's headers show."""
         if not self.wants_type(status, headers):
             return False
+        if self.accepts and 200 <= status < 300 and not media_type(headers):
+            return True  # its opening will show whether it is unwanted, or wanted but too large
         length = headers.get("content-length", "")
         if not length.isdecimal() or self.method == "HEAD" or status == 304:
             return True
         return len(length) < 30 and int(length) <= self.max_size  # int() refuses very long numbers
 
     def wants_type(self, status: int, headers: Headers) -> bool:
-        """Say whether the response's media type is one that was asked for."""
-        return not self.pages_only or not 200 <= status < 300 or media_type(headers) in PAGE_TYPES
+        """Say whether the response's media type is one that was asked for, or is not known."""
+        return not self.accepts or not 200 <= status < 300 or is_accepted(headers, self.accepts)
 
     def open_buffer(self) -> IO[bytes]:
         """Return an empty file for the response's body, which stays in memory while it is small."""
@@ -135,5 +149,32 @@ class HttpResponse(msgspec.Struct):
 
 
 def media_type(headers: Mapping[str, str]) -> str:
-    """Return the Content-Type without its parameters, such as "text/html"."""
-    return headers.get("content-type", "").partition(";")[0].partition(",")[0].strip().lower()
+    """Return the Content-Type without its parameters, such as "text/html", or "" if unknown."""
+    return declared_type(headers.get("content-type", "")).partition(";")[0].lower()
+
+
+def is_accepted(headers: Mapping[str, str], accepts: tuple[str, ...]) -> bool:
+    """Say whether the media type may be one of these. JSON takes in every type built on it."""
+    kind = media_type(headers)
+    if not accepts or not kind or kind in accepts:
+        return True
+    return "application/json" in accepts and (kind.endswith("+json") or kind == "text/json")
+
+
+@functools.lru_cache(maxsize=64)
+def declared_type(header: str) -> str:
+    """Return the value that counts in a Content-Type header, by the Fetch standard, or "".
+
+    The last valid value counts. If it names no charset, it keeps that of the same type before it.
+    """
+    kind = parameters = charset = ""
+    for member in _LIST_MEMBER.findall(header):
+        found = _MEDIA_TYPE.match(member)
+        if not found or found[1] == "*/*":
+            continue
+        own = CHARSET.search(found[2])
+        if found[1].lower() != kind.lower():
+            charset = own[0] if own else ""
+        kind = found[1]
+        parameters = found[2].rstrip() + ("" if own else charset)
+    return "" if kind.lower() in _UNKNOWN_TYPES else kind + parameters

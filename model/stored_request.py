@@ -41,7 +41,7 @@ class CrawlJob(Job, frozen=True, kw_only=True):
     method: str
     redirects: int = 0
     seconds_spent: float = 0.0  # of the page's timeout, by the redirects so far
-    pages_only: bool = False  # a crawl with no code has no use for other files
+    accepts: tuple[str, ...] = ()  # the media types that its parser can use, or none for any
     asks_head_first: bool = False  # the URL may be a file, which a HEAD request will show
     allowed_url: str = ""  # robots.txt is known to allow this one
     proxies_tried: int = 0

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from crawler.plan import Plan
 from fetcher.policy.credentials import Credentials
-from model.http import Headers, HttpResponse
+from model.http import Headers, HttpResponse, declared_type, is_accepted
 from model.job import Outcome, State
 from model.stored_request import CrawlJob, StoredRequest
 from page.generic import parse_page
@@ -82,7 +82,10 @@ class Caching:
         cached = self._cache.get(self._key(job.url, job))
         if cached is None or cached.head.url != job.url or not self._is_usable(cached.head):
             return None
-        return cached
+        kind = cached.head.headers.get("content-type", "")
+        if cached.body and (not kind or kind != declared_type(kind)):
+            return None  # an earlier release kept it without settling its type
+        return cached if is_accepted(cached.head.headers, job.accepts) else None
 
     def validators(self, cached: CachedPage) -> dict[str, str]:
         """Return the headers that ask whether the copy is still current."""

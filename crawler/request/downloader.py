@@ -144,7 +144,7 @@ class Downloader:
             timeout=timeout,
             deadline=time.monotonic() + timeout - job.seconds_spent,
             max_size=max_size,
-            pages_only=job.pages_only,
+            accepts=job.accepts,
             is_private=request.kind == "login",
             variant=headers_digest(request.headers) if request.headers else "",
             save_under=folder,

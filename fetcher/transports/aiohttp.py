@@ -13,6 +13,7 @@ from yarl import URL
 
 from fetcher.errors import explain
 from fetcher.policy import addresses
+from fetcher.sniffing import turns_out_unwanted
 from fetcher.transports.pool import IdlePool
 from fetcher.transports.protocol import Transport
 from model.http import Headers, HttpRequest, HttpResponse
@@ -65,6 +66,8 @@ class AiohttpTransport:
                     async for chunk in response.content.iter_any():
                         stream.write(chunk)
                         if stream.tell() > request.max_size:
+                            break
+                        if turns_out_unwanted(request, response.status, headers, stream, chunk):
                             break
             except BaseException:
                 stream.close()

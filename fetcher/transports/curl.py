@@ -10,6 +10,7 @@ import pycurl
 
 from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
+from fetcher.sniffing import turns_out_unwanted
 from fetcher.transports.pool import IdlePool
 from model.http import Headers, HttpRequest, HttpResponse
 from model.settings import Settings
@@ -153,14 +154,18 @@ class CurlHandle:
 
     def _write(self, chunk: bytes) -> int:
         """Take a chunk of the body. Any count but the chunk's length makes libcurl stop."""
-        request = self._request
+        request, response = self._request, self._response
         try:
-            if self._response is None:
+            if response is None:
                 response = self._response = self._parse_headers()
                 self._has_stopped = not request.wants_body(response.status, response.headers)
             self._body.write(chunk)
             if self._body.tell() > request.max_size:
                 self._has_stopped = True
+            elif request.accepts and not self._has_stopped:
+                self._has_stopped = turns_out_unwanted(
+                    request, response.status, response.headers, self._body, chunk
+                )
         except Exception as error:
             self._error = error
             return 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
+from fetcher.sniffing import turns_out_unwanted
 from model.http import Headers, HttpRequest, HttpResponse
 
 
@@ -33,6 +34,8 @@ def buffer_body(
             for chunk in chunks:
                 stream.write(chunk)
                 if stream.tell() > request.max_size:
+                    break
+                if turns_out_unwanted(request, status, headers, stream, chunk):
                     break
                 request.time_left()
     except BaseException:
