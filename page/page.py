@@ -111,7 +111,7 @@ class Page:
             import turbohtml
 
             # With scripting on, as in a browser, nothing in a <noscript> can spill out of it.
-            self._document = turbohtml.parse(self.text, positions=False, scripting=True)
+            self._document = turbohtml.parse(self.text, scripting=True)
         return self._document
 
     def css(self, query: str) -> "SelectorList[Selector]":
@@ -163,7 +163,14 @@ class Page:
 
     def links(self, css: str = "a") -> list[str]:
         """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""
-        hrefs = self.extract(hrefs=[selecting.link_query(css)])["hrefs"]
+        plain, srcsets = selecting.link_queries(css)
+        hrefs = self.extract(hrefs=[plain])["hrefs"] if plain or not srcsets else []
+        for srcset in self.extract(srcsets=[srcsets])["srcsets"] if srcsets else ():
+            hrefs += selecting.split_srcset(srcset)
+        return self.resolve_all(hrefs)
+
+    def resolve_all(self, hrefs: list[str]) -> list[str]:
+        """The URLs that these links lead to, as `links` gives them."""
         # A page's table of contents links to one URL under many fragments: resolve it once.
         distinct = dict.fromkeys([_without_fragment(h) if "#" in h else h for h in hrefs])
         if len(distinct) > MAX_LINKS:
@@ -189,9 +196,12 @@ class Page:
 
     def form(self, css: str, parser: Parser, **fields: object) -> Request:
         """The request that a browser would send on submitting the form with these values."""
-        from page.forms import submit
+        from page.forms import find_form
 
-        return submit(self.text, self.url, self.base_url, self.encoding, css, parser, fields)
+        form = find_form(self.document, self.text, css, fields)
+        if form is None:
+            raise ValueError(f"no form matches {css!r} on {self.url}")
+        return form.request(parser, self.url, self.base_url, self.encoding)
 
     def _is_xml(self) -> bool:
         # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.

@@ -3,6 +3,8 @@
 import functools
 import re
 import threading
+from html import unescape
+from html.entities import html5
 from typing import TYPE_CHECKING, Any
 
 import frostwork
@@ -11,12 +13,16 @@ if TYPE_CHECKING:
     from parsel import Selector
 
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
+_SRCSET = re.compile(r"::attr\([^)]*srcset\W*$", re.IGNORECASE)
 _SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
-_STRAY_AMPERSAND = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!#?\w{1,32};)", re.DOTALL)
+_REFERENCE = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(#?\w{1,32};)?", re.DOTALL)
+_NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
 # An attribute of a named element, as in "a.next::attr(href)", whatever its place in the tree.
 _ANY_PLACE = re.compile(r"\s*(?!html|head|body)\w[\w.#-]*(\[[^\]]*\])*::attr\([^)]*\)\s*", re.I)
 _HTML_END = re.compile(r"</html", re.IGNORECASE)
 _NOTHING_MORE = re.compile(r"\s*+>(?:\s++|<!--.*?-->)*+", re.DOTALL)
+# A URL, and then, unless it ends in a comma, its descriptors, such as "2x".
+_CANDIDATE = re.compile(r"([^\s,]\S*+)(?:(?<=,)|(?:[^,(]++|\([^)]*+\)?)*+)", re.ASCII)
 _per_thread = threading.local()
 
 
@@ -61,13 +67,43 @@ def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
 @functools.lru_cache(maxsize=1024)
 def link_query(css: str) -> str:
     """Turn a selector of elements into one of their URLs, unless it names a value already."""
-    parts = [part.strip() for part in _SELECTOR.findall(css)]
+    parts = split_selectors(css)
     return ", ".join(p if _VALUE.search(p) else f"{p}::attr(href), {p}::attr(src)" for p in parts)
 
 
-def escape_stray_ampersands(xml: bytes) -> bytes:
-    """Escape each bare &. Feeds have many, and lxml would drop them with the text that follows."""
-    return _STRAY_AMPERSAND.sub(lambda found: found[1] or b"&amp;", xml)
+@functools.lru_cache(maxsize=1024)
+def link_queries(css: str) -> tuple[str, str]:
+    """Return the selectors that give single URLs, and those that give a srcset."""
+    parts = split_selectors(link_query(css))
+    srcsets = [part for part in parts if _SRCSET.search(part)]
+    return ", ".join(part for part in parts if part not in srcsets), ", ".join(srcsets)
+
+
+def split_selectors(css: str) -> list[str]:
+    """Split a list of selectors at its commas."""
+    return [part.strip() for part in _SELECTOR.findall(css)]
+
+
+def split_srcset(srcset: str) -> list[str]:
+    """Return the URLs of a srcset. One may hold commas, so it ends only at a space."""
+    return [url.rstrip(",") for url in _CANDIDATE.findall(srcset)]
+
+
+def mend_xml(xml: bytes) -> bytes:
+    """Drop the characters that XML forbids, and write each & and entity as a number.
+
+    Feeds are full of bare ampersands and of HTML's entities. After any fault, lxml drops every
+    named entity, even &amp;, but it still reads numbers.
+    """
+    return _REFERENCE.sub(lambda found: found[1] or _numbered(found[0]), _NOT_IN_XML.sub(b"", xml))
+
+
+@functools.lru_cache(maxsize=1024)
+def _numbered(reference: bytes) -> bytes:
+    text = reference.decode()
+    if text.startswith("&#") or text[1:] in html5:
+        text = _NOT_IN_XML.sub(b"", unescape(text).encode()).decode()
+    return b"".join(b"&#%d;" % ord(character) for character in text)
 
 
 def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
@@ -76,7 +112,7 @@ def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":
     from parsel import Selector
 
     if is_xml:
-        selector = Selector(escape_stray_ampersands(text.encode()).decode(), type="xml")
+        selector = Selector(mend_xml(text.encode()).decode(), type="xml")
         selector.remove_namespaces()  # so that "entry > title" works on a feed
         return selector, ""
     # lxml locks a parser while it is in use, so each thread has its own.

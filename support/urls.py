@@ -2,7 +2,7 @@
 
 import re
 import string
-from urllib.parse import quote, quote_from_bytes
+from urllib.parse import quote_from_bytes
 
 from ada_url import join_url, normalize_url
 
@@ -39,12 +39,13 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
 
 
 def _escape(text: str, encoding: str) -> str:
+    from support.encoders import bytes_of
+
     escaped = []
     for character in text:
-        try:
-            escaped.append(quote_from_bytes(character.encode(encoding), string.punctuation))
-        except UnicodeEncodeError:
-            escaped.append(quote(f"&#{ord(character)};"))
+        code = bytes_of(character, encoding)
+        is_reference = code.startswith(b"&#")  # its marks must not divide the query
+        escaped.append(quote_from_bytes(code, "" if is_reference else string.punctuation))
     return "".join(escaped)
 
 

@@ -1,13 +1,16 @@
 """Reads a sitemap, an index of sitemaps, a feed or a plain list of URLs, as a stream."""
 
+import codecs
 import gzip
 import io
+import itertools
+import re
 import zlib
 from collections.abc import Iterator
 
 from lxml import etree
 
-from page.selecting import escape_stray_ampersands
+from page.selecting import mend_xml
 from support.charset import text_of
 
 # The protocol allows 50,000 URLs, but real sitemaps overshoot.
@@ -96,10 +99,14 @@ def _from_xml(pieces: Iterator[bytes]) -> Iterator[tuple[str, bool]]:
 
 
 def _mended(first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    if b"\0" in first[:4]:  # UTF-16 becomes UTF-8, in which it can be mended
+        encoding = "utf-16-be" if first.startswith((b"\xfe", b"\0")) else "utf-16-le"
+        texts = codecs.iterdecode(itertools.chain([first], rest), encoding, "replace")
+        rest = (text.encode() for text in texts)
+        first = re.sub(rb"<\?xml[^>]*>", b"", next(rest, b""), count=1)
     held = first.removeprefix(b"\xef\xbb\xbf").lstrip()
-    mend = bytes if b"\0" in held[:4] else escape_stray_ampersands  # UTF-16 is left as it is
     for piece in rest:
         cut = max(held.rfind(b"</"), 0) or len(held)  # never inside an entity
-        yield mend(held[:cut])
+        yield mend_xml(held[:cut])
         held = held[cut:] + piece
-    yield mend(held)
+    yield mend_xml(held)

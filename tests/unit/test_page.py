@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urljoin
 
 import pytest
 
+from crawler.request.sitemap_file import read_sitemap
 from page import generic
 from skitter import Page, SkitterError
 from support.urls import dedupe_key, resolve, typed_url
@@ -296,3 +297,55 @@ def test_a_released_page_reads_as_before(encode):
     page.release()
     assert page.selector is not tree
     assert page.css("h1::text").get() == "Café"
+
+
+FAULTS = ["&nbsp;", "\x01", "&#1;", "&#xD800;", "&unknown;", "\ufffe", "& ", "<br>", "a < b"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_xml_costs_no_later_entity(fault):
+    body = f'<r><t>{fault}</t><a b="?a=2&amp;b=&quot;">&lt;i&gt; &amp;amp; &eacute;&#233;</a></r>'
+    feed = page(body, "application/rss+xml")
+    assert feed.css("a::text").get() == "<i> &amp; éé"
+    assert feed.css("a::attr(b)").get() == '?a=2&b="'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("fault", FAULTS[:-2])
+def test_a_fault_in_a_sitemap_costs_no_later_entity(fault, encoding):
+    urls = [f"{HOST}/?a={n}&b=é" for n in range(1500)]
+    entries = "".join(f"<url><loc>{url.replace('&', '&amp;')}</loc></url>" for url in urls)
+    body = f'<?xml version="1.0" encoding="{encoding}"?><urlset><x>{fault}</x>{entries}</urlset>'
+    assert [url for url, _ in read_sitemap(body.encode(encoding), 10**7)] == urls
+
+
+@pytest.mark.parametrize(
+    ("srcset", "urls"),
+    [
+        ("a 1x, b 2x", ["a", "b"]),
+        ("a 1x,b 2x,", ["a", "b"]),
+        (" ,, a,, b", ["a", "b"]),
+        ("w_1,h_2/a 100w,\n\tw_3,h_4/a 200w", ["w_1,h_2/a", "w_3,h_4/a"]),
+        ("a,b", ["a,b"]),
+        ("a future(1, 2) 1x, b (never, closed", ["a", "b"]),
+        ("data:image/gif;base64,AAAA 1x, b 2x", ["b"]),
+        ("", []),
+    ],
+)
+def test_a_srcset_is_split_into_its_urls(srcset, urls):
+    body = f'<img src=s srcset="{srcset}" data-srcset="{srcset}">'
+    expected = [f"/a/{url}" for url in urls]
+    assert links(body, "img::attr(srcset)") == links(body, "::attr(data-srcset)") == expected
+    assert links(body, "img::attr(srcset), img") == ["/a/s", *expected]
+    assert len(page(body).download("img::attr(srcset)")) == len(urls)
+
+
+def test_a_secure_pages_form_does_not_tell_a_plain_host_where_it_was():
+    body = "<form method=post action=http://other.test/>"
+    headers = Page("https://site.test/private", body).form("form", parse).headers
+    assert ("Referer" in headers, headers["Origin"]) == (False, "null")
+
+
+def test_a_form_for_clients_without_scripts_is_found():
+    found = page("<noscript><form><input name=a value=1></form></noscript><input name=b>")
+    assert found.form("form", parse).url.endswith("?a=1")
