@@ -138,7 +138,7 @@ WRAPPERS = [
     "<fieldset disabled>*</fieldset>",
     "<fieldset disabled><legend>*</legend><legend>*</legend></fieldset>",
     "<template>*</form></template>",
-    "<noscript>*</form></noscript>",
+    "<noscript><input name=n></form></noscript>*",
     "<datalist>*</datalist>",
     "<!-- </form> --><script>'</form>'</script>*",
     "<p hidden>*</p>",
