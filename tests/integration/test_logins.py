@@ -98,3 +98,25 @@ def test_a_resume_sends_a_new_cookie_or_else_the_servers(web, given, sent):
     cli("retry")
     crawl(web.url, cookie=given)
     assert [hit.headers["Cookie"] for hit in web.hits()[2:]] == [sent]
+
+
+def test_a_login_may_lead_to_a_page_that_robots_txt_forbids(web):
+    behind_a_login(web, 3)
+    web["/robots.txt"] = "User-agent: *\nDisallow: /home"
+    output = cli("shop.py", "-o", "out.jsonl").text
+    assert f"robots.txt forbids {web.origin}/home" in output
+    assert (exported(), web.hits("/home")) == (tree_paths(3), [])
+
+
+@pytest.mark.parametrize(
+    ("target", "cookie"),
+    [("/home", None), ("/home?error=1", "flash=1"), ("/home/sign-in", "flash=1")],
+)
+def test_a_refused_password_fails_though_robots_txt_forbids_the_answer(web, target, cookie):
+    behind_a_login(web, 3, password="guess")
+    form, refusal = web.pages["/login"], redirect(target, **{"Set-Cookie": cookie})
+    web["/login"] = lambda hit: form if hit.method == "GET" else refusal
+    web["/robots.txt"] = "User-agent: *\nDisallow: /home"
+    place = f"{web.origin}{target.partition('?')[0]}, where {web.origin}/login redirects"
+    assert f"the login failed at {place}: " in cli("shop.py", status=1).text
+    assert web.paths == ["/login", "/login"]
