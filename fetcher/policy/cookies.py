@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, replace
-from http.cookiejar import http2time  # type: ignore[attr-defined]
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -23,6 +23,14 @@ METADATA_PREFIX = "cookie "
 MAX_COOKIE = 8192
 MAX_COOKIES_A_DOMAIN = 200
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE_WORD = re.compile(r"[^\t -/;-@\[-`{-~]+")
+_DATE_PARTS = {
+    "time": re.compile("[0-9]{1,2}:[0-9]{1,2}:[0-9]{1,2}(?![0-9])"),
+    "day": re.compile("[0-9]{1,2}(?![0-9])"),
+    "month": re.compile("|".join(_MONTHS)),
+    "year": re.compile("[0-9]{2,4}(?![0-9])"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,13 +149,24 @@ def _parse(line: str, url: str) -> Cookie | None:
 
 
 def _date(text: str) -> float | None:
-    try:
-        seconds: float | None = http2time(text) if text else None
-    except (ValueError, OverflowError):
+    """Read a date by section 5.1.1: each word is the first missing part that it can be."""
+    parts: dict[str, str] = {}
+    for word in _DATE_WORD.findall(text.lower()):
+        for name, pattern in _DATE_PARTS.items():
+            if name not in parts and (found := pattern.match(word)):
+                parts[name] = found[0]
+                break
+    if len(parts) < len(_DATE_PARTS):
         return None
-    if seconds is None and re.search(r"\b(19[0-6]\d|1601|0001)\b", text):
-        return 0.0  # http2time refuses a year before 1970, which servers use to delete a cookie
-    return seconds
+    year, month, day = int(parts["year"]), _MONTHS.index(parts["month"]) + 1, int(parts["day"])
+    if year < 100:
+        year += 1900 if year >= 70 else 2000
+    hour, minute, second = map(int, parts["time"].split(":"))
+    try:
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        return None
+    return moment.timestamp() if year > 1600 else None
 
 
 @functools.lru_cache(maxsize=4096)
