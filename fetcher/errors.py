@@ -4,9 +4,10 @@ import errno
 import re
 import ssl
 import time
+from collections.abc import Mapping
 
 from model.errors import SkitterError
-from model.http import HttpRequest
+from model.http import HttpRequest, media_type
 from support.text import redact
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -35,6 +36,11 @@ def too_slow(request: HttpRequest) -> FetchError:
 def too_large(request: HttpRequest) -> FetchError:
     """Return the error for a body that is over the request's size limit."""
     return FetchError(f"larger than the size limit of {request.max_size:,} bytes")
+
+
+def not_a_page(headers: Mapping[str, str]) -> FetchError:
+    """Return the error for a response of a type that the request does not accept."""
+    return ForbiddenError(f"not a page ({media_type(headers)[:60]})")
 
 
 def cannot_save(error: OSError) -> SkitterError:

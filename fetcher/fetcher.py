@@ -20,10 +20,10 @@ from msgspec.structs import replace
 from fetcher.decoding import decode
 from fetcher.errors import (
     FetchError,
-    ForbiddenError,
     TransientError,
     cannot_save,
     explain,
+    not_a_page,
     too_large,
     too_slow,
 )
@@ -34,11 +34,12 @@ from fetcher.policy.cookies import Cookies, merge_cookies
 from fetcher.policy.credentials import Credentials
 from fetcher.policy.proxies import Proxies
 from fetcher.policy.proxy_list import proxy_url
+from fetcher.policy.referrer import referrer_for
 from fetcher.sniffing import settle_type
 from fetcher.transports.budget import make_budget, shortage_behind
 from fetcher.transports.choosing import choose_transport, open_transport
 from model.errors import UsageError
-from model.http import Headers, HttpRequest, HttpResponse, declared_type, media_type
+from model.http import Headers, HttpRequest, HttpResponse, declared_type
 from model.settings import Settings
 from support.urls import host_of, origin_of
 
@@ -116,6 +117,8 @@ class Fetcher:
             headers["Authorization"] = credentials.in_urls[origin_of(url)]
         for name, value in request.headers.items():
             headers[name.title()] = value  # one spelling, so that it replaces the default
+        if request.referrer and (referrer := referrer_for(request.referrer, url)):
+            headers.setdefault("Referer", referrer)
         if request.body:
             headers["Content-Length"] = str(len(request.body))
         if self.cookies.in_use and (cookies := self.cookies.header(url)):
@@ -167,7 +170,7 @@ class Fetcher:
                 settle_type(request, headers, stream)
             if not request.wants_body(status, headers):
                 if not request.wants_type(status, headers):
-                    raise ForbiddenError(f"not a page ({media_type(headers)[:60]})")
+                    raise not_a_page(headers)
                 raise too_large(request)
             body, path = _read_body(request, status, headers, stream)
         location = None

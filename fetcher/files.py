@@ -4,7 +4,10 @@ import contextlib
 import hashlib
 import mimetypes
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
 from email.message import Message
 from pathlib import Path
 from typing import IO
@@ -14,7 +17,9 @@ from fetcher.decoding import decode
 from fetcher.errors import cannot_save
 from model.http import Headers, HttpRequest, media_type
 from support.atomic import replacing
+from support.charset import header_text
 
+MAX_DISPOSITION = 8192  # characters that are read of the header
 _REQUEST = re.compile(r"(-[0-9a-f]{16})(?=(-[0-9a-f]{8})?(\.|$))")  # its digest, in a name
 
 
@@ -61,17 +66,38 @@ def file_name(url: str, headers: Mapping[str, str], body: bytes = b"") -> str:
 
     The digest keeps two files of one name apart, and makes a repeated download land on itself.
     """
-    disposition = Message()
-    sent = headers.get("content-disposition", "")
-    disposition["Content-Disposition"] = sent.encode("latin-1", "replace").decode(
-        "utf-8", "replace"
-    )
-    suggested = unquote(urlsplit(url).path)
-    with contextlib.suppress(ValueError, TypeError, LookupError):  # the header is malformed
-        suggested = disposition.get_filename() or suggested
-    name = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", suggested)[-1]).strip("._-")
+    suggested = _name_in(headers.get("content-disposition", ""))
+    suggested = suggested or header_text(unquote(urlsplit(url).path, "latin-1"))
+    suggested = unicodedata.normalize("NFC", re.split(r"[/\\]", suggested)[-1][-1000:])
+    name = re.sub(" +", "_", "".join(map(_kept, suggested))).strip("._-")
     parts = re.fullmatch(r"(.*?)((?:\.tar)?\.[A-Za-z0-9]{1,8})?", name)
     stem, suffix = parts.groups("") if parts else (name, "")
     suffix = suffix or mimetypes.guess_extension(media_type(headers)) or ""
     stem = stem.replace(".", "_").encode()[:100].decode(errors="ignore") or "file"
     return f"{stem}-{hashlib.sha256(url.encode() + body).hexdigest()[:16]}{suffix}"
+
+
+def _kept(character: str) -> str:
+    """Keep letters, digits and marks, such as the vowels of Hindi. Others become a space."""
+    return character if unicodedata.category(character)[0] in "LMN" or character in "._-" else " "
+
+
+def _name_in(disposition: str) -> str:
+    """Return the name in a Content-Disposition header, where `filename*` comes first, or ""."""
+    message = Message()
+    message["Content-Disposition"] = header_text(disposition[:MAX_DISPOSITION])
+    try:
+        parameters = message.get_params([], "content-disposition")
+    except (ValueError, TypeError):  # the header is malformed
+        return ""
+    values: list[object] = [value for name, value in parameters if name.lower() == "filename"]
+    for value in values:
+        if isinstance(value, tuple):  # `filename*` gives a charset, a language and the bytes
+            with contextlib.suppress(ValueError, LookupError):
+                return str(value[2].encode("latin-1").decode(value[0] or "unnamed"))
+    plain = next((value for value in values if isinstance(value, str)), "")
+    # No standard allows encoded words or percent escapes here, but browsers read both.
+    with contextlib.suppress(ValueError, LookupError, HeaderParseError):
+        plain = str(make_header(decode_header(plain))) if "=?" in plain else plain
+        plain = unquote(plain, errors="strict")
+    return plain

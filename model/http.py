@@ -96,6 +96,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
     variant: str = ""  # a digest of the request's own headers, which tells it apart in a recording
     save_under: Path | None = None  # the folder for a body that goes to a file, not to memory
     original_url: str = ""  # set by a `before_request` hook; a recording or a file is named by it
+    referrer: str = ""  # the page that led here, from which the Referer header is made
 
     def time_left(self) -> float:
         """Return the seconds until the deadline. Raise TimeoutError once it has passed."""
@@ -117,7 +118,9 @@ class HttpRequest(msgspec.Struct, frozen=True):
 
     def wants_type(self, status: int, headers: Headers) -> bool:
         """Say whether the response's media type is one that was asked for, or is not known."""
-        return not self.accepts or not 200 <= status < 300 or is_accepted(headers, self.accepts)
+        if not self.accepts or not 200 <= status < 300:
+            return True
+        return is_accepted(headers, self.accepts) or is_refreshing_text(headers)
 
     def open_buffer(self) -> IO[bytes]:
         """Return an empty file for the response's body, which stays in memory while it is small."""
@@ -159,6 +162,11 @@ def is_accepted(headers: Mapping[str, str], accepts: tuple[str, ...]) -> bool:
     if not accepts or not kind or kind in accepts:
         return True
     return "application/json" in accepts and (kind.endswith("+json") or kind == "text/json")
+
+
+def is_refreshing_text(headers: Mapping[str, str]) -> bool:
+    """Say whether this is plain text, such as "One moment", whose header may lead to a page."""
+    return "refresh" in headers and media_type(headers) == "text/plain"
 
 
 @functools.lru_cache(maxsize=64)

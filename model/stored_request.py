@@ -40,6 +40,7 @@ class CrawlJob(Job, frozen=True, kw_only=True):
     url: str  # where the next fetch goes
     method: str
     redirects: int = 0
+    redirect_referrer: str = ""  # the referrer that the last redirect has passed on
     seconds_spent: float = 0.0  # of the page's timeout, by the redirects so far
     accepts: tuple[str, ...] = ()  # the media types that its parser can use, or none for any
     asks_head_first: bool = False  # the URL may be a file, which a HEAD request will show
@@ -50,6 +51,15 @@ class CrawlJob(Job, frozen=True, kw_only=True):
     robots_url: str = ""  # where robots.txt has redirected to
     robots_redirects: int = 0
     robots_attempts: int = 0
+
+    @property
+    def referrer(self) -> str:
+        """The page that led to the next fetch. A start URL, a seed or a sitemap entry has none."""
+        if self.redirects:
+            return self.redirect_referrer
+        request = self.request
+        is_link = request.kind in ("file", "login") or (request.kind == "page" and request.depth)
+        return request.parent if is_link else ""
 
 
 _encode = msgspec.json.Encoder().encode

@@ -1,5 +1,6 @@
 """What a parser function is given. Nothing is decoded or parsed until it is asked for."""
 
+import html
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ import frostwork
 from model.http import Headers
 from model.request import Parser, ParseResult, Request
 from page import selecting
-from support.charset import encoding_of, text_of
+from support.charset import encoding_of, header_text, text_of
 from support.urls import Resolved, resolve
 
 if TYPE_CHECKING:
@@ -88,8 +89,14 @@ class Page:
         return json.loads(text_of(self.body, declared if "charset" in declared else _UTF8_JSON))
 
     def refresh_url(self) -> str | None:
-        """Return where a meta refresh leads, unless it waits so long that the page is shown."""
+        """Return where a refresh leads, unless it waits so long that the page is shown."""
         refresh = frostwork.navigation(self.text, self.url, base_url=False).meta_refresh
+        if header := self.headers.get("refresh"):
+            # The header has the tag's syntax. The sooner of the two counts, and the tag in a tie.
+            tag = f'<meta http-equiv="refresh" content="{html.escape(header_text(header))}">'
+            sent = frostwork.navigation(tag, self.url, base_url=False).meta_refresh
+            if sent and (not refresh or sent.delay < refresh.delay):
+                refresh = sent
         return refresh.url if refresh and refresh.delay <= MAX_REFRESH_DELAY else None
 
     @property

@@ -21,5 +21,13 @@ def text_of(body: bytes, content_type: str | None = None, url: str | None = None
     return html_to_unicode(content_type, body, url=url)[1]
 
 
+def header_text(value: str) -> str:
+    """Read a header's bytes, which arrive as Latin-1, as UTF-8 if they are valid in that."""
+    try:
+        return value.encode("latin-1").decode()
+    except UnicodeError:
+        return value
+
+
 def _ends_in_meta(body: bytes) -> bool:
     return body[-5:].lower() == b"<meta"

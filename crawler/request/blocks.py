@@ -118,7 +118,8 @@ class Blocks:
 
     def _probe_of(self, served: CrawlJob) -> StoredRequest:
         if _can_be_asked_again(served):
-            return StoredRequest(served.url, headers=what_to_resend(served)[1] or None)
+            headers = what_to_resend(served)[1] or None
+            return StoredRequest(served.url, headers=headers, parent=served.referrer)
         path = "/" if self._settings.ignore_robots else "/robots.txt"
         return StoredRequest(origin_of(served.url) + path, kind="ping")
 

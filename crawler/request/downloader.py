@@ -19,9 +19,16 @@ from crawler.request.robots import RobotsPolicy
 from crawler.request.scope import Scope
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from fetcher.browser.renderer import Browser
-from fetcher.errors import FetchError, TransientError
+from fetcher.errors import FetchError, TransientError, not_a_page
 from fetcher.fetcher import Fetcher
-from model.http import PAGE_TYPES, HttpRequest, HttpResponse, media_type
+from model.http import (
+    PAGE_TYPES,
+    HttpRequest,
+    HttpResponse,
+    is_accepted,
+    is_refreshing_text,
+    media_type,
+)
 from model.job import Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT
 from model.stored_request import CrawlJob
@@ -148,6 +155,7 @@ class Downloader:
             is_private=request.kind == "login",
             variant=headers_digest(request.headers) if request.headers else "",
             save_under=folder,
+            referrer=job.referrer,
         )
 
     def _check_status(
@@ -212,22 +220,25 @@ class Downloader:
     def _check_content(
         self, job: CrawlJob, response: HttpResponse, page: Page, is_html: bool
     ) -> Outcome | None:
-        """Return the outcome for a challenge, a redirect by script or <meta>, or a login form."""
+        """Return the outcome for a challenge, a redirect by script or refresh, or a login form."""
         shown = page
         if page.path and is_html and page.path.stat().st_size <= challenges.MAX_CHALLENGE:
             shown = Page(job.url, page.path.read_bytes(), page.headers)
         is_checked = not self.plan.settings.keep_challenges
         if is_checked and challenges.is_challenge(job.url, shown.headers, shown.body):
             return responses.refusal(job, CHALLENGE)
-        if response.location:
-            return redirects.follow(job, response, response.location, self.plan, self.scope)
+        target = response.location  # where a rendered page's script has gone
+        if not target and not page.path and (is_html or is_refreshing_text(page.headers)):
+            target = page.refresh_url()
+            if target and resolve(job.url, target) in (None, job.url.partition("#")[0]):
+                target = None
+        if target:
+            response = replace(response, status=303)
+            return redirects.follow(job, response, target, self.plan, self.scope, by_page=True)
         if not is_html:
-            return None
-        target = page.refresh_url()
-        if target and resolve(job.url, target) not in (None, job.url.partition("#")[0]):
-            return redirects.follow(
-                job, replace(response, status=303), target, self.plan, self.scope
-            )
+            if is_accepted(page.headers, job.accepts):
+                return None
+            return responses.of_error(job, not_a_page(page.headers), self.plan.settings)
         needs_session = self.plan.has_credentials and job.request.kind != "login"
         if needs_session and challenges.is_login_form(job.request.url, shown):
             return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)

@@ -34,7 +34,8 @@ class Prober:
         """Return an outcome that has a problem if the host no longer serves the page."""
         probe = decode_request(job.payload)
         try:
-            request = self.fetcher.prepare(HttpRequest(probe.url, headers=probe.headers or {}))
+            request = HttpRequest(probe.url, headers=probe.headers or {}, referrer=probe.parent)
+            request = self.fetcher.prepare(request)
             response = self.fetcher.fetch(self.hooks.before_own_request(request))
         except TransientError as error:
             return responses.of_error(job, error, self.plan.settings)

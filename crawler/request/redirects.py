@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from crawler.plan import Plan
 from crawler.request import challenges, responses
 from crawler.request.scope import Scope
+from fetcher.policy.referrer import referrer_for
 from model.http import HttpResponse
 from model.job import Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT
@@ -16,9 +17,18 @@ MAX_REDIRECTS = 20
 
 
 def follow(
-    job: CrawlJob, response: HttpResponse, location: str, plan: Plan, scope: Scope
+    job: CrawlJob,
+    response: HttpResponse,
+    location: str,
+    plan: Plan,
+    scope: Scope,
+    *,
+    by_page: bool = False,
 ) -> Outcome:
-    """Return AGAIN with the job moved on to the location, or else the outcome that ends it."""
+    """Return AGAIN with the job moved on to the location, or else the outcome that ends it.
+
+    `by_page` says that a refresh or a script leads there, which makes the page the referrer.
+    """
     target = resolve(job.url, location)
     if target is None:
         reason = f"not an http or https URL: redirects to {redact(location[:200])}"
@@ -28,6 +38,7 @@ def follow(
         url=split_credentials(target)[0],
         method=_method_after(job.method, response.status),
         redirects=job.redirects + 1,
+        redirect_referrer=job.url if by_page else referrer_for(job.referrer, job.url),
         seconds_spent=job.seconds_spent + response.seconds,
         robots_url="",
         robots_redirects=0,

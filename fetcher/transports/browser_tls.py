@@ -21,6 +21,7 @@ from fetcher.transports.curl import CurlHandle, CurlTransport
 from model.errors import SkitterError
 from model.http import HttpRequest
 from model.settings import Settings
+from support.urls import origin_of
 
 LOOKUP_SECONDS = 60.0  # for which a name's addresses are used, as in libcurl's own cache
 
@@ -56,6 +57,9 @@ class ChromeHandle(CurlHandle):
             for name, value in request.headers.items()
             if value != DEFAULT_HEADERS.get(name)
         }
+        if referrer := headers.get("Referer"):  # Chrome's default says that the URL was typed
+            is_same = referrer.startswith(origin_of(request.url) + "/")
+            headers.setdefault("Sec-Fetch-Site", "same-origin" if is_same else "cross-site")
         super()._configure(replace(request, headers=headers, public_only=False))
         self._chrome.setopt(CurlOpt.POSTFIELDSIZE, len(request.body))
         self._chrome.setopt(CurlOpt.HEADERFUNCTION, self._take_header)

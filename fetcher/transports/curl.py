@@ -70,6 +70,7 @@ class CurlHandle:
     def __init__(self, ca_file: str, curl: pycurl.Curl | None = None) -> None:
         self._curl = curl or pycurl.Curl()
         self._last_options: object = None
+        self._last_headers: dict[str, str] | None = None
         self._header_lines: list[bytes] = []
         self._response: HttpResponse | None = None  # made when the headers have arrived
         self._has_stopped = False  # the fetcher will refuse the body, so the rest is not read
@@ -114,28 +115,24 @@ class CurlHandle:
         setopt(pycurl.REQUEST_TARGET, url if is_relayed else path_and_query(url))
 
         # The other options are seldom different from those of the last transfer.
-        options = request.method, request.body, proxy, request.public_only, dict(request.headers)
-        if options == self._last_options:
-            return
-        self._last_options = None  # in case one of them is refused
-        lines = [
-            f"{name}: {value}" if value else f"{name};"  # "Name;" is how libcurl sends an empty one
-            for name, value in request.headers.items()
-        ]
-        setopt(pycurl.HTTPGET, 1)  # forget the last method
-        if request.method == "HEAD":
-            setopt(pycurl.NOBODY, 1)
-        elif request.method != "GET" or request.body:
-            setopt(pycurl.POSTFIELDS, request.body)
-            lines.append("Expect:")  # "Name:" removes a header that libcurl would add
-            if "Content-Type" not in request.headers:
-                lines.append("Content-Type:")
-        setopt(pycurl.CUSTOMREQUEST, request.method)
-        setopt(pycurl.HTTPHEADER, [line.encode("latin-1") for line in lines])
-        setopt(pycurl.PROXY, proxy)
-        if request.public_only:
-            setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
-        self._last_options = options
+        options = request.method, request.body, proxy, request.public_only
+        is_upload = request.method != "HEAD" and (request.method != "GET" or bool(request.body))
+        if options != self._last_options:
+            self._last_options = self._last_headers = None  # in case one of them is refused
+            setopt(pycurl.HTTPGET, 1)  # forget the last method
+            if request.method == "HEAD":
+                setopt(pycurl.NOBODY, 1)
+            elif is_upload:
+                setopt(pycurl.POSTFIELDS, request.body)
+            setopt(pycurl.CUSTOMREQUEST, request.method)
+            setopt(pycurl.PROXY, proxy)
+            if request.public_only:
+                setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+            self._last_options = options
+        if request.headers != self._last_headers:  # as when the Referer is another page
+            self._last_headers = None
+            setopt(pycurl.HTTPHEADER, _header_lines(request.headers, is_upload))
+            self._last_headers = dict(request.headers)
 
     def _perform(self) -> tuple[int, str]:
         """Run the transfer, and return libcurl's code and message."""
@@ -194,3 +191,13 @@ class CurlHandle:
         except OSError:
             pass  # this machine lacks the address family, and libcurl tries the next address
         return pycurl.SOCKET_BAD
+
+
+def _header_lines(headers: dict[str, str], is_upload: bool) -> list[bytes]:
+    # To libcurl, "Name;" is an empty header, and "Name:" removes one that it would add.
+    lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.items()]
+    if is_upload:
+        lines.append("Expect:")
+        if "Content-Type" not in headers:
+            lines.append("Content-Type:")
+    return [line.encode("latin-1") for line in lines]

@@ -57,6 +57,14 @@ def close_recording(folder: Path, run: int, is_good: bool) -> list[str]:
     return []
 
 
+class _Head(StatusAndHeaders):  # type: ignore[misc]
+    """Headers that are written as they were sent. warcio would escape what is not ASCII."""
+
+    def to_ascii_bytes(self, filter_func: object = None) -> bytes:
+        """Return the status line and the headers."""
+        return f"{self.to_str(filter_func)}\r\n".encode("latin-1", "replace")
+
+
 class Recorder:
     """Appends responses to a WARC file. Threads may share it."""
 
@@ -92,7 +100,7 @@ class Recorder:
                 # Compressed here: warcio would use the slowest level, and do it under our lock.
                 with gzip.GzipFile("", "wb", 3, member) as packed:
                     writer = WARCWriter(packed, gzip=False)
-                    head = StatusAndHeaders(f"{response.status} {phrase}", headers, "HTTP/1.1")
+                    head = _Head(f"{response.status} {phrase}", headers, "HTTP/1.1")
                     marks = {REQUEST_FIELD: f"{_request_mark(request)} {request.variant}".strip()}
                     url = request.original_url or response.url
                     record = writer.create_warc_record(
