@@ -195,12 +195,13 @@ def _export_to(
     place: str, folder: "CrawlFolder", store: "Store", wanted: str | None, *, is_good: bool
 ) -> tuple[str, str]:
     """Return where the items went, which is "" if some were held back, and any remark."""
-    from crawler.lifecycle.gate import write_file
+    from crawler.lifecycle.gate import write_file, write_folder
     from persist.outputs.feeds import Feed, open_sink
-    from persist.outputs.registry import is_file
+    from persist.outputs.registry import is_file, is_folder
 
     if is_file(place):
-        path, remark = write_file(folder, store, Path(place), wanted, is_good=is_good)
+        write = write_folder if is_folder(place) else write_file
+        path, remark = write(folder, store, Path(place), wanted, is_good=is_good)
         return place if path == Path(place) else str(path), remark
     sink = open_sink(place, store, follows_a_good_run=bool(folder.history().good))
     with contextlib.closing(sink):

@@ -18,12 +18,11 @@ from crawler.request.missing_parsers import MissingParsers
 from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.shared_state import SharedState
-from model.http import PAGE_TYPES
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.request import ParseResult
 from model.settings import Settings
 from model.stored_request import CrawlJob, StoredRequest, decode_request
-from page.generic import may_be_a_file, parse_page
+from page.generic import may_be_a_file, parse_page, wanted_types
 from page.page import Page
 from scheduler.retry import retry_or_fail
 
@@ -127,7 +126,9 @@ class PageCrawler:
         is_allowed = self.robots.allows(request.url) if request.kind != "find sitemaps" else None
         if is_allowed is False:
             return self.robots.outcome_of_forbidden(job, request.url)
-        accepts = PAGE_TYPES if is_bare_url and request.kind == "page" else ()
+        accepts: tuple[str, ...] = ()
+        if is_bare_url and request.kind == "page":
+            accepts = wanted_types(request.url, request.args or {}, is_start=not request.parent)
         crawl_job = CrawlJob(
             job.host,
             job.payload,
@@ -140,7 +141,7 @@ class PageCrawler:
             url=request.url,
             method=request.method,
             accepts=accepts,
-            asks_head_first=bool(accepts) and may_be_a_file(request.url),
+            asks_head_first=may_be_a_file(request.url, accepts),
             allowed_url=request.url if is_allowed else "",
         )
         return self.cache.share_download(crawl_job)

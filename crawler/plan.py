@@ -1,5 +1,6 @@
 """A site and its settings, checked and resolved before anything is fetched or stored."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ from model.stored_request import StoredRequest
 from page.generic import parse_page
 from persist.folder import CrawlFolder, Label, from_here
 from persist.history import Purpose
-from persist.outputs.registry import STDOUT, check_output
+from persist.outputs.registry import STDOUT, check_output, is_markdown
 from persist.stores.registry import DEFAULT_BACKEND, backend_of
 from support.loader import shadowed
 from support.text import redact
@@ -30,8 +31,8 @@ class Plan:
     """What one command or call is to crawl, where it keeps its state, and whether it is a trial."""
 
     def __init__(self, site: Site, overrides: Mapping[str, Any]) -> None:
-        self.site = site
         settings = Settings.of(site.settings, overrides)
+        self.site = site = _with_content_options(site, settings)
         if settings.engine == "asyncio" and _has_async_hook(settings):
             # A worker waits for the event loop to run such a hook, so it cannot be on that loop.
             settings = replace(settings, engine="threads")
@@ -133,6 +134,8 @@ class Plan:
         prepare_process(settings.engine)
         if settings.render:
             require("playwright", "render", "Rendering")
+        if settings.pdf:
+            require("pypdfium2", "pdf", "Reading PDFs")
         if settings.record or settings.replay:
             require("warcio", "warc", "Recording and replay")
         for output in settings.output:
@@ -167,6 +170,28 @@ class Plan:
             return [self.request(start) for start in starts]
         except UsageError:  # it has only a placeholder
             return []
+
+
+def _with_content_options(site: Site, settings: Settings) -> Site:
+    """Give a bare URL's parser the options that say what its items hold.
+
+    Only those that are set become arguments, so each choice is a job of its own, with items that
+    are all alike, and the job of a plain URL keeps its digest.
+    """
+    options = {"markdown": settings.markdown, "full_text": settings.full_text, "pdf": settings.pdf}
+    chosen = [name for name, is_set in options.items() if is_set]
+    if site.parser is not parse_page:
+        if chosen:
+            raise UsageError(
+                f"--{chosen[0].replace('_', '-')} is for a bare URL; a site's own parsers say what "
+                "its items hold, and can call page.main_text() and page.markdown()"
+            )
+        return site
+    if any(map(is_markdown, settings.output)):
+        chosen.insert(0, "markdown")
+    site = copy.copy(site)
+    site.args = site.args | dict.fromkeys(chosen, True)
+    return site
 
 
 def _for_replay(settings: Settings, folder: str) -> Settings:

@@ -91,6 +91,11 @@ class Settings:
     include: tuple[str, ...] = option((), "Follow only links that match.", "REGEX")
     exclude: tuple[str, ...] = option((), "Never follow links that match.", "REGEX")
 
+    # What a bare URL's items hold.
+    markdown: bool = option(False, "With a bare URL: add each page's content as Markdown.")
+    full_text: bool = option(False, "With a bare URL: all visible text, not the main content.")
+    pdf: bool = option(False, "With a bare URL: read the text of linked PDFs too.")
+
     # Pace.
     rate: float = option(5.0, "Requests a second to one host. 0 lifts the limit.", "R", least=0)
     outage_timeout: float = option(

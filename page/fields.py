@@ -1,19 +1,16 @@
 """Selectors that see the tree that a browser builds, with parsel's `::text` and `::attr()`."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from turbohtml import Document, Element, Node, SelectorSyntaxError, Text
 
 from page.content.text import visible_text
-from page.selecting import split_selectors, split_srcset
+from page.selecting import attribute_in, split_selectors, split_srcset
 
 Root = Document | Element
 Absolute = Callable[[str], str]  # makes a link absolute
-
-_VALUE = re.compile(r"""::(?:text|attr\(\s*["']?([^)"']+?)["']?\s*\))$""", re.IGNORECASE)
 
 
 class _Query(NamedTuple):
@@ -23,6 +20,19 @@ class _Query(NamedTuple):
     attribute: str = ""  # of ::attr()
     is_text: bool = False  # it ends in ::text
     is_deep: bool = False  # as in "div ::text", which takes in the div and all that is inside it
+
+
+class Match(NamedTuple):
+    """What a selector found: an element, one of its attributes, or a piece of text."""
+
+    node: Node
+    attribute: str = ""
+
+    def raw(self) -> str:
+        """Return the attribute's value, or else the text, just as the page has it."""
+        if self.attribute and isinstance(self.node, Element):
+            return self.node.attr(self.attribute) or ""
+        return self.node.text
 
 
 def select_elements(root: Root, css: str) -> list[Element]:
@@ -46,56 +56,40 @@ def read_fields(
     root: Root, fields: Mapping[str, str | list[str]], absolute: Absolute
 ) -> dict[str, str | list[str] | None]:
     """For each field, give the first value of a string, or all the values of a list."""
-    return {
-        name: (
-            next(values_in(root, css, absolute), None)
-            if isinstance(css, str)
-            else list(values_in(root, ", ".join(css), absolute))
-        )
-        for name, css in fields.items()
-    }
+    found: dict[str, str | list[str] | None] = {}
+    for name, css in fields.items():
+        if isinstance(css, str):
+            found[name] = next(values_of(matches_in(root, css), absolute), None)
+        else:
+            found[name] = list(values_of(matches_in(root, ", ".join(css)), absolute))
+    return found
 
 
-def values_in(root: Root, css: str, absolute: Absolute) -> Iterator[str]:
-    """Yield each value that is not empty, on one line, in the page's order.
+def matches_in(root: Root, css: str) -> list[Match]:
+    """Return what a list of selectors finds, in the page's order."""
+    queries = _parse(css)
+    matches = [Match(node, query.attribute) for query in queries for node in _nodes(root, query)]
+    if len(matches) > 1 and (len(queries) > 1 or queries[0].is_text):
+        order = {node: index for index, node in enumerate(root.descendants)}
+        return sorted(dict.fromkeys(matches), key=lambda match: order.get(match.node, -1))
+    return matches
 
-    An element gives its visible text. `href` and `src` are made absolute, and so is each URL of a
-    `srcset`, which is a value of its own.
-    """
-    for node, attribute in _matches(root, css):
-        if attribute and isinstance(node, Element):
-            yield from attribute_values(attribute, node.attr(attribute) or "", absolute)
-        elif text := " ".join(_text_of(node).split()):
-            yield text
+
+def values_of(matches: list[Match], absolute: Absolute) -> Iterator[str]:
+    """Yield each value that is not empty. An element gives its visible text."""
+    for match in matches:
+        has_elements = not match.attribute and match.node.find() is not None
+        value = visible_text(match.node) if has_elements else match.raw()
+        yield from attribute_values(match.attribute, value, absolute)
 
 
 def attribute_values(name: str, value: str, absolute: Absolute) -> list[str]:
-    """Return the values that one attribute gives."""
+    """Put a value on one line, or make it absolute if it is a link. A srcset gives several."""
     if name.endswith("srcset"):
         return [absolute(url) for url in split_srcset(value)]
     if not value.strip():
         return []
     return [absolute(value) if name in ("href", "src") else " ".join(value.split())]
-
-
-def attribute_of(css: str) -> str:
-    """Return the attribute that a single selector asks for, or ""."""
-    return _parse(css)[0].attribute
-
-
-def _text_of(node: Node) -> str:
-    has_elements = isinstance(node, Element) and node.find() is not None
-    return visible_text(node) if has_elements else node.text  # which is quicker
-
-
-def _matches(root: Root, css: str) -> list[tuple[Node, str]]:
-    """Return each element or piece of text that is selected, with the attribute that is wanted."""
-    queries = _parse(css)
-    matches = [(node, query.attribute) for query in queries for node in _nodes(root, query)]
-    if len(matches) > 1 and (len(queries) > 1 or queries[0].is_text):
-        order = {node: index for index, node in enumerate(root.descendants)}
-        return sorted(dict.fromkeys(matches), key=lambda match: order.get(match[0], -1))
-    return matches
 
 
 def _nodes(root: Root, query: _Query) -> list[Node]:
@@ -115,15 +109,13 @@ def _nodes(root: Root, query: _Query) -> list[Node]:
 def _parse(css: str) -> list[_Query]:
     queries = []
     for part in split_selectors(css) or [""]:
-        value = _VALUE.search(part)
-        if value is None:
+        attribute = attribute_in(part)
+        if attribute is None:
             queries.append(_Query(part))
             continue
-        before = part[: value.start()].removesuffix("*")  # "div *::text" is "div ::text" to parsel
+        before = part.rpartition("::")[0].removesuffix("*")  # to parsel, "div *" is "div " here
         is_open = not before.strip() or before.rstrip()[-1] in ">+~|"
         is_deep = not is_open and before[-1].isspace()
-        attribute = (value[1] or "").replace("\\", "").lower()
-        queries.append(
-            _Query(before + "*" if is_open else before, attribute, not value[1], is_deep)
-        )
+        elements = before + "*" if is_open else before
+        queries.append(_Query(elements, attribute, not attribute, is_deep))
     return queries

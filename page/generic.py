@@ -1,61 +1,135 @@
-"""The parser for a bare URL: no code, and optionally --field and --follow."""
+"""The parser for a bare URL: no code, and only options such as --field, --follow and --markdown."""
 
 import re
 from typing import Any
 
 from model.errors import UsageError
-from model.request import ParseResult
+from model.http import PAGE_TYPES, media_type
+from model.request import ParseResult, Request
 from page.page import Page
-from page.selecting import link_query
+from support.text import as_markdown
+from support.urls import Resolved, resolve
 
 EVERY_LINK = "a::attr(href), area::attr(href), frame::attr(src), iframe::attr(src)"
-_UNSEEN = ("script", "style", "noscript", "template", "title")
-_VISIBLE = "".join(f":not({tag})" for tag in _UNSEEN) + "::text"
-_BLOCK_TAG = re.compile(
-    r"<(?=/?(?:p|div|br|hr|li|[uod]l|d[td]|t[rdh]|table|h[1-6]|pre|blockquote|section|article|"
-    r"aside|nav|header|footer|main|form|option|button|figcaption|caption|summary|address)[\s/>])",
-    re.IGNORECASE,
+PDF = "application/pdf"
+JSON_TYPES = (
+    "application/json",
+    "text/json",
+    "application/jsonl",
+    "application/jsonlines",
+    "application/x-jsonlines",
+    "application/ndjson",
+    "application/x-ndjson",
 )
+_ANY_BYTES = "application/octet-stream"
+_VAGUE_TYPES = ("text/plain", _ANY_BYTES, "binary/octet-stream")
 _FILE_ENDING = re.compile(r"\.(?!s?x?html?$|php$|aspx?$|jsp$|cgi$|cfm$|do$)[a-z]\w{1,6}$")
 
 
-def may_be_a_file(url: str) -> bool:
-    """Guess from a URL's ending. HEAD must confirm it, as /wiki/File:Cat.jpg is a page."""
+def may_be_a_file(url: str, wanted: tuple[str, ...]) -> bool:
+    """Guess from its ending that a URL has none of the wanted types.
+
+    HEAD must confirm it, as /wiki/File:Cat.jpg is a page.
+    """
+    if not wanted or _ANY_BYTES in wanted:  # the ending is that of a wanted file
+        return False
     return _FILE_ENDING.search(url.partition("?")[0][-8:].lower()) is not None
 
 
-def parse_page(page: Page, fields: dict[str, str] | None = None, follow: str = "") -> ParseResult:
-    """Follow a page's links, and give its `fields`, or else its title and text, as an item."""
-    args = {name: value for name, value in (("fields", fields), ("follow", follow)) if value}
-    requests = page.follow(follow or EVERY_LINK, parse_page, **args)
-    if not fields:
-        return ParseResult(
-            requests, [{"url": page.url, "status": page.status} | _title_and_text(page.text)]
-        )
-    found = {name.removesuffix("[]"): _field(page, name, css) for name, css in fields.items()}
-    # A page on which nothing matches, such as a listing, is only a way to the others.
-    return ParseResult(requests, [{"url": page.url} | found] if any(found.values()) else [])
+def wanted_types(url: str, args: dict[str, object], *, is_start: bool) -> tuple[str, ...]:
+    """Return the media types that `parse_page` can use. JSON that a page links to is not one."""
+    types: tuple[str, ...] = PAGE_TYPES
+    if args.get("is_next_page") or (is_start and not args.get("fields")):
+        types += JSON_TYPES
+        if _ends_in(url, ".json", ".jsonl", ".ndjson"):
+            types += _VAGUE_TYPES
+    if args.get("pdf"):
+        types += (PDF, *_VAGUE_TYPES) if _ends_in(url, ".pdf") else (PDF,)
+    return types
 
 
-def _title_and_text(markup: str) -> dict[str, Any]:
-    # A space before each block keeps "<p>a</p><p>b</p>" two words and "<b>a</b>b" one.
-    found = Page("", _BLOCK_TAG.sub(" <", markup)).extract(title="title::text", text=[_VISIBLE])
-    title = None if found["title"] is None else " ".join(found["title"].split())
-    return {"title": title, "text": " ".join("".join(found["text"]).split())}
+def _ends_in(url: str, *endings: str) -> bool:
+    return url.partition("?")[0].lower().endswith(endings)
 
 
-def _field(page: Page, name: str, css: str) -> str | list[str] | None:
-    """Return the text of the first match, or of every match if the name ends in []."""
-    texts = filter(None, map(_text_of, page.css(css)))
-    return list(texts) if name.endswith("[]") else next(texts, None)
+def parse_page(
+    page: Page,
+    fields: dict[str, str] | None = None,
+    follow: str = "",
+    *,
+    markdown: bool = False,
+    full_text: bool = False,
+    pdf: bool = False,
+    is_next_page: bool = False,
+) -> ParseResult:
+    """Follow a page's links, and give its `fields`, or else its title and text, as an item.
+
+    JSON gives its records instead. `is_next_page` marks the request for more of them.
+    """
+    given = {
+        "fields": fields,
+        "follow": follow,
+        "markdown": markdown,
+        "full_text": full_text,
+        "pdf": pdf,
+    }
+    args: dict[str, object] = {name: value for name, value in given.items() if value}
+    kind = media_type(page.headers)
+    looks_like_pdf = _ends_in(page.url, ".pdf") or page.body.startswith(b"%PDF-")
+    if pdf and (kind == PDF or (kind in _VAGUE_TYPES and looks_like_pdf)):
+        return ParseResult(items=[_pdf_item(page, markdown)])
+    if kind in JSON_TYPES + _VAGUE_TYPES or kind.endswith("+json"):
+        return _parse_json(page, args)
+    if fields or follow:
+        from page import typed_selectors
+    urls = typed_selectors.links(page, follow) if follow else page.links(EVERY_LINK)
+    requests = [Request(Resolved(url), parse_page, args) for url in urls]
+    item: dict[str, Any] = {"url": page.url}
+    if fields:
+        found = typed_selectors.fields(page, fields)
+        if not any(found.values()):  # such a page, as a listing is, only leads to the others
+            return ParseResult(requests)
+        item |= found
+    return ParseResult(requests, [_with_content(item, page, bool(fields), markdown, full_text)])
 
 
-def _text_of(match: Any) -> str:
-    if isinstance(match.root, str):
-        return " ".join(match.root.split())
-    if len(match.root):  # it has child elements
-        return str(_title_and_text(match.get())["text"])
-    return " ".join((match.root.text or "").split())
+def _with_content(
+    item: dict[str, Any], page: Page, has_fields: bool, markdown: bool, full_text: bool
+) -> dict[str, Any]:
+    """Add the text and the Markdown that were asked for, unless a --field has that name."""
+    from page.content.text import title_of, visible_text
+
+    if not has_fields:
+        item |= {"status": page.status, "title": title_of(page.document)}
+    if full_text:
+        item.setdefault("text", visible_text(page.document))
+    elif not has_fields:
+        item["text"] = page.main_text()
+    if markdown and full_text:
+        from page.content.markdown import to_markdown
+
+        item.setdefault("markdown", to_markdown(page.document, page.base_url))
+    elif markdown:
+        item.setdefault("markdown", page.markdown())
+    return item
+
+
+def _pdf_item(page: Page, markdown: bool) -> dict[str, Any]:
+    from page.pdf import read_pdf
+
+    title, text = read_pdf(page.body)
+    item = {"url": page.url, "status": page.status, "title": title, "text": text}
+    return item | {"markdown": as_markdown(text)} if markdown else item
+
+
+def _parse_json(page: Page, args: dict[str, object]) -> ParseResult:
+    from page.records import next_link, records_in
+
+    result = ParseResult([], list(records_in(page.json_text)))
+    link = next_link(page.headers.get("link", ""))
+    if link and (url := resolve(page.url, link)):
+        result.requests.append(Request(Resolved(url), parse_page, args | {"is_next_page": True}))
+    return result
 
 
 def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, Any]:
@@ -69,8 +143,10 @@ def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, 
             raise UsageError(f"--field {name} is given twice")
         named[name] = css
     for css in (*named.values(), *follow):
+        from page.typed_selectors import check
+
         try:
-            Page("http://localhost/", "").css(link_query(css) if css in follow else css)
-        except Exception as error:
+            check(css)
+        except ValueError as error:
             raise UsageError(str(error)) from None
     return {k: v for k, v in (("fields", named), ("follow", ", ".join(follow))) if v}

@@ -12,7 +12,7 @@ from model.http import Headers
 from model.request import Parser, ParseResult, Request
 from page import selecting
 from support.charset import encoding_of, header_text, text_of
-from support.urls import Resolved, resolve
+from support.urls import Resolved, absolute, resolve
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
@@ -51,6 +51,7 @@ class Page:
         # These are not cached properties, as before Python 3.12 those share one lock for all pages.
         self._text = body if isinstance(body, str) else None
         self._encoding = "utf-8" if isinstance(body, str) else ""
+        self._base_url = ""
         self._selector: Selector | None = None
         self._document: Document | None = None
         self._content: MainContent | None = None
@@ -84,9 +85,13 @@ class Page:
 
     def json(self) -> Any:
         """Parse the body as JSON."""
-        # JSON is UTF-8 unless the header names a charset, whatever markup its strings hold.
+        return json.loads(self.json_text)
+
+    @property
+    def json_text(self) -> str:
+        """The body as JSON is decoded: as UTF-8, unless the header names a charset."""
         declared = self.headers.get("content-type", "")
-        return json.loads(text_of(self.body, declared if "charset" in declared else _UTF8_JSON))
+        return text_of(self.body, declared if "charset" in declared else _UTF8_JSON)
 
     def refresh_url(self) -> str | None:
         """Return where a refresh leads, unless it waits so long that the page is shown."""
@@ -102,7 +107,10 @@ class Page:
     @property
     def base_url(self) -> str:
         """What the page's links are relative to."""
-        return frostwork.navigation(self.text, self.url, meta_refresh=False).base_url or self.url
+        if not self._base_url:
+            found = frostwork.navigation(self.text, self.url, meta_refresh=False)
+            self._base_url = found.base_url or self.url
+        return self._base_url
 
     @property
     def selector(self) -> "Selector":
@@ -190,6 +198,10 @@ class Page:
     def urljoin(self, href: str) -> str | None:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""
         return resolve(self.base_url, href, self.encoding)
+
+    def absolute(self, href: str) -> str:
+        """One link of any scheme, made absolute. Unlike `urljoin`, it keeps the fragment."""
+        return absolute(self.base_url, href, self.encoding) or href.strip()
 
     def follow(self, css: str, parser: Parser, **args: object) -> list[Request]:
         """The same links, as requests. `args` reach the parser as keywords."""

@@ -12,8 +12,7 @@ import frostwork
 if TYPE_CHECKING:
     from parsel import Selector
 
-_VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$")
-_SRCSET = re.compile(r"::attr\([^)]*srcset\W*$", re.IGNORECASE)
+_VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$", re.IGNORECASE)
 _SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
 _REFERENCE = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(#?\w{1,32};)?", re.DOTALL)
 _NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
@@ -75,8 +74,14 @@ def link_query(css: str) -> str:
 def link_queries(css: str) -> tuple[str, str]:
     """Return the selectors that give single URLs, and those that give a srcset."""
     parts = split_selectors(link_query(css))
-    srcsets = [part for part in parts if _SRCSET.search(part)]
+    srcsets = [part for part in parts if (attribute_in(part) or "").endswith("srcset")]
     return ", ".join(part for part in parts if part not in srcsets), ", ".join(srcsets)
+
+
+def attribute_in(css: str) -> str | None:
+    """Return the name in a selector's ::attr(), or "" for ::text, or None if it has neither."""
+    value = _VALUE.search(css)
+    return value[1][len("attr(") : -1].strip(" '\"").replace("\\", "").lower() if value else None
 
 
 def split_selectors(css: str) -> list[str]:

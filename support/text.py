@@ -8,6 +8,9 @@ from pathlib import Path
 from support.redaction import hide_parameters, hide_userinfo
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[\\`*\[<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
+# What comes before a mark that would start a heading, a quotation, a rule or a list.
+_BEFORE_BLOCK = re.compile(r"^ *+(?=[#>]|[-+=](?![^\s=-]))|^ *+\d++(?=[.)](?!\S))", re.MULTILINE)
 _POSTGRES_USER = re.compile(r"(postgres(?:ql)?://)[\w.-]+@(?=[^@]*$)")
 _PACKAGE = Path(__file__).resolve().parent.parent
 _OWN_FOLDERS = (
@@ -45,6 +48,11 @@ def holds_secret(word: str) -> bool:
 def printable(text: str) -> str:
     """Escape the characters that could drive a terminal or turn the text around."""
     return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def as_markdown(text: str) -> str:
+    """Escape plain text, so that no reader of Markdown finds markup in it."""
+    return _BEFORE_BLOCK.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text))
 
 
 def blame(error: BaseException) -> tuple[str, str]:

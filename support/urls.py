@@ -27,15 +27,22 @@ class Resolved(str):
 
 def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     """Return the absolute http(s) URL that a link leads to, without its fragment, or None."""
+    url = absolute(base, href, encoding)
+    return url.partition("#")[0] if url.startswith(WEB_SCHEMES) else None
+
+
+def absolute(base: str, href: str, encoding: str = "utf-8") -> str:
+    """Return a link of any scheme as an absolute URL, or "" if it is not a valid one."""
     if not href.isascii() and not encoding.startswith("utf"):
         # A browser writes the path in UTF-8, but the query in the page's own encoding.
+        href, hash_mark, fragment = href.partition("#")
         path, mark, query = href.partition("?")
-        href = path + mark + _NOT_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+        query = _NOT_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+        href = path + mark + query + hash_mark + fragment
     try:
-        url = join_url(base, href)
+        return join_url(base, href)
     except ValueError:
-        return None
-    return url.partition("#")[0] if url.startswith(WEB_SCHEMES) else None
+        return ""
 
 
 def _escape(text: str, encoding: str) -> str:

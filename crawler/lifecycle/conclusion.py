@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crawler.assessment import RunAssessment, assess
 from crawler.lifecycle.feeding import Feeding
-from crawler.lifecycle.gate import write_file
+from crawler.lifecycle.gate import write_file, write_folder
 from crawler.lifecycle.resuming import forget_stale_skips
 from crawler.plan import Plan
 from crawler.report import CANNOT_RUN, GAPS, Report
@@ -17,7 +17,7 @@ from model.job import Outcome, State
 from model.reasons import PAGE_LIMIT
 from persist.history import History
 from persist.items import read_items, read_pages
-from persist.outputs.registry import format_of, is_file
+from persist.outputs.registry import format_of, is_file, is_folder
 from persist.stores.store import Store
 from scheduler.job_queue import POLL
 
@@ -112,14 +112,16 @@ def write_files(plan: Plan, store: Store, result: RunAssessment, report: Report)
         report.remarks.append(f"No item has the type {wanted}. There are: {', '.join(types)}.")
         report.status = GAPS
         return
-    for path in (plan.folder.anchored(Path(output)) for output in plan.outputs if is_file(output)):
-        written, remark = write_file(plan.folder, store, path, wanted, is_good=result.is_good)
+    for output in filter(is_file, plan.outputs):
+        path = plan.folder.anchored(Path(output))
+        write = write_folder if is_folder(output) else write_file
+        written, remark = write(plan.folder, store, path, wanted, is_good=result.is_good)
         if written != path:
             why = "this run looks broken" if result.alarms else "this run has no items"
             report.remarks.append(f"{path} was left as it was, as {why}.")
             report.status = report.status if result.is_partial or result.is_stopped else GAPS
         if remark:
             report.remarks.append(remark)
-        if len(types) > 1 and not wanted and format_of(path).has_one_table:
+        if len(types) > 1 and not wanted and write is write_file and format_of(path).has_one_table:
             report.remarks.append(f"{written} mixes {', '.join(types)}. --type picks one.")
         report.outputs.append(str(written))

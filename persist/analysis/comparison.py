@@ -96,7 +96,7 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
         failed_before = {
             place_of(decode_request(each.payload))
             for each in old.failures()
-            if _may_still_exist(each)
+            if may_still_exist(each)
         }
         has_lost_a_sitemap = False
         for failure in new.failures():
@@ -132,13 +132,13 @@ def _row(page: StoredPage) -> tuple[Any, ...]:
     return *where, page.size, least_size, weight, is_login, page.refused_calls, page.likeness
 
 
-def _may_still_exist(failure: FailureRecord) -> bool:
+def may_still_exist(failure: FailureRecord) -> bool:
     """Say whether the request failed or was refused, although its page may still exist."""
     return failure.reason == FORBIDDEN or (failure.state == "failed" and failure.reason not in GONE)
 
 
 def _state_of(failure: FailureRecord) -> str:
-    if _may_still_exist(failure):
+    if may_still_exist(failure):
         return PageState.LOST
     if failure.reason == SAME_PAGE:
         return "merged"  # it becomes lost or gone, by how many there are

@@ -1,8 +1,10 @@
 """Writes a run's items to a file in any format, so that the file appears whole or not at all."""
 
+import contextlib
 import functools
 import hashlib
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from model.errors import SkitterError
@@ -17,22 +19,31 @@ def export_file(store: Store, path: Path, wanted: str | None = None) -> str:
     row = format_of(path)
     write = load(row.writer)
     items = functools.partial(read_items, store, wanted)
-    try:
+    with writing(path):
         if row.is_shared_by_crawls:
-            return str(write(items, path, _owner(store)))
+            return str(write(items, path, owner_of(store)))
         if not store.shared:  # otherwise another node may be writing one of them now
             _delete_leftovers(path)
         with replacing(path) as temporary:
+            if row.reads_the_store:
+                return str(write(store, wanted, temporary))
             write(items, temporary)
+    return ""
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn an error of the disk into one that names the output."""
+    try:
+        yield
     except (OSError, sqlite3.Error) as error:
         raise SkitterError(
             f"cannot write {path}: {getattr(error, 'strerror', None) or error}. "
             "The items are safe in the job's store."
         ) from error
-    return ""
 
 
-def _owner(store: Store) -> str:
+def owner_of(store: Store) -> str:
     """Return the digest by which a shared file knows this crawl's data. Such files store it."""
     owner = f"{store.get_metadata('source')} {store.get_metadata('job name') or ''}"
     return hashlib.sha256(owner.encode()).hexdigest()

@@ -48,7 +48,7 @@ def test_a_bare_url_gives_pages_and_downloads_no_files(web):
     cli(web.url, "--rate", 0)
     [output] = Path("crawls").glob("127.0.0.1-*/items.jsonl")
     home, cat = read_jsonl(output)
-    assert home == {"url": web.url, "status": 200, "title": "Home", "text": "linklinklink Hello"}
+    assert home == {"url": web.url, "status": 200, "title": "Home", "text": "linklinklink\n\nHello"}
     assert (cat["title"], [hit.method for hit in web.hits("/a.zip")]) == ("Cat", ["HEAD"])
     assert cli("failures").stdout.count("not a page (application/zip)") == 2
 
@@ -58,8 +58,9 @@ def test_fields_and_follow_need_no_code(web):
     web["/1"] = "<h1> Oak <b>chair</b></h1><li>a<li>b<img src=x.png>"
     fields = ["--field", "name=h1", "--field", "tags[]=li", "--field", "photo=img::attr(src)"]
     cli(web.url, *fields, "--follow", "a.item", "--rate", 0, "-o", "out.jsonl")
+    photo = f"{web.origin}/x.png"
     assert read_jsonl() == [
-        {"url": f"{web.origin}/1", "name": "Oak chair", "tags": ["a", "b"], "photo": "x.png"}
+        {"url": f"{web.origin}/1", "name": "Oak chair", "tags": ["a", "b"], "photo": photo}
     ]
     assert web.paths == ["/", "/1"]
 

@@ -184,7 +184,7 @@ def test_the_text_of_a_page_is_what_a_reader_sees():
     body = "<title> A\n title </title><style>p{}</style>"
     body += "<p>one</p><p><b>t</b>wo<script>x()</script><li>three"
     [item] = generic.parse_page(page(body)).items
-    assert (item["title"], item["text"]) == ("A title", "one two three")
+    assert (item["title"], item["text"]) == ("A title", "one\n\ntwo\n\nthree")
 
 
 FORM = """<base href="/app/"><form id=f action="go?old=1" method=POST>
