@@ -67,4 +67,6 @@ def explain(request: HttpRequest, error: BaseException) -> FetchError | SkitterE
 
 
 def _cause(error: BaseException) -> BaseException | None:
-    return error.__cause__ if error.__suppress_context__ else error.__context__
+    cause = error.__cause__ if error.__suppress_context__ else error.__context__
+    # Through a proxy, urllib3 holds the error of a handshake only as an argument.
+    return cause or next((each for each in error.args if isinstance(each, ssl.SSLError)), None)

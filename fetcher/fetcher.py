@@ -5,8 +5,6 @@ Redirects are not followed here: each hop goes back through the scheduler.
 """
 
 import io
-import os
-import ssl
 import string
 import time
 from collections.abc import Callable
@@ -14,7 +12,6 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import parse_qs, quote, unquote_plus, urlsplit
 
-import certifi
 from msgspec.structs import replace
 
 from fetcher.decoding import decode
@@ -29,6 +26,7 @@ from fetcher.errors import (
 )
 from fetcher.files import make_folder, save
 from fetcher.policy import addresses
+from fetcher.policy.authorities import first_bundle
 from fetcher.policy.cookie_file import check_expiry, live_cookies
 from fetcher.policy.cookies import Cookies, merge_cookies
 from fetcher.policy.credentials import Credentials
@@ -38,7 +36,7 @@ from fetcher.policy.referrer import referrer_for
 from fetcher.sniffing import settle_type
 from fetcher.transports.budget import make_budget, shortage_behind
 from fetcher.transports.choosing import choose_transport, open_transport
-from model.errors import UsageError
+from fetcher.trust.trust import Trust
 from model.http import Headers, HttpRequest, HttpResponse, declared_type
 from model.settings import Settings
 from support.urls import host_of, origin_of
@@ -69,7 +67,8 @@ class Fetcher:
         self.proxies = Proxies(settings.proxy)
         self.cookies = Cookies(live_cookies(settings.cookie_file) if settings.cookie_file else ())
         self._must_be_public = must_be_public
-        self._ca_file = _ca_file(settings)
+        self._ca_file = first_bundle(settings)
+        self._trust = Trust(settings, self._ca_file, self._fetch_certificate)
 
         kind = choose_transport(settings)
         self.budget = make_budget(settings, kind.cost)
@@ -108,6 +107,7 @@ class Fetcher:
             public_only=must_be_public and not proxy,  # the user chose the proxy, wherever it is
             timeout=request.timeout or self.settings.timeout,
             max_size=request.max_size or self.settings.max_size,
+            ca_file=self._trust.ca_file_for(url),
         )
 
     def _headers_for(self, url: str, request: HttpRequest) -> dict[str, str]:
@@ -134,14 +134,18 @@ class Fetcher:
                 addresses.public_addresses(addresses.bare_name(host_of(request.url)), None)
             raw = self._transport.send(request)
         except (FetchError, OSError) as error:
-            raise shortage_behind(error) or explain(request, error) from None
-        return self._read(request, raw, started)
+            problem = shortage_behind(error) or explain(request, error)
+        else:
+            return self._read(request, raw, started)
+        if not self._trust.may_mend(problem):
+            raise problem
+        return self.fetch(self._trust.mend(request, problem))  # nothing has been sent yet
 
     async def fetch_async(self, request: HttpRequest) -> HttpResponse:
         """Do as `fetch` does, but await the network."""
-        if self.must_block:
-            import asyncio
+        import asyncio
 
+        if self.must_block:
             return await asyncio.to_thread(self.fetch, request)
         if self._awaited is None:
             from fetcher.transports.aiohttp import AiohttpTransport
@@ -152,8 +156,16 @@ class Fetcher:
         try:
             raw = await self._awaited.send(request)
         except (FetchError, OSError) as error:
-            raise shortage_behind(error) or explain(request, error) from None
-        return self._read(request, raw, started)
+            problem = shortage_behind(error) or explain(request, error)
+        else:
+            return self._read(request, raw, started)
+        if not self._trust.may_mend(problem):
+            raise problem
+        return await self.fetch_async(await asyncio.to_thread(self._trust.mend, request, problem))
+
+    def _fetch_certificate(self, request: HttpRequest) -> HttpResponse:
+        """A certificate is public, so its request has no credentials or cookies."""
+        return self.fetch(replace(self.prepare(request), headers=self.credentials.public))
 
     def _read(self, request: HttpRequest, raw: HttpResponse, started: float) -> HttpResponse:
         """Take the cookies from a transport's response, and decode its body within the limits."""
@@ -195,6 +207,7 @@ class Fetcher:
         if self._recorder:
             self._recorder.close()
         self._transport.close()
+        self._trust.close()
 
 
 def _start(request: HttpRequest, now: float) -> HttpRequest:
@@ -240,20 +253,8 @@ def _read_body(
 def check_settings(settings: Settings) -> None:
     """Raise now for whatever would keep a Fetcher from being made, in this process or another."""
     choose_transport(settings)
-    _ca_file(settings)
+    first_bundle(settings)
     Credentials.of(settings, bool, {})
     Proxies(settings.proxy)
     if settings.cookie_file and not settings.replay:  # a replay sends nothing
         check_expiry(settings.cookie_file)
-
-
-def _ca_file(settings: Settings) -> str:
-    if settings.ca_file:
-        try:
-            ssl.create_default_context(cadata=Path(settings.ca_file).read_text("ascii", "ignore"))
-        except (OSError, ValueError) as error:
-            problem = "it holds no PEM certificate" if Path(settings.ca_file).is_file() else error
-            raise UsageError(f"cannot use {settings.ca_file} as a CA file: {problem}") from None
-        return settings.ca_file
-    named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    return named or certifi.where()

@@ -92,11 +92,12 @@ class HttpRequest(msgspec.Struct, frozen=True):
     proxy: str | None = None  # "" is a direct connection
     public_only: bool = False  # refuse to connect to a private address
     accepts: tuple[str, ...] = ()  # the media types that are wanted, or none for any
-    is_private: bool = False  # it is part of a login, so it is never recorded
+    is_private: bool = False  # it is for a login or a certificate, so it is never recorded
     variant: str = ""  # a digest of the request's own headers, which tells it apart in a recording
     save_under: Path | None = None  # the folder for a body that goes to a file, not to memory
     original_url: str = ""  # set by a `before_request` hook; a recording or a file is named by it
     referrer: str = ""  # the page that led here, from which the Referer header is made
+    ca_file: str = ""  # a bundle in place of the transport's. A chain must end at a root in it.
 
     def time_left(self) -> float:
         """Return the seconds until the deadline. Raise TimeoutError once it has passed."""

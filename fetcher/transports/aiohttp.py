@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import socket
-import ssl
 from typing import Any
 
 import aiohttp
@@ -13,6 +12,7 @@ from yarl import URL
 
 from fetcher.errors import explain
 from fetcher.policy import addresses
+from fetcher.policy.authorities import tls_contexts
 from fetcher.sniffing import turns_out_unwanted
 from fetcher.transports.pool import IdlePool
 from fetcher.transports.protocol import Transport
@@ -25,7 +25,7 @@ class AiohttpTransport:
     """Awaits each exchange. What aiohttp cannot do goes to a blocking transport, on a thread."""
 
     def __init__(self, ca_file: str, max_idle: int, fallback: Transport) -> None:
-        self._ca_file = ca_file
+        self._tls = tls_contexts(ca_file)
         self._fallback = fallback
         self._idle: IdlePool[ResponseHandler] = IdlePool(max_idle)
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether addresses are checked
@@ -52,7 +52,7 @@ class AiohttpTransport:
             data=request.body or None,
             headers=request.headers,
             proxy=request.proxy or None,
-            ssl=self._tls if uses_tls else True,  # the CA bundle is read only if it is needed
+            ssl=self._tls(request.ca_file) if uses_tls else True,
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(request.time_left(), ceil_threshold=1e9),
         ) as response:
@@ -73,10 +73,6 @@ class AiohttpTransport:
                 stream.close()
                 raise
             return HttpResponse(request.url, response.status, headers, stream=stream)
-
-    @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self._ca_file)
 
     def _session(self, public_only: bool) -> aiohttp.ClientSession:
         if public_only not in self._sessions:

@@ -58,7 +58,7 @@ class AdapterTransport:
         options: dict[str, Any] = {
             "stream": True,
             "timeout": request.time_left(),
-            "verify": self._ca_file,
+            "verify": request.ca_file or self._ca_file,
             "proxies": {"all": request.proxy} if request.proxy else {},
         }
         try:

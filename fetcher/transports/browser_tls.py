@@ -28,7 +28,9 @@ LOOKUP_SECONDS = 60.0  # for which a name's addresses are used, as in libcurl's 
 
 def make_transport(settings: Settings, ca_file: str, max_idle: int) -> CurlTransport:
     """Make the default transport, but with handles that act as Chrome."""
-    return CurlTransport(lambda: ChromeHandle(ca_file, settings.engine == "gevent"), max_idle)
+    on_gevent = settings.engine == "gevent"
+    # A handshake that did not offer HTTP/2 would not be Chrome's.
+    return CurlTransport(lambda: ChromeHandle(ca_file, on_gevent), max_idle, prefers_http2=True)
 
 
 class ChromeHandle(CurlHandle):

@@ -1,7 +1,9 @@
 """The default transport, on libcurl, which does its I/O outside the GIL."""
 
+import contextlib
 import math
 import os
+import re
 import socket
 from collections.abc import Callable
 from typing import IO, Protocol
@@ -10,6 +12,7 @@ import pycurl
 
 from fetcher.errors import FetchError, TransientError
 from fetcher.policy import addresses
+from fetcher.policy.authorities import in_text
 from fetcher.sniffing import turns_out_unwanted
 from fetcher.transports.pool import IdlePool
 from model.http import Headers, HttpRequest, HttpResponse
@@ -18,6 +21,13 @@ from support.urls import origin_of, path_and_query
 
 MAX_IDLE_HANDLES = 128  # each holds its own buffers and its own copy of the CA bundle
 _FINAL = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
+_HTTP2_ERRORS = (pycurl.E_HTTP2, 92)  # pycurl has no name for CURLE_HTTP2_STREAM
+_REPEATABLE = ("GET", "HEAD", "OPTIONS")  # they change nothing on the server
+MAX_ORIGINS = 20_000
+
+
+class _BadHttp2Error(FetchError):
+    """The answer broke a rule of HTTP/2, as by a header such as Upgrade that only HTTP/1.1 has."""
 
 
 def make_transport(settings: Settings, ca_file: str, max_idle: int) -> "CurlTransport":
@@ -29,17 +39,42 @@ class CurlTransport:
     """Sends each request on a libcurl handle.
 
     A handle keeps its connection open, so the idle ones are kept by the origin they last served.
+
+    An origin whose HTTP/2 is faulty is asked again over HTTP/1.1. A POST cannot be sent again, so
+    it uses HTTP/2 only where that has worked, unless `prefers_http2` is set.
     """
 
-    def __init__(self, new_handle: Callable[[], "CurlHandle"], max_idle: int) -> None:
+    def __init__(
+        self, new_handle: Callable[[], "CurlHandle"], max_idle: int, *, prefers_http2: bool = False
+    ) -> None:
+        self._prefers_http2 = prefers_http2
+        self._http2_works: dict[str, bool] = {}  # by origin
         self._new_handle = new_handle
         self._idle: IdlePool[CurlHandle] = IdlePool(min(max_idle, MAX_IDLE_HANDLES))
 
     def send(self, request: HttpRequest) -> HttpResponse:
         origin = origin_of(request.url)
+        can_repeat = request.method in _REPEATABLE
+        if len(self._http2_works) > MAX_ORIGINS:
+            self._http2_works.clear()
+        if self._http2_works.get(origin, can_repeat or self._prefers_http2):
+            try:
+                response = self._send(request, origin, allow_http2=True)
+            except _BadHttp2Error as error:
+                self._http2_works[origin] = False
+                if not can_repeat:
+                    raise FetchError(f"{error}. The {request.method} is not sent again.") from None
+            else:
+                if response.status < 300:  # an error page may come from another program
+                    self._http2_works.setdefault(origin, True)
+                return response
+        return self._send(request, origin, allow_http2=False)
+
+    def _send(self, request: HttpRequest, origin: str, *, allow_http2: bool) -> HttpResponse:
         # A surplus handle is better than a new one, which would read the CA bundle again.
         handle = self._idle.take(origin) or self._idle.take_surplus() or self._new_handle()
         try:
+            handle.allow_http2(allow_http2)
             response = handle.send(request)
         except Exception:  # but not an interruption, after which the handle may still be busy
             self._idle.put(origin, handle)
@@ -69,6 +104,8 @@ class CurlHandle:
 
     def __init__(self, ca_file: str, curl: pycurl.Curl | None = None) -> None:
         self._curl = curl or pycurl.Curl()
+        self._ca_file = ca_file
+        self._allows_http2 = True
         self._last_options: object = None
         self._last_headers: dict[str, str] | None = None
         self._header_lines: list[bytes] = []
@@ -78,8 +115,10 @@ class CurlHandle:
         setopt = self._curl.setopt
         setopt(pycurl.NOSIGNAL, 1)
         setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
-        setopt(pycurl.CAINFO, os.fsencode(ca_file))  # pycurl refuses a str that is not ASCII
-        setopt(pycurl.PROXY_CAINFO, os.fsencode(ca_file))
+        # Some builds of libcurl also trust the system's folder, which --ca-file must replace.
+        with contextlib.suppress(pycurl.error):  # and some cannot use a folder at all
+            setopt(pycurl.CAPATH, os.devnull)
+            setopt(pycurl.PROXY_CAPATH, os.devnull)
         setopt(pycurl.NOPROXY, "")  # the fetcher chooses proxies, so libcurl must not read no_proxy
         setopt(pycurl.MAXCONNECTS, 1)
         setopt(pycurl.BUFFERSIZE, 128 * 1024)
@@ -103,6 +142,28 @@ class CurlHandle:
             self._body.close()
             raise
 
+    def allow_http2(self, is_allowed: bool) -> None:
+        """Say whether the next transfers may offer HTTP/2 to a server with TLS."""
+        if is_allowed != self._allows_http2:
+            self._allows_http2 = is_allowed
+            version = pycurl.CURL_HTTP_VERSION_2TLS if is_allowed else pycurl.CURL_HTTP_VERSION_1_1
+            self._curl.setopt(pycurl.HTTP_VERSION, version)
+
+    def peek_at_certificates(self, request: HttpRequest) -> list[bytes]:
+        """Return the server's certificates, unverified. Nothing is sent, and the handle closes."""
+        with contextlib.closing(self):
+            self._request = request
+            self._configure(request)
+            self._curl.setopt(pycurl.CONNECT_ONLY, 1)
+            self._curl.setopt(pycurl.SSL_VERIFYPEER, 0)
+            self._curl.setopt(pycurl.OPT_CERTINFO, 1)
+            code, message = self._perform()
+            if code != pycurl.E_OK:
+                raise self._explain(code, message)
+            described = self._curl.getinfo_raw(pycurl.INFO_CERTINFO)
+        texts = [value for fields in described for name, value in fields if name == b"Cert"]
+        return in_text(b"".join(texts).decode("ascii", "ignore"))
+
     def close(self) -> None:
         self._curl.close()
 
@@ -115,7 +176,7 @@ class CurlHandle:
         setopt(pycurl.REQUEST_TARGET, url if is_relayed else path_and_query(url))
 
         # The other options are seldom different from those of the last transfer.
-        options = request.method, request.body, proxy, request.public_only
+        options = request.method, request.body, proxy, request.public_only, request.ca_file
         is_upload = request.method != "HEAD" and (request.method != "GET" or bool(request.body))
         if options != self._last_options:
             self._last_options = self._last_headers = None  # in case one of them is refused
@@ -126,6 +187,7 @@ class CurlHandle:
                 setopt(pycurl.POSTFIELDS, request.body)
             setopt(pycurl.CUSTOMREQUEST, request.method)
             setopt(pycurl.PROXY, proxy)
+            self._trust(request.ca_file)
             if request.public_only:
                 setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
             self._last_options = options
@@ -133,6 +195,15 @@ class CurlHandle:
             self._last_headers = None
             setopt(pycurl.HTTPHEADER, _header_lines(request.headers, is_upload))
             self._last_headers = dict(request.headers)
+
+    def _trust(self, own_bundle: str) -> None:
+        bundle = os.fsencode(own_bundle or self._ca_file)  # pycurl refuses a str that is not ASCII
+        # Left to itself, libcurl would take a fetched intermediate in the bundle for a root.
+        flags = pycurl.SSLOPT_NO_PARTIALCHAIN if own_bundle else 0
+        self._curl.setopt(pycurl.CAINFO, bundle)
+        self._curl.setopt(pycurl.PROXY_CAINFO, bundle)
+        self._curl.setopt(pycurl.SSL_OPTIONS, flags)
+        self._curl.setopt(pycurl.PROXY_SSL_OPTIONS, flags)
 
     def _perform(self) -> tuple[int, str]:
         """Run the transfer, and return libcurl's code and message."""
@@ -147,6 +218,8 @@ class CurlHandle:
             return self._error
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return TimeoutError()
+        if code in _HTTP2_ERRORS and re.search("Invalid HTTP header|PROTOCOL_ERROR", message):
+            return _BadHttp2Error(message)
         return FetchError(message) if code in _FINAL else TransientError(message)
 
     def _write(self, chunk: bytes) -> int:

@@ -11,7 +11,6 @@ import http.client
 import io
 import re
 import socket
-import ssl
 from email.parser import HeaderParser
 from typing import Any
 
@@ -21,6 +20,7 @@ from urllib3 import PoolManager
 from urllib3.connection import HTTPConnection
 
 from fetcher.policy import addresses
+from fetcher.policy.authorities import tls_contexts
 from fetcher.transports.bridge import AdapterTransport, LimitedAdapter, current_request
 from fetcher.transports.pool import IdlePool
 from model.settings import Settings
@@ -41,7 +41,7 @@ class _StockAdapter(LimitedAdapter):
     """An HTTPAdapter whose pool managers use the subclasses below."""
 
     def __init__(self, ca_file: str, max_idle: int) -> None:
-        self._ca_file = ca_file
+        self._tls = tls_contexts(ca_file)
         self._idle: IdlePool[HTTPConnection] = IdlePool(min(max_idle, MAX_ORIGINS))
         self._subclass = functools.cache(functools.partial(_subclass_pool, idle=self._idle))
         super().__init__(pool_connections=MAX_ORIGINS)
@@ -68,16 +68,14 @@ class _StockAdapter(LimitedAdapter):
         for connection in self._idle.take_all():
             connection.close()
 
-    @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self._ca_file)
-
     def build_connection_pool_key_attributes(
         self, request: Any, verify: Any, cert: Any = None
     ) -> Any:
         """Share one TLS context, or else the CA bundle would be read for each connection."""
         host, _ = super().build_connection_pool_key_attributes(request, True, None)
-        return host, {"ssl_context": self._tls} if host["scheme"] == "https" else {}
+        if host["scheme"] != "https":
+            return host, {}
+        return host, {"ssl_context": self._tls(current_request.get().ca_file)}
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """The context above always verifies."""

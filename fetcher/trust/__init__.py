@@ -1,0 +1,1 @@
+"""Which certificates are trusted, beyond the bundle that a crawl starts with."""
