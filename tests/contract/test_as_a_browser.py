@@ -9,6 +9,7 @@ import pytest
 import zstandard
 
 import skitter
+from fetcher.files import file_name
 from fetcher.policy.cookies import Cookies
 from fetcher.policy.referrer import referrer_for
 from fetcher.policy.robots import Robots
@@ -350,3 +351,45 @@ def test_the_groups_for_one_product_token_are_merged():
     text = b"User-agent: Skitter/1\nDisallow: /a\nUser-agent: x\nUser-agent: skitter\nDisallow: /b"
     rules = Robots("Skitter/2").learn("http://a.test", text)
     assert [rules.allows(f"http://a.test/{path}") for path in "abc"] == [False, False, True]
+
+
+def test_any_content_disposition_gives_a_safe_name():
+    pieces = [
+        "filename",
+        "*",
+        "*0",
+        "=",
+        '"',
+        ";",
+        "'",
+        "utf-8",
+        "utf-7",
+        "unicode_escape",
+        "%",
+        "%00",
+        "\\ud800",
+        "../",
+        "=?",
+        "?B?",
+        "?Q?",
+        "?=",
+        "\xe9",
+        "a.pdf",
+        "; filename*=",
+        "''",
+    ]
+    chance = random.Random(2)
+    for _ in range(3000):
+        sent = "attachment; filename" + "".join(chance.choices(pieces, k=9))
+        name = file_name("http://a.test/", {"content-disposition": sent})
+        assert re.fullmatch(r"[^\W_][^\s/\\:\x00]*", name) and len(name.encode()) < 150, sent
+
+
+def test_a_probe_sends_the_referer_that_its_page_was_served_with(web):
+    private = [f"/p/private-{n}" for n in range(12)]
+    web["/"], web["/p/open"] = html("/p/open"), html(*private)
+    served, web.otherwise = web.pages["/p/open"], Answer(status=403)
+    web["/p/open"] = lambda hit: served if hit.headers["Referer"] else Answer(status=403)
+    crawl(web.url, ignore_robots=True, per_host=1)
+    assert {hit.headers["Referer"] for hit in web.hits("/p/open")} == {web.url}
+    assert len(web.hits("/p/open")) > 1
