@@ -12,7 +12,7 @@ from model.http import Headers
 from model.request import Parser, ParseResult, Request
 from page import selecting
 from support.charset import encoding_of, header_text, text_of
-from support.urls import Resolved, absolute, resolve
+from support.urls import Resolved, absolute, resolve, resolve_many
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
@@ -190,10 +190,8 @@ class Page:
         distinct = dict.fromkeys([_without_fragment(h) if "#" in h else h for h in hrefs])
         if len(distinct) > MAX_LINKS:
             raise ValueError(f"the page has more than {MAX_LINKS:,} links")
-        base, encoding = self.base_url, self.encoding
-        return list(
-            dict.fromkeys([url for href in distinct if (url := resolve(base, href, encoding))])
-        )
+        urls = resolve_many(self.base_url, distinct, self.encoding)
+        return list(dict.fromkeys(filter(None, urls)))
 
     def urljoin(self, href: str) -> str | None:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""

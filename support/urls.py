@@ -1,7 +1,9 @@
 """URLs: resolved as a browser does, sent unchanged, and normalised only to find repeats."""
 
+import functools
 import re
 import string
+from collections.abc import Collection
 from urllib.parse import quote_from_bytes
 
 from ada_url import join_url, normalize_url
@@ -14,6 +16,9 @@ LOGIN_PATH = re.compile(
     r"/((wp-)?(log|sign)[-_]?[io]n|o?auth2?|authorize|sso|sessions?/new)([/.;]|$)|userlogin",
     re.IGNORECASE,
 )
+_FEW_LINKS = 8
+_LONG_LINK = 300
+_FROM_THE_ROOT = ("/", *WEB_SCHEMES)
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})?")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -29,6 +34,31 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     """Return the absolute http(s) URL that a link leads to, without its fragment, or None."""
     url = absolute(base, href, encoding)
     return url.partition("#")[0] if url.startswith(WEB_SCHEMES) else None
+
+
+def resolve_many(base: str, hrefs: Collection[str], encoding: str) -> list[str | None]:
+    """Resolve a page's links. Most are in its menus, and so were on the last page too.
+
+    Such a link is remembered with only that part of the base on which it depends.
+    """
+    folder = resolve(base, ".") if len(hrefs) > _FEW_LINKS else None
+    if folder is None:
+        return [resolve(base, href, encoding) for href in hrefs]
+    root = f"{origin_of(folder)}/"
+    urls = []
+    for href in hrefs:
+        if len(href) > _LONG_LINK or len(folder) > _LONG_LINK:
+            urls.append(resolve(base, href, encoding))
+        elif href.startswith(_FROM_THE_ROOT):
+            urls.append(_remembered(root, href, encoding))
+        elif (href[:1].isalnum() or href[:1] == ".") and ":" not in href:
+            urls.append(_remembered(folder, href, encoding))
+        else:
+            urls.append(resolve(base, href, encoding))
+    return urls
+
+
+_remembered = functools.lru_cache(maxsize=4096)(resolve)
 
 
 def absolute(base: str, href: str, encoding: str = "utf-8") -> str:

@@ -8,7 +8,7 @@ import pytest
 from crawler.request.sitemap_file import read_sitemap
 from page import generic
 from skitter import Page, SkitterError
-from support.urls import dedupe_key, resolve, typed_url
+from support.urls import dedupe_key, resolve, resolve_many, typed_url
 from tests.helpers import parse
 
 HOST = "http://site.test"
@@ -349,3 +349,15 @@ def test_a_secure_pages_form_does_not_tell_a_plain_host_where_it_was():
 def test_a_form_for_clients_without_scripts_is_found():
     found = page("<noscript><form><input name=a value=1></form></noscript><input name=b>")
     assert found.form("form", parse).url.endswith("?a=1")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_remembered_links_resolve_as_single_ones_do(seed):
+    dice = random.Random(seed)
+    pieces = ["/", "/", "a", "é", ".", "..", "?", "#", " ", "\\", "http:", "http://", "//b", "%2e"]
+    starts = [HOST, f"{HOST}/", "https://u:p@other.test/", "ftp://site.test/", "mailto:"]
+    for _ in range(300):
+        base = dice.choice(starts) + "".join(dice.choices(pieces, k=dice.randrange(5)))
+        hrefs = ["".join(dice.choices(pieces, k=dice.randrange(4))) for _ in range(20)]
+        encoding = dice.choice(["utf-8", "cp1252"])
+        assert resolve_many(base, hrefs, encoding) == [resolve(base, h, encoding) for h in hrefs]
