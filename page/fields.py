@@ -67,9 +67,9 @@ def read_fields(
 
 def matches_in(root: Root, css: str) -> list[Match]:
     """Return what a list of selectors finds, in the page's order."""
-    queries = _parse(css)
-    matches = [Match(node, query.attribute) for query in queries for node in _nodes(root, query)]
-    if len(matches) > 1 and (len(queries) > 1 or queries[0].is_text):
+    found = {query: nodes for query in _parse(css) if (nodes := _nodes(root, query))}
+    matches = [Match(node, query.attribute) for query, nodes in found.items() for node in nodes]
+    if len(found) > 1 or any(query.is_text and _interleave(found[query]) for query in found):
         order = {node: index for index, node in enumerate(root.descendants)}
         return sorted(dict.fromkeys(matches), key=lambda match: order.get(match.node, -1))
     return matches
@@ -78,8 +78,9 @@ def matches_in(root: Root, css: str) -> list[Match]:
 def values_of(matches: list[Match], absolute: Absolute) -> Iterator[str]:
     """Yield each value that is not empty. An element gives its visible text."""
     for match in matches:
-        has_elements = not match.attribute and match.node.find() is not None
-        value = visible_text(match.node) if has_elements else match.raw()
+        value = match.raw()
+        if not match.attribute and value.strip() and match.node.find() is not None:
+            value = visible_text(match.node)
         yield from attribute_values(match.attribute, value, absolute)
 
 
@@ -90,6 +91,12 @@ def attribute_values(name: str, value: str, absolute: Absolute) -> list[str]:
     if not value.strip():
         return []
     return [absolute(value) if name in ("href", "src") else " ".join(value.split())]
+
+
+def _interleave(texts: list[Node]) -> bool:
+    """Say whether these may be out of order, as one's parent lies inside another's."""
+    parents = {text.parent for text in texts}
+    return any(not parents.isdisjoint(parent.ancestors) for parent in parents if parent)
 
 
 def _nodes(root: Root, query: _Query) -> list[Node]:

@@ -77,6 +77,7 @@ class Form:
     ) -> None:
         self._form = form
         self._fields = fields
+        self._directions: dict[Element, str] = {}  # of the elements that have dir=auto
         self._controls = [control for control in controls if not control.matches(":disabled")]
         self._button = self._pressed_button(selected)
         # Each radio button that is ticked unticks those of its name that were written before it.
@@ -155,9 +156,21 @@ class Form:
                 yield from self._own_entries(control, name, encoding)
             dirname = control.attr("dirname") if kind in _WITH_DIRECTION else None
             if dirname and dirname not in self._fields and not _asks_for_charset(control):
-                yield dirname, _direction(control, self._fields.get(name))
+                yield dirname, self._direction(control, self._fields.get(name))
         for name, value in left.items():
             yield from _given(name, value)
+
+    def _direction(self, control: Element, given: object) -> str:
+        """Return which way the control's text runs, which its `dirname` attribute asks for."""
+        source = control.closest("[dir=ltr i], [dir=rtl i], [dir=auto i], input[type=tel i]")
+        direction = (source.attr("dir") or "ltr").lower() if source else "ltr"
+        if source is None or direction != "auto":
+            return direction
+        if source == control:
+            return _direction_of(str(given or values_of(control)[0]))
+        if source not in self._directions:
+            self._directions[source] = _direction_of(source.text)
+        return self._directions[source]
 
     def _own_entries(self, control: Element, name: str, encoding: str) -> list[Entry]:
         kind = kind_of(control)
@@ -200,13 +213,7 @@ def _asks_for_charset(control: Element) -> bool:
     return control.matches("[type=hidden i][name=_charset_ i]")
 
 
-def _direction(control: Element, given: object) -> str:
-    """Return which way the control's text runs, which its `dirname` attribute asks to be sent."""
-    source = control.closest("[dir=ltr i], [dir=rtl i], [dir=auto i], input[type=tel i]")
-    direction = (source.attr("dir") or "ltr").lower() if source else "ltr"
-    if source is None or direction != "auto":
-        return direction
-    text = str(given or values_of(control)[0]) if source == control else source.text
+def _direction_of(text: str) -> str:
     strong = (each for each in map(unicodedata.bidirectional, text) if each in ("L", "R", "AL"))
     return "ltr" if next(strong, "L") == "L" else "rtl"
 

@@ -17,7 +17,11 @@ from page.selecting import attribute_in, link_query, split_selectors, split_srcs
 
 def check(css: str) -> None:
     """Raise ValueError if the text is no selector."""
-    matches_in(turbohtml.parse(""), css)
+    page = Page("http://localhost/", "<p>text")
+    matches_in(page.document, css)
+    if "|" in css:  # only parsel refuses a namespace that nobody has declared
+        with _only_a_browser_may_know_it():
+            page.css(css)
 
 
 def fields(page: Page, selectors: dict[str, str]) -> dict[str, str | list[str] | None]:
@@ -50,6 +54,8 @@ def _values(page: Page, css: str) -> Iterator[str]:
 
 def _values_as_written(page: Page, css: str) -> Iterator[str]:
     attribute = attribute_in(css)
+    if attribute is None and page.extract(text=f"{css} ::text")["text"] is None:
+        return  # this was found out without building a second tree
     for value in page.extract(values=[css])["values"]:
         if attribute is None:  # the value is an element's markup
             element = turbohtml.parse_fragment(value, "template")

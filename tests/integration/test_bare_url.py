@@ -88,6 +88,11 @@ def test_a_selector_that_cannot_work_is_refused(css):
         read_options((f"a={css}",), ())
 
 
+def test_a_namespace_is_refused_before_the_crawl():
+    with pytest.raises(UsageError, match="namespace"):
+        read_options(("a=svg|a",), ())
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_text_and_attributes_are_parsels_where_the_trees_agree(seed):
     dice = random.Random(seed)
