@@ -4,7 +4,7 @@ Only HTML's own rules and `style` attributes count, as style sheets are not fetc
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from turbohtml import Element, Node, Text
@@ -21,8 +21,9 @@ _TAGS_BY_DISPLAY = {
     "break": "br",
     "control": "a button label",
 }
-_DISPLAY = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
-_HIDDEN = "[hidden]:not([hidden=until-found i]), dialog:not([open]), [popover]:not(dialog)"
+DISPLAY = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
+# React streams parts of a page as <div hidden id="S:1">, and shows each as soon as it arrives.
+_HIDDEN = '[hidden]:not([hidden=until-found i], div[id^="S:"]), dialog:not([open]), [popover]'
 _HIDING_STYLE = re.compile(
     r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE
 )
@@ -44,6 +45,10 @@ class Box:
     start: int
     end: int = 0
 
+    def sum(self, running_total: list[float]) -> float:
+        """Add up some amount over the box's blocks, given its running total over the page's."""
+        return running_total[self.end] - running_total[self.start]
+
 
 @dataclass(slots=True, eq=False)
 class Block:
@@ -57,15 +62,16 @@ class Block:
 
 
 class Layout:
-    """The boxes and blocks of a document or an element, each in the order of the page."""
+    """The blocks of a document or an element and the boxes around them, in the page's order."""
 
-    def __init__(self, root: Node, without: str = "") -> None:
-        """`without` selects further elements to leave out. The root itself is always shown."""
+    def __init__(self, root: Node, without: Iterable[Element] = ()) -> None:
+        """`without` names further elements to leave out. The root itself is always shown."""
         self.blocks: list[Block] = []
         self.boxes = [Box(root, root.tag if isinstance(root, Element) else "", None, 0)]
-        self._displays = _displays_by_attribute(root, without)
+        self.left_out = list(without)
+        self._displays = displays_by_attribute(root) | dict.fromkeys(self.left_out, "none")
         self._gap = _NO_GAP
-        if isinstance(root, Element) and _DISPLAY.get(root.tag) == "pre":
+        if isinstance(root, Element) and DISPLAY.get(root.tag) == "pre":
             self._add_preformatted(self.boxes[0])
         else:
             self._read(root)
@@ -91,7 +97,7 @@ class Layout:
                         pieces.append(" ")
                 elif type(node) is Element:
                     tag = node.tag
-                    display = self._displays.get(node) or _DISPLAY.get(tag)
+                    display = self._displays.get(node) or DISPLAY.get(tag)
                     if display == "none":
                         continue
                     if display == "break":
@@ -121,6 +127,8 @@ class Layout:
                         self._add_block(pieces, nodes, box, link_length)
                         pieces, nodes, link_length = [], [], 0
                     box.end = len(self.blocks)
+                    if box.start == box.end and box.parent:
+                        self.boxes.pop()
                     self._widen_gap(box.tag)
                     box = box.parent or box
 
@@ -141,42 +149,43 @@ class Layout:
         self._gap = _NO_GAP
 
     def _add_preformatted(self, box: Box) -> None:
-        text = self.preformatted_text(box.node).strip("\n").rstrip()
+        text = preformatted_text(box.node, self._displays).strip("\n").rstrip()
         if text:
             self.blocks.append(Block(text, box, self._gap, 0, []))
             self._gap = _NO_GAP
 
-    def preformatted_text(self, root: Node) -> str:
-        """Return the text with its white space as written. Each inner box has its own lines."""
-        pieces: list[str] = []
-        pending: list[Node | None] = [*reversed(root.children)]  # None is the edge of a box
-        while pending:
-            node = pending.pop()
-            if node is None:
-                if pieces and not pieces[-1].endswith("\n"):
-                    pieces.append("\n")
-            elif type(node) is Text:
-                pieces.append(node.data)
-            elif type(node) is Element:
-                display = self._displays.get(node) or _DISPLAY.get(node.tag)
-                if display == "break":
-                    pieces.append("\n")
-                elif display in ("block", "pre"):
-                    pending += [None, *reversed(node.children), None]
-                elif display != "none":
-                    pending += reversed(node.children)
-        return "".join(pieces)
+
+def preformatted_text(root: Node, displays: dict[Node, str]) -> str:
+    """Return the text with its white space as written. Each inner box has its own lines."""
+    pieces: list[str] = []
+    pending: list[Node | None] = [*reversed(root.children)]  # None is the edge of a box
+    while pending:
+        node = pending.pop()
+        if node is None:
+            if pieces and not pieces[-1].endswith("\n"):
+                pieces.append("\n")
+        elif type(node) is Text:
+            pieces.append(node.data)
+        elif type(node) is Element:
+            display = displays.get(node) or DISPLAY.get(node.tag)
+            if display == "break":
+                pieces.append("\n")
+            elif display in ("block", "pre"):
+                pending += [None, *reversed(node.children), None]
+            elif display != "none":
+                pending += reversed(node.children)
+    return "".join(pieces)
 
 
-def _displays_by_attribute(root: Node, without: str) -> dict[Node, str]:
+def displays_by_attribute(root: Node) -> dict[Node, str]:
     """Find the few elements that are not shown as their tag says."""
     displays: dict[Node, str] = {}
-    for element in root.select("[style]"):
+    for element in root.select("[style]:not(html, body)"):  # a hidden body waits for a script
         style = element.attr("style") or ""
         if _HIDING_STYLE.search(style):
             displays[element] = "none"
-        elif element.tag not in _DISPLAY and _BLOCK_STYLE.search(style):
+        elif element.tag not in DISPLAY and _BLOCK_STYLE.search(style):
             displays[element] = "block"
-    for element in root.select(f"{_HIDDEN}, {without}" if without else _HIDDEN):
+    for element in root.select(_HIDDEN):
         displays[element] = "none"
     return displays

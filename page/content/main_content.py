@@ -1,21 +1,85 @@
-"""A page's main content, as text or as Markdown."""
+"""A page's main content, as text or as Markdown. docs/content.md says how it is chosen."""
 
-from turbohtml import Document
+from turbohtml import Document, Node, parse
 
+from page.content.choice import PARTS_OF_A_TEXT, SHORT, choose_blocks
+from page.content.clutter import decorations, page_frame
+from page.content.features import running_total, smallest_box_with
+from page.content.layout import GAPS, Box, Layout
 from page.content.markdown import to_markdown
-from page.content.text import visible_text
+from page.content.model import Model, trained_model
+
+_ARTICLE_MARK = "meta[property='og:type'][content=article]"
 
 
 class MainContent:
-    """The part of a document that is not navigation or other boilerplate."""
+    """The blocks of a document that are not navigation or other boilerplate."""
 
-    def __init__(self, document: Document) -> None:
-        self._root = document.select_one("main, [role=main]") or document
+    def __init__(self, document: Document, model: Model | None = None) -> None:
+        self._layout = candidate_layout(document)
+        self._kept = choose_blocks(self._layout, model or trained_model())
+        self._is_article = document.select_one(_ARTICLE_MARK) is not None
 
     def text(self) -> str:
         """Return the content as plain text, with its lines and paragraphs."""
-        return visible_text(self._root)
+        pieces: list[str] = []
+        gap = 0
+        for block, is_kept in zip(self._layout.blocks, self._kept, strict=True):
+            gap = max(gap, block.gap)
+            if is_kept:
+                pieces += (GAPS[gap], block.text)
+                gap = 0
+        # An article's headline is the page's title, and so no part of its text.
+        if self._is_article and len(pieces) > 2:
+            first = self._layout.blocks[self._kept.index(True)]
+            if first.box.tag == "h1":
+                del pieces[:2]
+        return "".join(pieces[1:])
 
     def markdown(self, base_url: str) -> str:
         """Return the content as Markdown, with absolute links."""
-        return to_markdown(self._root, base_url)
+        layout = self._layout
+        kept = running_total(self._kept)
+        root = smallest_box_with(1, kept, layout.boxes)
+        while root.parent and (root.tag in PARTS_OF_A_TEXT or _is_only_text(root, root.parent)):
+            root = root.parent
+        without: list[Node] = list(layout.left_out)
+        for box in layout.boxes:
+            if not box.sum(kept) and box.parent and box.parent.sum(kept) and not _is_figure(box):
+                without.append(box.node)
+        for block, is_kept in zip(layout.blocks, self._kept, strict=True):
+            if not is_kept:
+                without += block.nodes
+        return to_markdown(root.node, base_url, without)
+
+
+def candidate_layout(document: Document) -> Layout:
+    """Lay out the part of the page in which its content may be."""
+    layout = _layout_without_clutter(document)
+    if _length(layout) < SHORT:
+        # A page that scripts draw may hold its content for readers without them, as forums do.
+        markup = "".join([each.text for each in document.select("body noscript")])
+        if len(markup) > 3 * SHORT:
+            without_scripts = _layout_without_clutter(parse(markup, positions=False))
+            if _length(without_scripts) > 3 * SHORT:
+                return without_scripts
+    return layout if layout.blocks else Layout(document)
+
+
+def _layout_without_clutter(document: Document) -> Layout:
+    return Layout(document, without=page_frame(document) + decorations(document))
+
+
+def _length(layout: Layout) -> int:
+    return sum([len(block.text) for block in layout.blocks])
+
+
+def _is_only_text(box: Box, parent: Box) -> bool:
+    """Say whether all else in the parent is images, which then belong to this text."""
+    return (box.start, box.end) == (parent.start, parent.end) and parent.tag != "html"
+
+
+def _is_figure(box: Box) -> bool:
+    """An image stays even if its caption is left out."""
+    is_small = box.end - box.start <= 2
+    return is_small and box.node.select_one("figcaption, [class*=caption]") is not None

@@ -1,0 +1,260 @@
+"""What the model knows about each block. bench/train_content.py learns from these same functions.
+
+The first pass looks at a block alone: at its shape, and at the tags and names of the boxes around
+it. The second pass sets that first guess beside the guesses for the rest of the page.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from turbohtml import Element
+
+from page.content.layout import Block, Box, Layout
+
+HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+_KINDS = dict.fromkeys(HEADINGS, 0) | {"p": 1, "pre": 1, "li": 2, "td": 2, "th": 2, "dd": 2}
+_WORD = re.compile(r"[A-Z]?[a-z]{2,}")  # finds both words of "site-footer" and of "siteFooter"
+_TOPIC_CLASS = re.compile(r"(?<!\S)(?:tag|category)-\S*")  # says what a post is about
+# Each of these is too rare to get a sure weight of its own, so they also share one.
+_BOILERPLATE = re.compile(
+    r"ads?|advert.*|author|bio|breadcrumbs?|byline|caption|comments?|consent|cookies?|credit|cta"
+    r"|disclaimer|disclosure|.*footer|login|menu|meta|modal|nav(bar|box|header|igation)?|noprint"
+    r"|newsletter|pager|pagination|popular|popup|promo|recommend.*|related.*|shar(e|ing).*|sidebar"
+    r"|signature|signup|skip|social|sponsor.*|subscri.*|tags|toc|toolbar|trending"
+)
+_SENTENCE_ENDS = tuple('.!?:"”。！？')
+_PROSE_LENGTH = 80
+
+
+def name_terms(name: str) -> dict[str, float]:
+    """Return the words of a box's class, id and role. The more there are, the less each counts."""
+    words = sorted({word.lower() for word in _WORD.findall(_TOPIC_CLASS.sub("", name))})
+    terms = {f".{word}": len(words) ** -0.5 for word in words if len(word) > 2}
+    if any(_BOILERPLATE.fullmatch(word) for word in words):
+        terms["boilerplate"] = 1
+    return terms
+
+
+def shape_term(block: Block) -> str:
+    """Describe a block by its length, as a power of two, and by how many thirds of it are links."""
+    length = len(block.text)
+    thirds = math.ceil(3 * block.link_length / length)
+    ending = "sentence" if block.text.endswith(_SENTENCE_ENDS) else "phrase"
+    return f"{ending} 2^{min(length.bit_length(), 10)} links {thirds}/3"
+
+
+def box_names(layout: Layout) -> dict[Box, str]:
+    """Return each box's name. That of a box with nearly all the text tells no blocks apart."""
+    lengths = running_total([len(block.text) for block in layout.blocks])
+    names = {}
+    for box in layout.boxes:
+        if isinstance(box.node, Element) and box.sum(lengths) < 0.9 * lengths[-1]:
+            attr = box.node.attr
+            name = f"{attr('class', '')} {attr('role') or attr('itemprop', '')}"
+            # The id of a section or a heading is its title, which may well be "Cookies".
+            if box.tag in ("div", "ul", "table", "td") and name != "section ":
+                name += f" {attr('id', '')}"
+            names[box] = name
+        else:
+            names[box] = ""
+    return names
+
+
+class Features(NamedTuple):
+    """The second pass's view of a block.
+
+    A guess is the first pass's probability that text is content, and a mean guess is weighted by
+    length. Likely text is length times guess, and a share is of the page's likely text. The core
+    is the box whose own paragraphs hold the most likely text.
+    """
+
+    guess: float
+    length: int
+    kind: int  # 0 for a heading, 1 for a paragraph, 2 for an item or a cell, and else 3
+    links: float
+    is_sentence: bool
+    is_repeat: bool  # whether an earlier block has the same text
+    hint: float  # what the boxes around it say, apart from those that also hold the core
+    next_guess: float
+    share_before: float
+    blocks_after_title: int
+    blocks_after_heading: int
+    distance_to_core: int
+    in_main_box: bool  # the smallest box with most of the likely text
+    peers_guess: float  # its peers are the blocks with the same path of tags
+    peers_share: float
+    peers_count: int
+    group_guess: float  # its group is the smallest box that holds another block too
+    group_block_length: float
+    outer_share: float  # of the next larger box
+    branch_guess: float  # its branch is the largest box around it that does not hold the core
+    branch_links: float
+    trunk_guess: float  # its trunk is the smallest box that holds both it and the core
+    trunk_share: float
+    page_likely_text: float
+    page_links: float
+    page_prose: float
+    core_share: float
+
+
+class _Summary(NamedTuple):
+    guess: float
+    share: float
+    links: float
+    block_length: float
+
+
+class Context:
+    """A page with the first pass's results, from which any block's `Features` can be read."""
+
+    def __init__(self, layout: Layout, hints: dict[Box, float], guesses: list[float]) -> None:
+        self._blocks, self._hints, self._guesses = layout.blocks, hints, guesses
+        blocks, boxes = layout.blocks, layout.boxes
+        lengths = [len(block.text) for block in blocks]
+        likely = [length * guess for length, guess in zip(lengths, guesses, strict=True)]
+        # With running totals, the sum over any box is one subtraction.
+        self._lengths = running_total(lengths)
+        self._likely = running_total(likely)
+        self._links = running_total(block.link_length for block in blocks)
+        self._all_likely = self._likely[-1] + 1e-6
+        self._summaries: dict[Box, _Summary] = {}
+        self._first_index = {blocks[index].text: index for index in reversed(range(len(blocks)))}
+        self._paths = _number_paths(boxes)
+        self._peer_count = [0] * len(boxes)
+        self._peer_length = [0] * len(boxes)
+        self._peer_likely = [0.0] * len(boxes)
+        self._outer = _outer_boxes(boxes)
+        own_text: dict[Box, float] = defaultdict(float)
+        for block, amount in zip(blocks, likely, strict=True):
+            path = self._paths[block.box]
+            self._peer_count[path] += 1
+            self._peer_length[path] += len(block.text)
+            self._peer_likely[path] += amount
+            own_text[self._group(block.box)] += amount
+        self._core = max(own_text, key=own_text.__getitem__)
+        self._branches = _branches(boxes, self._core)
+        self._main = smallest_box_with(0.7, self._likely, boxes)
+        titles = [index for index, block in enumerate(blocks) if block.box.tag == "h1"]
+        self._title = max(titles, key=guesses.__getitem__, default=None)
+        self._headings = list(_latest_headings(blocks))
+
+        prose = sum([len(b.text) - b.link_length for b in blocks if len(b.text) > _PROSE_LENGTH])
+        self._page_features = (
+            self._all_likely,
+            self._links[-1] / self._lengths[-1],
+            prose / self._lengths[-1],
+            own_text[self._core] / self._all_likely,
+        )
+
+    def features(self, index: int) -> Features:
+        """Describe the block at this index."""
+        block, guesses, core = self._blocks[index], self._guesses, self._core
+        box, path = block.box, self._paths[block.box]
+        branch_box, trunk_box = self._branches[box]
+        group_box = self._group(box)
+        group = self._summarize(group_box)
+        outer = self._summarize(self._outer[group_box])
+        branch = self._summarize(branch_box or core)
+        trunk = self._summarize(trunk_box)
+        distance = 0.0
+        if index >= core.end:
+            distance = self._lengths[index + 1] - self._lengths[core.end]
+        elif index < core.start:
+            distance = self._lengths[index] - self._lengths[core.start]
+        return Features(
+            guesses[index],
+            len(block.text),
+            _KINDS.get(box.tag, 3),
+            block.link_length / len(block.text),
+            block.text.endswith(_SENTENCE_ENDS),
+            self._first_index[block.text] < index,
+            self._hints[box] - self._hints[trunk_box],
+            guesses[index + 1] if index + 1 < len(guesses) else 0,
+            self._likely[index] / self._all_likely,
+            -999 if self._title is None else index - self._title,
+            index - self._headings[index],
+            int(distance),
+            self._main.start <= index < self._main.end,
+            self._peer_likely[path] / self._peer_length[path],
+            self._peer_likely[path] / self._all_likely,
+            self._peer_count[path],
+            group.guess,
+            group.block_length,
+            outer.share,
+            branch.guess,
+            branch.links,
+            trunk.guess,
+            trunk.share,
+            *self._page_features,
+        )
+
+    def _group(self, box: Box) -> Box:
+        return box if box.end - box.start > 1 else self._outer[box]
+
+    def _summarize(self, box: Box) -> _Summary:
+        if box not in self._summaries:
+            length, likely = box.sum(self._lengths), box.sum(self._likely)
+            self._summaries[box] = _Summary(
+                likely / length,
+                likely / self._all_likely,
+                box.sum(self._links) / length,
+                length / (box.end - box.start),
+            )
+        return self._summaries[box]
+
+
+def smallest_box_with(share: float, total: list[float], boxes: list[Box]) -> Box:
+    """Return the innermost box that holds this share, above a half, of a running total."""
+    return next(box for box in reversed(boxes) if box.sum(total) >= share * total[-1])
+
+
+def running_total(amounts: Iterable[float]) -> list[float]:
+    """Return the sum of the amounts before each index, and last the sum of them all."""
+    return [0, *accumulate(amounts)]
+
+
+def _number_paths(boxes: list[Box]) -> dict[Box, int]:
+    """Give the same number to boxes with the same path of tags, such as body, div, ul, li."""
+    numbers: dict[tuple[int, str], int] = {}
+    paths: dict[Box, int] = {}
+    for box in boxes:
+        path = (paths[box.parent] if box.parent else -1, box.tag)
+        paths[box] = numbers.setdefault(path, len(numbers))
+    return paths
+
+
+def _outer_boxes(boxes: list[Box]) -> dict[Box, Box]:
+    """Return the nearest box around each that holds more blocks, and so is no mere wrapper."""
+    outer: dict[Box, Box] = {}
+    for box in boxes:
+        if box.parent is None:
+            outer[box] = box
+        elif (box.parent.start, box.parent.end) == (box.start, box.end):
+            outer[box] = outer[box.parent]
+        else:
+            outer[box] = box.parent
+    return outer
+
+
+def _branches(boxes: list[Box], core: Box) -> dict[Box, tuple[Box | None, Box]]:
+    """Return each box's branch and trunk. A box that holds the core is on no branch."""
+    found: dict[Box, tuple[Box | None, Box]] = {}
+    for box in boxes:
+        if box.parent is None or (box.start <= core.start and core.end <= box.end):
+            found[box] = (None, box)
+        else:
+            branch, trunk = found[box.parent]
+            found[box] = (branch or box, trunk)
+    return found
+
+
+def _latest_headings(blocks: list[Block]) -> Iterator[int]:
+    latest = -1
+    for index, block in enumerate(blocks):
+        if block.box.tag in HEADINGS:
+            latest = index
+        yield latest
