@@ -148,7 +148,7 @@ class _Choice:
         return running_total([length if is_kept else 0 for length, is_kept in pairs])
 
     def _plain_boxes(self, root: Box, limit: float) -> set[Box]:
-        """Return the boxes in `root` whose weight, and that of each box above, reaches the limit."""
+        """Return the boxes in `root` that are neither under the limit nor in a box that is."""
         plain = {root}
         for box in self._boxes:
             if box.parent in plain and self._weights[box] >= limit:

@@ -20,7 +20,7 @@ _COPY_BUTTON_CLASS = re.compile(r"copy|clipboard", re.IGNORECASE)
 
 def page_frame(root: Node) -> list[Element]:
     """Return the menus, dialogs, header, footer and sidebars that say what they are."""
-    # An end tag that is missing can leave the whole page inside its header or its menu.
+    # A header may hold the title, and one whose end tag is missing holds the whole page.
     holds_content: set[Node] = set()
     for element in root.select("main, h1"):
         for ancestor in element.ancestors:

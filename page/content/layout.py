@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from turbohtml import Element, Node, Text
 
 _TAGS_BY_DISPLAY = {
-    "none": "head title script style template noscript noembed noframes iframe object embed canvas"
+    "none": "head title script style template noscript noembed noframes iframe embed canvas"
     " audio video textarea datalist meter progress rp desc metadata defs symbol annotation"
     " annotation-xml",
     "block": "html body address article aside blockquote caption center dd details dialog dir div"
@@ -28,11 +28,8 @@ _HIDING_STYLE = re.compile(
     r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE
 )
 _BLOCK_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*(?:block|flex|grid|list-item)", re.IGNORECASE)
+_PRE_STYLE = re.compile(r"(?:^|;)\s*white-space\s*:\s*pre", re.IGNORECASE)
 _LINE_BREAK = "\0"  # marks a <br> while white space is collapsed; no parsed text holds a NUL
-
-# What parts a block from the one before it. Where two gaps meet, the wider one stays.
-GAPS = ("", "\t", "\n", "\n\n")
-_NO_GAP, _CELL_GAP, _LINE_GAP, _PARAGRAPH_GAP = range(4)
 
 
 @dataclass(slots=True, eq=False)
@@ -56,7 +53,8 @@ class Block:
 
     text: str
     box: Box
-    gap: int  # an index into GAPS
+    newlines: int  # before it: 1 starts a line, and 2 a paragraph
+    tabs: int  # after those, one for each cell that has ended
     link_length: int  # how much of the text is in links and buttons
     nodes: list[Text]
 
@@ -70,7 +68,7 @@ class Layout:
         self.boxes = [Box(root, root.tag if isinstance(root, Element) else "", None, 0)]
         self.left_out = list(without)
         self._displays = displays_by_attribute(root) | dict.fromkeys(self.left_out, "none")
-        self._gap = _NO_GAP
+        self._newlines = self._tabs = 0  # before the next block
         if isinstance(root, Element) and DISPLAY.get(root.tag) == "pre":
             self._add_preformatted(self.boxes[0])
         else:
@@ -111,7 +109,8 @@ class Layout:
                             pieces, nodes, link_length = [], [], 0
                         box = Box(node, tag, box, len(self.blocks))
                         self.boxes.append(box)
-                        self._widen_gap(tag)
+                        if display != "cell":
+                            self._end_line(tag)
                         if display == "pre":
                             self._add_preformatted(box)
                             stack.append((iter(()), display))
@@ -129,30 +128,43 @@ class Layout:
                     box.end = len(self.blocks)
                     if box.start == box.end and box.parent:
                         self.boxes.pop()
-                    self._widen_gap(box.tag)
+                    if display == "cell":
+                        self._tabs += 1
+                    else:
+                        self._end_line(box.tag)
                     box = box.parent or box
 
-    def _widen_gap(self, tag: str) -> None:
-        if tag == "p":
-            self._gap = _PARAGRAPH_GAP
-        elif self._gap < _LINE_GAP:
-            self._gap = _CELL_GAP if tag in ("td", "th") else _LINE_GAP
+    def _end_line(self, tag: str) -> None:
+        self._newlines = 2 if tag == "p" else self._newlines or 1
+        self._tabs = 0
 
     def _add_block(self, pieces: list[str], nodes: list[Text], box: Box, link_length: int) -> None:
         if not nodes:  # there were only line breaks
-            self._gap = max(self._gap, _LINE_GAP)
+            self._end_line("br")
             return
         text = " ".join("".join(pieces).split())
-        if _LINE_BREAK in text:
-            text = "\n".join([line.strip() for line in text.split(_LINE_BREAK)]).strip()
-        self.blocks.append(Block(text, box, self._gap, min(link_length, len(text)), nodes))
-        self._gap = _NO_GAP
+        if _LINE_BREAK not in text:
+            self._append(text, box, link_length, nodes)
+            return
+        text = "\n".join([line.strip() for line in text.split(_LINE_BREAK)])
+        self._append_lines(text, box, link_length, nodes)
 
     def _add_preformatted(self, box: Box) -> None:
-        text = preformatted_text(box.node, self._displays).strip("\n").rstrip()
-        if text:
-            self.blocks.append(Block(text, box, self._gap, 0, []))
-            self._gap = _NO_GAP
+        self._append_lines(preformatted_text(box.node, self._displays), box, 0, [])
+
+    def _append_lines(self, text: str, box: Box, link_length: int, nodes: list[Text]) -> None:
+        """Line breaks at the edges of a block count as a part of the gaps around it."""
+        if text.startswith("\n"):
+            self._end_line("br")
+        if inner := text.lstrip("\n").rstrip():
+            self._append(inner, box, link_length, nodes)
+        if text.endswith("\n"):
+            self._end_line("br")
+
+    def _append(self, text: str, box: Box, link_length: int, nodes: list[Text]) -> None:
+        link_length = min(link_length, len(text))
+        self.blocks.append(Block(text, box, self._newlines, self._tabs, link_length, nodes))
+        self._newlines = self._tabs = 0
 
 
 def preformatted_text(root: Node, displays: dict[Node, str]) -> str:
@@ -170,6 +182,8 @@ def preformatted_text(root: Node, displays: dict[Node, str]) -> str:
             display = displays.get(node) or DISPLAY.get(node.tag)
             if display == "break":
                 pieces.append("\n")
+            elif display == "cell" and node.next_sibling:
+                pending += [Text("\t"), *reversed(node.children)]
             elif display in ("block", "pre"):
                 pending += [None, *reversed(node.children), None]
             elif display != "none":
@@ -184,8 +198,10 @@ def displays_by_attribute(root: Node) -> dict[Node, str]:
         style = element.attr("style") or ""
         if _HIDING_STYLE.search(style):
             displays[element] = "none"
-        elif element.tag not in DISPLAY and _BLOCK_STYLE.search(style):
+        elif DISPLAY.get(element.tag) in (None, "control") and _BLOCK_STYLE.search(style):
             displays[element] = "block"
+        elif _PRE_STYLE.search(style) and element.matches(":is(div, p):not(:has(div, p))"):
+            displays[element] = "pre"
     for element in root.select(_HIDDEN):
         displays[element] = "none"
     return displays

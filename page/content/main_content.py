@@ -5,9 +5,10 @@ from turbohtml import Document, Node, parse
 from page.content.choice import PARTS_OF_A_TEXT, SHORT, choose_blocks
 from page.content.clutter import decorations, page_frame
 from page.content.features import running_total, smallest_box_with
-from page.content.layout import GAPS, Box, Layout
+from page.content.layout import Box, Layout
 from page.content.markdown import to_markdown
 from page.content.model import Model, trained_model
+from page.content.text import join_blocks
 
 _ARTICLE_MARK = "meta[property='og:type'][content=article]"
 
@@ -22,19 +23,11 @@ class MainContent:
 
     def text(self) -> str:
         """Return the content as plain text, with its lines and paragraphs."""
-        pieces: list[str] = []
-        gap = 0
-        for block, is_kept in zip(self._layout.blocks, self._kept, strict=True):
-            gap = max(gap, block.gap)
-            if is_kept:
-                pieces += (GAPS[gap], block.text)
-                gap = 0
+        blocks, kept = self._layout.blocks, list(self._kept)
         # An article's headline is the page's title, and so no part of its text.
-        if self._is_article and len(pieces) > 2:
-            first = self._layout.blocks[self._kept.index(True)]
-            if first.box.tag == "h1":
-                del pieces[:2]
-        return "".join(pieces[1:])
+        if self._is_article and sum(kept) > 1 and blocks[kept.index(True)].box.tag == "h1":
+            kept[kept.index(True)] = False
+        return join_blocks(blocks, kept)
 
     def markdown(self, base_url: str) -> str:
         """Return the content as Markdown, with absolute links."""
@@ -55,19 +48,22 @@ class MainContent:
 
 def candidate_layout(document: Document) -> Layout:
     """Lay out the part of the page in which its content may be."""
-    layout = _layout_without_clutter(document)
-    if _length(layout) < SHORT:
-        # A page that scripts draw may hold its content for readers without them, as forums do.
-        markup = "".join([each.text for each in document.select("body noscript")])
-        if len(markup) > 3 * SHORT:
-            without_scripts = _layout_without_clutter(parse(markup, positions=False))
-            if _length(without_scripts) > 3 * SHORT:
-                return without_scripts
+    frame, decorated = page_frame(document), decorations(document)
+    layout = Layout(document, without=frame + decorated)
+    if _length(layout) >= SHORT:
+        return layout
+    # A page that scripts draw may hold its content for readers without them, as forums do.
+    markup = "".join([each.text for each in document.select("body noscript")])
+    if len(markup) > 3 * SHORT:
+        plain = parse(markup, positions=False)
+        without_scripts = Layout(plain, without=page_frame(plain) + decorations(plain))
+        if _length(without_scripts) > 3 * SHORT:
+            return without_scripts
+    # A missing end tag can leave the page's paragraphs inside its menu or its header.
+    if not document.select_one("main, [role=main]"):
+        frame = [each for each in frame if not each.matches(":is(nav, header):has(p + p)")]
+        layout = Layout(document, without=frame + decorated)
     return layout if layout.blocks else Layout(document)
-
-
-def _layout_without_clutter(document: Document) -> Layout:
-    return Layout(document, without=page_frame(document) + decorations(document))
 
 
 def _length(layout: Layout) -> int:

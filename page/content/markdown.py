@@ -14,9 +14,7 @@ from page.content.tables import simplify_table
 
 _STYLE = Markdown(tables=Markdown.Tables(cell_blocks="text"))  # never the page's own HTML
 _UNSEEN = ", ".join(tag for tag, display in DISPLAY.items() if display == "none")
-_BOXES_UNKNOWN_TO_THE_WRITER = (
-    "center, dialog, dir, legend, listing, optgroup, option, search, text"
-)
+_BOXES_UNKNOWN_TO_THE_WRITER = "center, dialog, dir, legend, optgroup, option, search, text"
 _HEADINGS = "h1, h2, h3, h4, h5, h6"
 _FIXED_SPACE = re.compile("[\xa0\u2002-\u200a\u202f\u3000]")
 _LINK_SCHEMES = ("http:", "https:", "ftp:", "mailto:", "tel:")
@@ -37,7 +35,7 @@ def to_markdown(node: Node, base_url: str, without: Iterable[Node] = ()) -> str:
     for element, display in displays_by_attribute(tree).items():
         if display == "none":
             _leave_out(element)
-        elif isinstance(element, Element):
+        elif display == "block":
             element.wrap(Element("div"))
     tree.remove(_UNSEEN)
     for element in decorations(tree):
@@ -46,7 +44,7 @@ def to_markdown(node: Node, base_url: str, without: Iterable[Node] = ()) -> str:
     for each in tree.descendants:  # the writer would spell these out as "&#160;"
         if type(each) is Text and _FIXED_SPACE.search(each.data) and not each.closest("pre"):
             each.data = _FIXED_SPACE.sub(" ", each.data)
-    for pre in tree.select("pre, listing, xmp, plaintext"):
+    for pre in tree.select(":is(pre, listing, xmp, plaintext):not(pre *, listing *)"):
         _simplify_code(pre)
     for element in tree.select(_BOXES_UNKNOWN_TO_THE_WRITER):
         element.tag = "div"

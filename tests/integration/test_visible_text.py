@@ -11,7 +11,7 @@ BLOCKS = (
     "section article nav main form pre menu hgroup search"
 )
 INLINE = "span b em a code label font sub x-widget"
-UNSEEN = "noscript template iframe script style dialog textarea video datalist title"
+UNSEEN = "noscript template iframe script style dialog textarea video datalist"
 ATTRIBUTES = [
     " hidden",
     " popover",
@@ -36,7 +36,9 @@ def random_markup(dice, words, depth=0):
         if kind < 0.4:
             markup += f"{space()}w{next(words)}{space()}"
         elif kind < 0.47:
-            markup += dice.choice(["<br>", "<hr>", "<wbr>", "<!-- x -->", "<input value=x>"])
+            markup += dice.choice(
+                ["<br>", "<hr>", "<title>t</title>", "<!-- x -->", "<input value=x>"]
+            )
         elif kind < 0.5:
             markup += f" <svg><title>x</title><text>w{next(words)}</text></svg> "
         elif kind < 0.56:
