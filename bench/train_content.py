@@ -23,7 +23,7 @@ from bench.wcxb import Sample, read_split, word_f1, words
 from page.content.features import Context, Features, box_names, name_terms, shape_term
 from page.content.layout import Layout
 from page.content.main_content import MainContent, candidate_layout
-from page.content.model import HOPELESS, Model, read_tree
+from page.content.model import HOPELESS, Model
 
 MODEL_FILE = Path(__file__).resolve().parent.parent / "page" / "content" / "model.json"
 CREDIT = "Learned from the dev pages of WCXB, by Murrough Foley (CC BY 4.0)."
@@ -163,7 +163,7 @@ def main():
     if not held_out:
         write_model(weights, trees)
         return
-    model = Model(weights, [read_tree(tree) for tree in trees])
+    model = Model(weights, trees)
     scores = []
     for sample in held_out:
         document = turbohtml.parse(sample.html(), positions=False, scripting=True)

@@ -101,13 +101,6 @@ class Features(NamedTuple):
     core_share: float
 
 
-class _Summary(NamedTuple):
-    guess: float
-    share: float
-    links: float
-    block_length: float
-
-
 class Context:
     """A page with the first pass's results, from which any block's `Features` can be read."""
 
@@ -121,7 +114,7 @@ class Context:
         self._likely = running_total(likely)
         self._links = running_total(block.link_length for block in blocks)
         self._all_likely = self._likely[-1] + 1e-6
-        self._summaries: dict[Box, _Summary] = {}
+        self._summaries: dict[Box, tuple[float, float, float]] = {}
         self._first_index = {blocks[index].text: index for index in reversed(range(len(blocks)))}
         self._paths = _number_paths(boxes)
         self._peer_count = [0] * len(boxes)
@@ -154,12 +147,12 @@ class Context:
         """Describe the block at this index."""
         block, guesses, core = self._blocks[index], self._guesses, self._core
         box, path = block.box, self._paths[block.box]
-        branch_box, trunk_box = self._branches[box]
-        group_box = self._group(box)
-        group = self._summarize(group_box)
-        outer = self._summarize(self._outer[group_box])
-        branch = self._summarize(branch_box or core)
-        trunk = self._summarize(trunk_box)
+        branch, trunk = self._branches[box]
+        group = self._group(box)
+        group_guess, _, _ = self._summarize(group)
+        _, outer_share, _ = self._summarize(self._outer[group])
+        branch_guess, _, branch_links = self._summarize(branch or core)
+        trunk_guess, trunk_share, _ = self._summarize(trunk)
         distance = 0.0
         if index >= core.end:
             distance = self._lengths[index + 1] - self._lengths[core.end]
@@ -172,8 +165,8 @@ class Context:
             block.link_length / len(block.text),
             block.text.endswith(_SENTENCE_ENDS),
             self._first_index[block.text] < index,
-            self._hints[box] - self._hints[trunk_box],
-            guesses[index + 1] if index + 1 < len(guesses) else 0,
+            self._hints[box] - self._hints[trunk],
+            guesses[index + 1] if index + 1 < len(guesses) else 0.0,
             self._likely[index] / self._all_likely,
             -999 if self._title is None else index - self._title,
             index - self._headings[index],
@@ -182,29 +175,27 @@ class Context:
             self._peer_likely[path] / self._peer_length[path],
             self._peer_likely[path] / self._all_likely,
             self._peer_count[path],
-            group.guess,
-            group.block_length,
-            outer.share,
-            branch.guess,
-            branch.links,
-            trunk.guess,
-            trunk.share,
+            group_guess,
+            group.sum(self._lengths) / (group.end - group.start),
+            outer_share,
+            branch_guess,
+            branch_links,
+            trunk_guess,
+            trunk_share,
             *self._page_features,
         )
 
     def _group(self, box: Box) -> Box:
         return box if box.end - box.start > 1 else self._outer[box]
 
-    def _summarize(self, box: Box) -> _Summary:
-        if box not in self._summaries:
+    def _summarize(self, box: Box) -> tuple[float, float, float]:
+        """Return the box's mean guess, its share, and how much of it is links."""
+        summary = self._summaries.get(box)
+        if summary is None:
             length, likely = box.sum(self._lengths), box.sum(self._likely)
-            self._summaries[box] = _Summary(
-                likely / length,
-                likely / self._all_likely,
-                box.sum(self._links) / length,
-                length / (box.end - box.start),
-            )
-        return self._summaries[box]
+            summary = likely / length, likely / self._all_likely, box.sum(self._links) / length
+            self._summaries[box] = summary
+        return summary
 
 
 def smallest_box_with(share: float, total: list[float], boxes: list[Box]) -> Box:

@@ -7,7 +7,6 @@ bench/train_content.py writes both into model.json.
 import functools
 import json
 import math
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +14,34 @@ from page.content.features import Context, Features, name_terms, shape_term
 from page.content.layout import Box, Layout
 
 HOPELESS = 0.03  # a first guess this low is final, which spares the second pass most menus
-_SETTLED = 2.0  # a score this far from zero is final, which spares most blocks the later trees
-_FIRST_TREES = 15
 _MAX_REMEMBERED_NAMES = 20_000
 
-# A tree is a score, or a question: a feature's index, a limit, the tree up to it, the tree above.
-Tree = float | tuple[int, float, "Tree", "Tree"]
 
-
-@dataclass
 class Model:
     """The weight of each term for the first pass, and the trees for the second."""
 
-    weights: dict[str, float]
-    trees: list[Tree]
-    _name_weights: dict[int, float] = field(default_factory=dict)
+    def __init__(self, weights: dict[str, float], trees: list[Any]) -> None:
+        self._weights = weights
+        self._name_weights: dict[int, float] = {}
+        # Python runs the trees as one expression several times faster than a loop can walk them.
+        source = " + ".join(map(_as_expression, trees)) or "0"
+        self._score = eval(f"lambda {', '.join(Features._fields)}: {source}", {})
 
     def probabilities(self, layout: Layout, names: dict[Box, str]) -> list[float]:
         """Return each block's probability of being content."""
         hints, guesses = self.first_pass(layout, names)
-        return self._second_pass(Context(layout, hints, guesses), guesses)
+        context = Context(layout, hints, guesses)
+        probabilities = list(guesses)
+        for index, guess in enumerate(guesses):
+            if guess >= HOPELESS:
+                probabilities[index] = _probability(self._score(*context.features(index)))
+        return probabilities
 
     def first_pass(
         self, layout: Layout, names: dict[Box, str]
     ) -> tuple[dict[Box, float], list[float]]:
         """Return what the tags and names down to each box add up to, and each block's guess."""
-        weight = self.weights.get
+        weight = self._weights.get
         hints: dict[Box, float] = {}
         for box, name in names.items():
             inherited = hints[box.parent] if box.parent else weight("bias", 0)
@@ -51,28 +52,13 @@ class Model:
         ]
         return hints, guesses
 
-    def _second_pass(self, context: Context, guesses: list[float]) -> list[float]:
-        """Return each block's probability, now that the rest of the page is known."""
-        first, later = self.trees[:_FIRST_TREES], self.trees[_FIRST_TREES:]
-        probabilities = []
-        for index, guess in enumerate(guesses):
-            if guess < HOPELESS:
-                probabilities.append(guess)
-                continue
-            features = tuple(context.features(index))  # a plain tuple is quicker to index
-            score = _add_up(first, features)
-            if abs(score) < _SETTLED:
-                score += _add_up(later, features)
-            probabilities.append(_probability(score))
-        return probabilities
-
     def weigh_name(self, name: str) -> float:
         """Return how much a box's name speaks for content, or against it if below zero."""
         # A site repeats its names, so their weights are remembered, by hash as some are long.
         weight = self._name_weights.get(hash(name))
         if weight is None:
             terms = name_terms(name).items()
-            weight = sum([self.weights.get(term, 0) * amount for term, amount in terms])
+            weight = sum([self._weights.get(term, 0) * amount for term, amount in terms])
             if len(self._name_weights) >= _MAX_REMEMBERED_NAMES:
                 self._name_weights.clear()
             self._name_weights[hash(name)] = weight
@@ -83,25 +69,19 @@ class Model:
 def trained_model() -> Model:
     """Return the model that comes with Skitter."""
     stored = json.loads(Path(__file__).with_name("model.json").read_bytes())
-    return Model(stored["weights"], [read_tree(tree) for tree in stored["trees"]])
+    return Model(stored["weights"], stored["trees"])
 
 
-def read_tree(stored: Any) -> Tree:
-    """Read a tree as the file has it, where features go by their names."""
-    if not isinstance(stored, list):
-        return float(stored)
-    feature, limit, low, high = stored
-    return Features._fields.index(feature), float(limit), read_tree(low), read_tree(high)
-
-
-def _add_up(trees: list[Tree], features: tuple[float, ...]) -> float:
-    score = 0.0
-    for tree in trees:
-        while isinstance(tree, tuple):
-            feature, limit, low, high = tree
-            tree = low if features[feature] <= limit else high
-        score += tree
-    return score
+def _as_expression(tree: Any) -> str:
+    """A tree is a score, or else a feature, a limit, and the trees for up to it and above it."""
+    if not isinstance(tree, list):
+        return repr(float(tree))
+    feature, limit, low, high = tree
+    if feature not in Features._fields:
+        raise ValueError(f"the model asks for an unknown feature, {feature!r}: train it again")
+    # Numbers of one type are the quickest to compare.
+    limit = float(limit) if Features.__annotations__[feature] is float else math.floor(limit)
+    return f"({_as_expression(low)} if {feature} <= {limit} else {_as_expression(high)})"
 
 
 def _probability(score: float) -> float:

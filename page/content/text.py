@@ -28,6 +28,6 @@ def join_blocks(blocks: list[Block], kept: list[bool]) -> str:
 def title_of(document: Document) -> str | None:
     """Return what a browser shows in the page's tab. An SVG's <title> is only its tooltip."""
     for title in document.iter_elements("title"):
-        if title.namespace is Namespace.HTML:
+        if title.namespace is Namespace.HTML and not title.closest("template"):
             return " ".join(title.text.split())
     return None

@@ -72,6 +72,7 @@ def test_an_element_that_is_asked_for_is_shown_even_if_it_is_hidden():
 
 def test_the_title_is_never_that_of_an_svg():
     assert title_of(document("<svg><title>icon</title></svg>")) is None
+    assert title_of(document("<template><title>later</title></template>")) is None
     assert title_of(document("<svg><title>icon</title></svg><title> A\n b </title>")) == "A b"
 
 
