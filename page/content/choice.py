@@ -1,5 +1,6 @@
 """Chooses a page's blocks. The model makes the choice, and a few rules keep documents whole."""
 
+import operator
 from collections import defaultdict
 
 from page.content.features import HEADINGS, box_names, running_total, smallest_box_with
@@ -22,12 +23,12 @@ def choose_blocks(layout: Layout, model: Model) -> list[bool]:
         return []
     names = box_names(layout)
     kept = _likely_enough(layout, model.probabilities(layout, names))
-    weights = {box: model.weigh_name(name) for box, name in names.items()}
+    weights: dict[Box, float] = {}
     for box, name in names.items():
         if "note" in name:  # a footnote is an <aside>, but a part of the text
             weights[box] = 0
-        elif box.tag in _ASIDE_TAGS:
-            weights[box] = -1
+        else:
+            weights[box] = -1 if box.tag in _ASIDE_TAGS else model.weigh_name(name)
     choice = _Choice(layout, kept, weights)
     main = choice.keep_to_main()
     choice.widen_if_short(main)
@@ -116,12 +117,14 @@ class _Choice:
 
     def complete_tables(self, article: Box) -> None:
         """Keep all of a table that is mostly kept, or that is in the article and has headers."""
-        kept, lengths = self._kept_total(), running_total(self._lengths)
-        in_article = self._plain_boxes(article, _BOILERPLATE_NAME)
         cells: dict[Box, list[Box]] = defaultdict(list)
         for box in self._boxes:
             if box.tag in ("td", "th") and box.parent and box.parent.parent:
                 cells[box.parent.parent].append(box)
+        if not cells:
+            return
+        kept, lengths = self._kept_total(), running_total(self._lengths)
+        in_article = self._plain_boxes(article, _BOILERPLATE_NAME)
         for table, own_cells in cells.items():
             half = table.sum(lengths) / 2
             if any(cell.tag == "th" for cell in own_cells) and table in in_article:
@@ -144,8 +147,7 @@ class _Choice:
         self.kept[box.start : box.end] = [True] * (box.end - box.start)
 
     def _kept_total(self) -> list[float]:
-        pairs = zip(self._lengths, self.kept, strict=True)
-        return running_total([length if is_kept else 0 for length, is_kept in pairs])
+        return running_total(map(operator.mul, self._lengths, self.kept))
 
     def _plain_boxes(self, root: Box, limit: float) -> set[Box]:
         """Return the boxes in `root` that are neither under the limit nor in a box that is."""

@@ -4,6 +4,7 @@ The first pass looks at a block alone: at its shape, and at the tags and names o
 it. The second pass sets that first guess beside the guesses for the rest of the page.
 """
 
+import functools
 import math
 import re
 from collections import defaultdict
@@ -43,8 +44,12 @@ def shape_term(block: Block) -> str:
     """Describe a block by its length, as a power of two, and by how many thirds of it are links."""
     length = len(block.text)
     thirds = math.ceil(3 * block.link_length / length)
-    ending = "sentence" if block.text.endswith(_SENTENCE_ENDS) else "phrase"
-    return f"{ending} 2^{min(length.bit_length(), 10)} links {thirds}/3"
+    return _shape(block.text.endswith(_SENTENCE_ENDS), min(length.bit_length(), 10), thirds)
+
+
+@functools.cache
+def _shape(is_sentence: bool, power: int, thirds: int) -> str:
+    return f"{'sentence' if is_sentence else 'phrase'} 2^{power} links {thirds}/3"
 
 
 def box_names(layout: Layout) -> dict[Box, str]:
@@ -112,7 +117,7 @@ class Context:
         # With running totals, the sum over any box is one subtraction.
         self._lengths = running_total(lengths)
         self._likely = running_total(likely)
-        self._links = running_total(block.link_length for block in blocks)
+        self._links = running_total([block.link_length for block in blocks])
         self._all_likely = self._likely[-1] + 1e-6
         self._summaries: dict[Box, tuple[float, float, float]] = {}
         self._first_index = {blocks[index].text: index for index in reversed(range(len(blocks)))}

@@ -24,11 +24,8 @@ _TAGS_BY_DISPLAY = {
 DISPLAY = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
 # React streams parts of a page as <div hidden id="S:1">, and shows each as soon as it arrives.
 _HIDDEN = '[hidden]:not([hidden=until-found i], div[id^="S:"]), dialog:not([open]), [popover]'
-_HIDING_STYLE = re.compile(
-    r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE
-)
-_BLOCK_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*(?:block|flex|grid|list-item)", re.IGNORECASE)
-_PRE_STYLE = re.compile(r"(?:^|;)\s*white-space\s*:\s*pre", re.IGNORECASE)
+_STYLE_RULE = re.compile(r";\s*(display|visibility|white-space)\s*:\s*([a-z-]+)")
+_PARAGRAPH = ":is(div, p):not(:has(div, p))"
 _LINE_BREAK = "\0"  # marks a <br> while white space is collapsed; no parsed text holds a NUL
 
 
@@ -195,12 +192,15 @@ def displays_by_attribute(root: Node) -> dict[Node, str]:
     """Find the few elements that are not shown as their tag says."""
     displays: dict[Node, str] = {}
     for element in root.select("[style]:not(html, body)"):  # a hidden body waits for a script
-        style = element.attr("style") or ""
-        if _HIDING_STYLE.search(style):
+        style = dict(_STYLE_RULE.findall(f";{element.attr('style')}".lower()))
+        if not style:
+            continue
+        if style.get("display") == "none" or style.get("visibility") in ("hidden", "collapse"):
             displays[element] = "none"
-        elif DISPLAY.get(element.tag) in (None, "control") and _BLOCK_STYLE.search(style):
-            displays[element] = "block"
-        elif _PRE_STYLE.search(style) and element.matches(":is(div, p):not(:has(div, p))"):
+        elif DISPLAY.get(element.tag) in (None, "control"):
+            if style.get("display") in ("block", "flex", "grid", "list-item"):
+                displays[element] = "block"
+        elif style.get("white-space", "").startswith("pre") and element.matches(_PARAGRAPH):
             displays[element] = "pre"
     for element in root.select(_HIDDEN):
         displays[element] = "none"

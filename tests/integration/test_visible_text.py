@@ -6,12 +6,13 @@ import random
 from page.content.text import title_of, visible_text
 from page.page import Page
 
+# <search> and <datalist> are left out, as Chromium mends their missing end tags in its own way.
 BLOCKS = (
     "div p center legend fieldset figure figcaption h1 h3 ul ol li dl dt dd blockquote address "
-    "section article nav main form pre menu hgroup search"
+    "section article nav main form pre menu hgroup"
 )
 INLINE = "span b em a code label font sub x-widget"
-UNSEEN = "noscript template iframe script style dialog textarea video datalist"
+UNSEEN = "noscript template iframe script style dialog textarea video"
 ATTRIBUTES = [
     " hidden",
     " popover",
