@@ -1,6 +1,6 @@
 """Learns page/content/model.json from WCXB's dev pages. It never reads the test pages.
 
-    pip install lightgbm scikit-learn
+    pip install lightgbm==4.7.0 scikit-learn==1.9.1
     python -m bench.train_content WCXB_FOLDER [--hold-out]
 
 With --hold-out, a fifth of the sites are left out and then scored, and no file is written.
@@ -79,6 +79,7 @@ def example_of(sample):
         at += len(block)
     if sum(is_content) <= len(answer) / 2 or not answer:
         return None  # most of the answer is not on the page
+    # Every page counts about the same, and a short block a little more than its words would.
     importance = [(len(block) / (len(answer) + 100)) ** 0.85 * 80 for block in blocks]
     return Example(sample, layout, labels, importance)
 
@@ -123,7 +124,8 @@ def learn_trees(examples):
     for fold in sorted({example.sample.fold for example in examples}):
         model = Model(learn_weights([each for each in examples if each.sample.fold != fold]), [])
         for example in (each for each in examples if each.sample.fold == fold):
-            hints, guesses = model.first_pass(example.layout, box_names(example.layout))
+            name_weights = model.weigh_names(box_names(example.layout))
+            hints, guesses = model.first_pass(example.layout, name_weights)
             context = Context(example.layout, hints, guesses)
             for index, guess in enumerate(guesses):
                 if guess >= HOPELESS:

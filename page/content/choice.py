@@ -22,13 +22,13 @@ def choose_blocks(layout: Layout, model: Model) -> list[bool]:
     if not layout.blocks:
         return []
     names = box_names(layout)
-    kept = _likely_enough(layout, model.probabilities(layout, names))
-    weights: dict[Box, float] = {}
+    weights = model.weigh_names(names)
+    kept = _likely_enough(layout, model.probabilities(layout, weights))
     for box, name in names.items():
         if "note" in name:  # a footnote is an <aside>, but a part of the text
             weights[box] = 0
-        else:
-            weights[box] = -1 if box.tag in _ASIDE_TAGS else model.weigh_name(name)
+        elif box.tag in _ASIDE_TAGS:
+            weights[box] = -1
     choice = _Choice(layout, kept, weights)
     main = choice.keep_to_main()
     choice.widen_if_short(main)
@@ -72,7 +72,8 @@ class _Choice:
         main = max(mains, key=lambda box: box.sum(total), default=page)
         if total[-1] - main.sum(total) > max(SHORT, total[-1] / 4):
             return page
-        self.kept = [kept and main.start <= at < main.end for at, kept in enumerate(self.kept)]
+        self.kept[: main.start] = [False] * main.start
+        self.kept[main.end :] = [False] * (page.end - main.end)
         return main
 
     def widen_if_short(self, main: Box) -> None:
@@ -98,6 +99,8 @@ class _Choice:
         inside = [at for at in range(article.start, article.end) if self.kept[at]]
         plain = self._plain_boxes(article, _DOUBTFUL_NAME)
         for at in range(article.start, article.end):
+            if self.kept[at]:
+                continue
             block, box = self._blocks[at], self._blocks[at].box
             # On a page that marks no main part, links around the text may well be its menu.
             is_link = box.tag != "p" and 2 * block.link_length > len(block.text)

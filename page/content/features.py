@@ -55,17 +55,16 @@ def _shape(is_sentence: bool, power: int, thirds: int) -> str:
 def box_names(layout: Layout) -> dict[Box, str]:
     """Return each box's name. That of a box with nearly all the text tells no blocks apart."""
     lengths = running_total([len(block.text) for block in layout.blocks])
-    names = {}
+    nearly_all = 0.9 * lengths[-1]
+    names = dict.fromkeys(layout.boxes, "")
     for box in layout.boxes:
-        if isinstance(box.node, Element) and box.sum(lengths) < 0.9 * lengths[-1]:
-            attr = box.node.attr
-            name = f"{attr('class', '')} {attr('role') or attr('itemprop', '')}"
+        node = box.node
+        if type(node) is Element and box.sum(lengths) < nearly_all and node.attrs:
+            name = f"{node.attr('class', '')} {node.attr('role') or node.attr('itemprop', '')}"
             # The id of a section or a heading is its title, which may well be "Cookies".
             if box.tag in ("div", "ul", "table", "td") and name != "section ":
-                name += f" {attr('id', '')}"
+                name += f" {node.attr('id', '')}"
             names[box] = name
-        else:
-            names[box] = ""
     return names
 
 
@@ -106,6 +105,19 @@ class Features(NamedTuple):
     core_share: float
 
 
+class _Summaries(dict[Box, tuple[float, float, float]]):
+    """Each box's mean guess, its share, and how much of it is links, worked out on first use."""
+
+    def __init__(self, lengths: list[float], likely: list[float], links: list[float]) -> None:
+        self._lengths, self._likely, self._links = lengths, likely, links
+
+    def __missing__(self, box: Box) -> tuple[float, float, float]:
+        length, likely = box.sum(self._lengths), box.sum(self._likely)
+        share = likely / (self._likely[-1] + 1e-6)
+        self[box] = summary = likely / length, share, box.sum(self._links) / length
+        return summary
+
+
 class Context:
     """A page with the first pass's results, from which any block's `Features` can be read."""
 
@@ -119,7 +131,7 @@ class Context:
         self._likely = running_total(likely)
         self._links = running_total([block.link_length for block in blocks])
         self._all_likely = self._likely[-1] + 1e-6
-        self._summaries: dict[Box, tuple[float, float, float]] = {}
+        self._summaries = _Summaries(self._lengths, self._likely, self._links)
         self._first_index = {blocks[index].text: index for index in reversed(range(len(blocks)))}
         self._paths = _number_paths(boxes)
         self._peer_count = [0] * len(boxes)
@@ -154,10 +166,11 @@ class Context:
         box, path = block.box, self._paths[block.box]
         branch, trunk = self._branches[box]
         group = self._group(box)
-        group_guess, _, _ = self._summarize(group)
-        _, outer_share, _ = self._summarize(self._outer[group])
-        branch_guess, _, branch_links = self._summarize(branch or core)
-        trunk_guess, trunk_share, _ = self._summarize(trunk)
+        summaries = self._summaries
+        group_guess, _, _ = summaries[group]
+        _, outer_share, _ = summaries[self._outer[group]]
+        branch_guess, _, branch_links = summaries[branch or core]
+        trunk_guess, trunk_share, _ = summaries[trunk]
         distance = 0.0
         if index >= core.end:
             distance = self._lengths[index + 1] - self._lengths[core.end]
@@ -193,15 +206,6 @@ class Context:
     def _group(self, box: Box) -> Box:
         return box if box.end - box.start > 1 else self._outer[box]
 
-    def _summarize(self, box: Box) -> tuple[float, float, float]:
-        """Return the box's mean guess, its share, and how much of it is links."""
-        summary = self._summaries.get(box)
-        if summary is None:
-            length, likely = box.sum(self._lengths), box.sum(self._likely)
-            summary = likely / length, likely / self._all_likely, box.sum(self._links) / length
-            self._summaries[box] = summary
-        return summary
-
 
 def smallest_box_with(share: float, total: list[float], boxes: list[Box]) -> Box:
     """Return the innermost box that holds this share, above a half, of a running total."""
@@ -229,7 +233,7 @@ def _outer_boxes(boxes: list[Box]) -> dict[Box, Box]:
     for box in boxes:
         if box.parent is None:
             outer[box] = box
-        elif (box.parent.start, box.parent.end) == (box.start, box.end):
+        elif box.parent.start == box.start and box.parent.end == box.end:
             outer[box] = outer[box.parent]
         else:
             outer[box] = box.parent

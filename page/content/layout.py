@@ -11,8 +11,7 @@ from turbohtml import Element, Node, Text
 
 _TAGS_BY_DISPLAY = {
     "none": "head title script style template noscript noembed noframes iframe embed canvas"
-    " audio video textarea datalist meter progress rp desc metadata defs symbol annotation"
-    " annotation-xml",
+    " audio video textarea datalist meter progress rp",
     "block": "html body address article aside blockquote caption center dd details dialog dir div"
     " dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li"
     " main menu nav ol optgroup option p search section summary table text tr ul",
@@ -23,7 +22,10 @@ _TAGS_BY_DISPLAY = {
 }
 DISPLAY = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
 # React streams parts of a page as <div hidden id="S:1">, and shows each as soon as it arrives.
-_HIDDEN = '[hidden]:not([hidden=until-found i], div[id^="S:"]), dialog:not([open]), [popover]'
+_HIDDEN = (
+    '[hidden]:not([hidden=until-found i], div[id^="S:"]), dialog:not([open]), [popover],'
+    " svg desc, svg metadata, svg defs, svg symbol, math annotation, math annotation-xml"
+)
 _STYLE_RULE = re.compile(r";\s*(display|visibility|white-space)\s*:\s*([a-z-]+)")
 _PARAGRAPH = ":is(div, p):not(:has(div, p))"
 _LINE_BREAK = "\0"  # marks a <br> while white space is collapsed; no parsed text holds a NUL
@@ -159,7 +161,8 @@ class Layout:
             self._end_line("br")
 
     def _append(self, text: str, box: Box, link_length: int, nodes: list[Text]) -> None:
-        link_length = min(link_length, len(text))
+        if link_length > len(text):  # it was counted before white space was collapsed
+            link_length = len(text)
         self.blocks.append(Block(text, box, self._newlines, self._tabs, link_length, nodes))
         self._newlines = self._tabs = 0
 

@@ -22,14 +22,15 @@ class Model:
 
     def __init__(self, weights: dict[str, float], trees: list[Any]) -> None:
         self._weights = weights
+        self._tag_weights = {term[3:]: weights[term] for term in weights if term.startswith("in ")}
         self._name_weights: dict[int, float] = {}
         # Python runs the trees as one expression several times faster than a loop can walk them.
         source = " + ".join(map(_as_expression, trees)) or "0"
         self._score = eval(f"lambda {', '.join(Features._fields)}: {source}", {})
 
-    def probabilities(self, layout: Layout, names: dict[Box, str]) -> list[float]:
+    def probabilities(self, layout: Layout, name_weights: dict[Box, float]) -> list[float]:
         """Return each block's probability of being content."""
-        hints, guesses = self.first_pass(layout, names)
+        hints, guesses = self.first_pass(layout, name_weights)
         context = Context(layout, hints, guesses)
         probabilities = list(guesses)
         for index, guess in enumerate(guesses):
@@ -38,31 +39,32 @@ class Model:
         return probabilities
 
     def first_pass(
-        self, layout: Layout, names: dict[Box, str]
+        self, layout: Layout, name_weights: dict[Box, float]
     ) -> tuple[dict[Box, float], list[float]]:
         """Return what the tags and names down to each box add up to, and each block's guess."""
         weight = self._weights.get
         hints: dict[Box, float] = {}
-        for box, name in names.items():
+        for box, name_weight in name_weights.items():
             inherited = hints[box.parent] if box.parent else weight("bias", 0)
-            hints[box] = inherited + weight(f"in {box.tag}", 0) + self.weigh_name(name)
+            hints[box] = inherited + self._tag_weights.get(box.tag, 0) + name_weight
         guesses = [
             _probability(hints[block.box] + weight(block.box.tag, 0) + weight(shape_term(block), 0))
             for block in layout.blocks
         ]
         return hints, guesses
 
-    def weigh_name(self, name: str) -> float:
-        """Return how much a box's name speaks for content, or against it if below zero."""
+    def weigh_names(self, names: dict[Box, str]) -> dict[Box, float]:
+        """Return how much each box's name speaks for content, or against it if below zero."""
         # A site repeats its names, so their weights are remembered, by hash as some are long.
-        weight = self._name_weights.get(hash(name))
-        if weight is None:
-            terms = name_terms(name).items()
-            weight = sum([self._weights.get(term, 0) * amount for term, amount in terms])
-            if len(self._name_weights) >= _MAX_REMEMBERED_NAMES:
-                self._name_weights.clear()
-            self._name_weights[hash(name)] = weight
-        return weight
+        if len(self._name_weights) > _MAX_REMEMBERED_NAMES:
+            self._name_weights = {}
+        known, weights = self._name_weights, {}
+        for box, name in names.items():
+            if (key := hash(name)) not in known:
+                terms = name_terms(name).items()
+                known[key] = sum([self._weights.get(term, 0) * amount for term, amount in terms])
+            weights[box] = known[key]
+        return weights
 
 
 @functools.cache

@@ -58,6 +58,7 @@ def framed(content, style):
         ('<p hidden>x<p style="color:red;DISPLAY: none">x<dialog>x</dialog>', ""),
         ("<dialog open>a</dialog><details><summary>b</summary>c</details>", "a\nb\nc"),
         ("<svg><title>x</title><desc>x</desc><text>a</text></svg>", "a"),
+        ("<p>a <symbol> b <math><mi>c</mi><annotation>x</annotation></math>", "a b c"),
         ('<body style="display:none">a<div hidden id="S:1">b</div>', "a\nb"),
     ],
 )
