@@ -1,6 +1,7 @@
 """Chooses a page's blocks. The model makes the choice, and a few rules keep documents whole."""
 
 import operator
+import re
 from collections import defaultdict
 
 from page.content.features import HEADINGS, box_names, running_total, smallest_box_with
@@ -14,6 +15,7 @@ _ASIDE_TAGS = ("form", "aside", "footer", "header", "figcaption")
 # A box's name speaks against it if it weighs less than this.
 _DOUBTFUL_NAME = -0.25
 _BOILERPLATE_NAME = -0.6
+_SIDE_MATTER = re.compile(r"(?<!\S)(?:sidebar|comments|related|footer)\b")
 _BAR = 0.6  # as a share of the F1 that the model expects on the page
 
 
@@ -31,6 +33,7 @@ def choose_blocks(layout: Layout, model: Model) -> list[bool]:
             weights[box] = -1
     choice = _Choice(layout, kept, weights)
     main = choice.keep_to_main()
+    choice.drop_side_matter(names)
     choice.widen_if_short(main)
     article = choice.find_article(main)
     choice.fill_article(article, is_in_main=main.parent is not None)
@@ -75,6 +78,16 @@ class _Choice:
         self.kept[: main.start] = [False] * main.start
         self.kept[main.end :] = [False] * (page.end - main.end)
         return main
+
+    def drop_side_matter(self, names: dict[Box, str]) -> None:
+        """Drop sidebars and comments that are named so, unless they are most of the page."""
+        rest, dropped_until = list(self.kept), 0
+        for box, name in names.items():
+            if name and box.start >= dropped_until and _SIDE_MATTER.search(name):
+                rest[box.start : box.end] = [False] * (box.end - box.start)
+                dropped_until = box.end
+        if sum(map(operator.mul, self._lengths, rest)) > 0.6 * self._kept_total()[-1]:
+            self.kept = rest
 
     def widen_if_short(self, main: Box) -> None:
         """A page with little else is there for its links, as an index is."""

@@ -76,7 +76,7 @@ class Layout:
 
     def _read(self, root: Node) -> None:
         """Walk the tree with a stack of our own, as a page may be deeper than Python's."""
-        box = self.boxes[0]
+        box, displays, blocks = self.boxes[0], self._displays, self.blocks
         pieces: list[str] = []
         nodes: list[Text] = []
         open_links = link_length = 0
@@ -94,19 +94,22 @@ class Layout:
                         pieces.append(" ")
                 elif type(node) is Element:
                     tag = node.tag
-                    display = self._displays.get(node) or DISPLAY.get(tag)
-                    if display == "none":
+                    display = displays.get(node) or DISPLAY.get(tag)
+                    if display is None:
+                        if not len(node):
+                            continue
+                    elif display == "none":
                         continue
-                    if display == "break":
+                    elif display == "break":
                         pieces.append(_LINE_BREAK)
                         continue
-                    if display == "control":
+                    elif display == "control":
                         open_links += 1
-                    elif display:
+                    else:
                         if pieces:
                             self._add_block(pieces, nodes, box, link_length)
                             pieces, nodes, link_length = [], [], 0
-                        box = Box(node, tag, box, len(self.blocks))
+                        box = Box(node, tag, box, len(blocks))
                         self.boxes.append(box)
                         if display != "cell":
                             self._end_line(tag)
@@ -124,7 +127,7 @@ class Layout:
                     if pieces:
                         self._add_block(pieces, nodes, box, link_length)
                         pieces, nodes, link_length = [], [], 0
-                    box.end = len(self.blocks)
+                    box.end = len(blocks)
                     if box.start == box.end and box.parent:
                         self.boxes.pop()
                     if display == "cell":

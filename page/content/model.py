@@ -13,7 +13,7 @@ from typing import Any
 from page.content.features import Context, Features, name_terms, shape_term
 from page.content.layout import Box, Layout
 
-HOPELESS = 0.03  # a first guess this low is final, which spares the second pass most menus
+HOPELESS = 0.06  # a first guess this low is final, which spares the second pass most menus
 _MAX_REMEMBERED_NAMES = 20_000
 
 

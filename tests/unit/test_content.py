@@ -107,6 +107,14 @@ def test_an_index_gives_its_links(style):
     assert page.markdown().count("](https://site.example/docs/c") == 40
 
 
+@pytest.mark.parametrize("name", ["sidebar", "comments", "related-posts", "footer"])
+@pytest.mark.parametrize("count", [3, 7])
+def test_prose_beside_the_article_is_left_out_if_its_name_says_what_it_is(name, count):
+    beside = f'<div class="{name}">{paragraphs(count // 3, "Aside")}</div>'
+    text = Page(URL, f"<div><h1>Floods</h1>{paragraphs(count)}</div>{beside}").main_text()
+    assert (text.count("Paragraph"), text.count("Aside")) == (count, 0)
+
+
 def test_a_short_main_part_wins_over_a_long_sidebar():
     page = framed('<h1>Oak stool</h1><span>S1</span><p class="price">4.50</p>', "tags")
     assert page.main_text() == "Oak stool\nS1\n\n4.50"
