@@ -4,14 +4,31 @@ import shlex
 from collections.abc import Iterator
 
 from commands.console import plural, program, table
-from crawler.report import CANNOT_RUN, INTERRUPTED, Report, group_by_reason
+from crawler.report import CANNOT_RUN, INTERRUPTED, Failure, Report, group_by_reason
 from model.job import Counts
-from model.reasons import CHALLENGE, LOGGED_OUT
+from model.reasons import (
+    CHALLENGE,
+    LOGGED_OUT,
+    NOFOLLOW,
+    NOINDEX,
+    NOT_CANONICAL,
+    NOTHING_NEW,
+    ONLY_REARRANGES,
+    OUTSIDE_FOLDER,
+    SAME_CONTENT,
+)
 from persist.analysis.health import ParserHealth, percent
 
 REASONS_SHOWN = 5
 FIELDS_SHOWN = 15
 _NEEDS_A_LOGIN = (LOGGED_OUT, "HTTP 401")
+_ADVICE = {
+    (CHALLENGE,): "If those are real pages and no challenges, add --keep-challenges.",
+    (OUTSIDE_FOLDER,): "To leave the start URL's folder, add --whole-site.",
+    (NOINDEX, NOFOLLOW, ONLY_REARRANGES, NOT_CANONICAL, SAME_CONTENT, NOTHING_NEW): (
+        "To keep duplicates, traps and what pages ask crawlers to leave, add --all-urls."
+    ),
+}
 
 
 def summarise(report: Report) -> Iterator[str]:
@@ -32,11 +49,7 @@ def summarise(report: Report) -> Iterator[str]:
         yield from parser_table(report.parsers)
     if groups := group_by_reason(report.setbacks()):
         yield ""
-        for count, (first, *_) in groups[:REASONS_SHOWN]:
-            yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
-            yield _example(first.url, count)
-        if any(first.reason == CHALLENGE for _, (first, *_) in groups):
-            yield "  If those are real pages and no challenges, add --keep-challenges."
+        yield from _reasons([(count, first) for count, (first, *_) in groups])
         if report.status != CANNOT_RUN:
             yield f"  To list them all: {program()} failures {shlex.quote(str(report.job))}"
     if lines := list(_drops(report)):
@@ -45,6 +58,23 @@ def summarise(report: Report) -> Iterator[str]:
         yield from ["", *lines]
     if report.outputs:
         yield from ["", *(f"Output: {output}" for output in report.outputs)]
+
+
+def _reasons(groups: list[tuple[int, Failure]]) -> Iterator[str]:
+    """Yield the commonest reasons, the largest families of URLs, and the options that undo them."""
+    families = [group for group in groups if group[1].reason.startswith(NOTHING_NEW)]
+    others = [group for group in groups if not group[1].reason.startswith(NOTHING_NEW)]
+    for count, first in others[:REASONS_SHOWN]:
+        yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
+        yield _example(first.url, count)
+    if families:
+        total = sum(count for count, _ in families)
+        yield f"  {total:,} skipped: families of URLs that bring nothing new. The largest:"
+    for count, first in families[:REASONS_SHOWN]:
+        yield f"      {count:,} of {first.reason.partition(': ')[2][:200]}"
+    for reasons, advice in _ADVICE.items():
+        if any(first.reason.startswith(reasons) for _, first in groups):
+            yield f"  {advice}"
 
 
 def _blocks(blocked: dict[str, str]) -> Iterator[str]:

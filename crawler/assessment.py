@@ -11,7 +11,7 @@ import msgspec
 
 from crawler.plan import Plan
 from model.metadata import LIMITS_CHANGED
-from model.reasons import EXCLUDED, GONE, PAGE_LIMIT, REFUSED, STOPPED, TOO_DEEP
+from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, PAGE_LIMIT, REFUSED, STOPPED, TOO_DEEP
 from model.settings import Settings
 from model.stored_request import decode_request
 from page.generic import parse_page
@@ -176,7 +176,7 @@ def _forget_fields(before: RunAssessment, health: Health) -> None:
 def _read_failures(store: Store, baseline: Store | None) -> _Failures:
     failures = _Failures()
     for each in store.failures():
-        if each.reason in (PAGE_LIMIT, TOO_DEEP) or each.reason.startswith((EXCLUDED, STOPPED)):
+        if each.reason.startswith((PAGE_LIMIT, TOO_DEEP, EXCLUDED, OUTSIDE_FOLDER, STOPPED)):
             failures.limits.add(each.reason.partition(":")[0])
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
             failures.may_hide_pages = True

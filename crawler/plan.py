@@ -59,6 +59,7 @@ class Plan:
         self.limits = repr(
             (settings.include, settings.exclude, settings.allow_host, settings.depth)
         )
+        self.limits += " whole site" * settings.whole_site + " all URLs" * settings.all_urls
         self.identity = CrawlIdentity(site, self.file, given, settings, self.sitemap_url)
 
         # --start makes a trial only of a site that has a start of its own.
@@ -92,6 +93,20 @@ class Plan:
     def outputs(self) -> tuple[str, ...]:
         """Where the items go."""
         return self.settings.output or (str(self.folder.path / "items.jsonl"),)
+
+    @property
+    def is_selective(self) -> bool:
+        """Whether the crawl leaves out duplicates, traps and what pages ask it to."""
+        return self.site.parser is parse_page and not self.settings.all_urls
+
+    @property
+    def folder_urls(self) -> list[str]:
+        """The start URLs whose folders limit the crawl, unless the user has said where to go."""
+        settings = self.settings
+        says_where = self.site.args.get("follow") or settings.include or settings.seeds
+        if self.site.parser is not parse_page or settings.whole_site or says_where:
+            return []
+        return [request.url for request in self.start]
 
     def needs_session(self, request: StoredRequest) -> bool:
         """Say whether a login form in place of this page means that the session has ended."""

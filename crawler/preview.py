@@ -17,7 +17,7 @@ from crawler.plan import Plan
 from crawler.request.hooks import Hooks
 from crawler.request.links import Links
 from crawler.request.parser_names import ParserNames
-from crawler.request.scope import Scope
+from crawler.scope.scope import Scope
 from crawler.user_errors import BadResultError
 from crawler.wiring import wire
 from engine.protocols import Crawler

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from model.job import Counts
+from model.reasons import NOTHING_NEW
 from model.stored_request import decode_request
 from persist.analysis.health import ParserHealth, Tally
 from persist.items import read_items
@@ -52,6 +53,8 @@ def group_by_reason(
         is_exception = each.traceback and each.state != "skipped"
         # An exception is known by its type and its place, whatever its message says.
         reason = _DETAILS.sub("", each.reason) if is_exception else _VARYING.sub("", each.reason)
+        if each.reason.startswith(NOTHING_NEW):
+            reason = each.reason  # it names the family
         kind = (each.state, reason if (each.state, reason) in counts or len(counts) < 1000 else "")
         counts[kind] += 1
         if counts[kind] <= examples:

@@ -3,7 +3,7 @@
 import msgspec
 
 from crawler.request.blocks import Blocks
-from crawler.request.scope import Scope
+from crawler.scope.scope import Scope
 from crawler.user_errors import reason_of
 from fetcher.policy.cookies import Cookies
 from model.control import Stop

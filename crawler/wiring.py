@@ -21,12 +21,13 @@ from crawler.request.links import Links
 from crawler.request.memory import ParseBudget
 from crawler.request.missing_parsers import MissingParsers
 from crawler.request.parser_names import ParserNames
-from crawler.request.private_start import starts_in_private
 from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
-from crawler.request.scope import Scope
 from crawler.request.sitemaps import Sitemaps
 from crawler.request.subresources import Subresources
+from crawler.scope.private_start import starts_in_private
+from crawler.scope.scope import Scope
+from crawler.selection.trap_warning import TrapWarning
 from crawler.shared_state import SharedState
 from engine.concurrent import ConcurrentEngine
 from engine.pools.registry import pool_maker, prepare_process
@@ -44,7 +45,7 @@ from persist.folder import CrawlFolder
 from persist.history import History
 from persist.page_cache import PageCache
 from persist.stores.store import Store
-from scheduler.frontier import Frontier
+from scheduler.frontier import Frontier, Prepare
 from scheduler.host_queue import HostLimits
 from scheduler.queued import QueuedScheduler
 from scheduler.shared_frontier import SharedFrontier
@@ -83,7 +84,7 @@ def wire(
         page_cache = stack.enter_context(contextlib.closing(_open_cache(plan, store, history)))
 
         # From a request to a page.
-        scope = Scope(settings, plan.start_urls, store)
+        scope = Scope(settings, plan.start_urls, store, plan.folder_urls)
         credentials = Credentials.of(settings, scope.may_see_credentials, plan.passwords)
         recordings, run = plan.folder.path / "warc", history.current if history else 0
         fetcher = Fetcher(settings, credentials, scope.must_be_public, recordings, run)
@@ -100,7 +101,7 @@ def wire(
         names = ParserNames(plan.site.parser)
         is_from_0_1 = store.get_metadata("keys") == "by URL"
         links = Links(settings, scope, names, plan.site.args, is_from_0_1=is_from_0_1)
-        sitemaps = Sitemaps(links, settings.render, plan.start_urls)
+        sitemaps = Sitemaps(links, settings.render, plan.start_urls, plan.has_credentials)
         cache = Caching(page_cache, plan, credentials, is_shared=store.shared)
         budget = ParseBudget()
         state = SharedState(store, fetcher.cookies, scope, blocks)
@@ -139,8 +140,18 @@ def wire(
             settings.outage_timeout,
         )
 
+        steps: AsyncCrawler = crawler
+        prepare: Prepare = crawler.prepare
+        if plan.is_selective:
+            from crawler.selection.selective import SelectiveCrawler
+
+            steps = selective = SelectiveCrawler(crawler, plan)
+            prepare = selective.prepare
+        finds_traps = plan.is_selective and not plan.site.args.get("follow")
+        trap_warning = None if finds_traps else TrapWarning()
         trace = Trace() if settings.trace else None
-        steps: AsyncCrawler = TracedCrawler(crawler, trace) if trace else crawler
+        if trace:
+            steps = TracedCrawler(steps, trace)
 
         async def run_async(job: Job) -> Outcome:
             from engine.pools.coroutines import fetch_and_parse_async, fetch_and_parse_on_thread
@@ -157,10 +168,12 @@ def wire(
                     trace.committed(outcomes)
                 links.remember(outcomes)
                 cache.on_committed(outcomes)
+                if trap_warning:
+                    trap_warning.on_committed(outcomes)
                 after_commit()
 
             frontier_class = SharedFrontier if store.shared else Frontier
-            frontier = frontier_class(store, limits, crawler.prepare)
+            frontier = frontier_class(store, limits, prepare)
             commit_hooks = CommitHooks(state.take_changes, on_committed)
             if settings.engine == "simple":
                 return SimpleEngine(frontier, steps, commit_hooks)

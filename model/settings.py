@@ -90,6 +90,8 @@ class Settings:
     allow_host: tuple[str, ...] = option((), "Add a host, *.domain or * to the scope.", "HOST")
     include: tuple[str, ...] = option((), "Follow only links that match.", "REGEX")
     exclude: tuple[str, ...] = option((), "Never follow links that match.", "REGEX")
+    whole_site: bool = option(False, "For a bare URL, leave the folder that it names.")
+    all_urls: bool = option(False, "For a bare URL, skip nothing as a trap or a duplicate.")
 
     # What a bare URL's items hold.
     markdown: bool = option(False, "With a bare URL: add each page's content as Markdown.")

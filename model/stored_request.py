@@ -27,6 +27,10 @@ class StoredRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     repeat_key: str = ""  # if set, the page is parsed once for each of these, seen before or not
     link: str = ""  # with a repeat key: a digest of the link, which stays when its args change
     via: tuple[str, ...] = ()  # the parsers that a dict in `args` has been through on its way here
+    # How a bare URL's crawl has judged the link. crawler/selection/families.py explains these.
+    is_variant: bool = False  # it may only show known things another way, so it waits its turn
+    family: str = ""  # set if it is a suspect, which is skipped once this family is fruitless
+    fruitless: int = 0  # how long the chain of fruitless pages that led to it is
 
 
 class CrawlJob(Job, frozen=True, kw_only=True):

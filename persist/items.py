@@ -62,6 +62,8 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     is_logged_in: bool = False  # it offers a way to log out
     filtered: int = 0  # how many items the site's pipeline dropped
     is_cut_short: bool = False  # the pipeline raised Stop, so its later items are missing
+    content: str = ""  # a bare URL's page: a digest that it shares with its duplicates
+    is_canonical: bool = False  # it names itself as the canonical page
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
 
     @property

@@ -15,6 +15,7 @@ from fetcher.files import delete_other_versions
 from model.errors import SkitterError
 from model.job import Outcome, State
 from model.reasons import PAGE_LIMIT
+from page.generic import parse_page
 from persist.history import History
 from persist.items import read_items, read_pages
 from persist.outputs.registry import format_of, is_file, is_folder
@@ -40,6 +41,10 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
     """Finish a run in which every request has ended."""
     plan, store, folder = parts.plan, parts.store, parts.plan.folder
     forget_stale_skips(store)
+    if plan.site.parser is parse_page:
+        from crawler.selection.duplicates import settle_duplicates
+
+        settle_duplicates(store)
     report = new_report(plan, history, store)
     if fetched_nothing(store):
         folder.set_state(history.current, "failed")

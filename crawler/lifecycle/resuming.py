@@ -9,7 +9,7 @@ from crawler.request.links import skipped_key
 from crawler.wiring import Parts
 from model.job import FailureRecord
 from model.metadata import LIMITS_CHANGED, LOGGED_IN
-from model.reasons import FILTERS
+from model.reasons import FILTERS, NOFOLLOW, NOTHING_NEW, PROVISIONAL
 from model.stored_request import decode_request
 from persist.stores.store import Store
 from scheduler.job_queue import BLOCKED
@@ -27,6 +27,8 @@ def apply_changes(parts: Parts, warn: Callable[[str], None]) -> None:
         warn("The site's file has changed since this run began. --fresh redoes it.")
     if _has_changed(store, "record", str(settings.record)):
         warn("Only a part of this run is recorded. To record it all, add --record --fresh.")
+    if _has_changed(store, "all URLs", str(settings.all_urls)):
+        warn("--all-urls has changed since this run began. --fresh applies it to every page.")
     if _has_changed(store, "limits", parts.plan.limits):
         store.set_metadata(LIMITS_CHANGED, "yes")
         _reconsider_skips(parts)
@@ -45,7 +47,7 @@ def apply_changes(parts: Parts, warn: Callable[[str], None]) -> None:
 
 def forget_stale_skips(store: Store) -> None:
     """Forget the skips of links that were reached in another way, such as by a shorter path."""
-    for skips in _filtered_links(store):
+    for skips in _skipped_links(store, PROVISIONAL):
         reached = store.seen([key for skip in skips if (key := skipped_key(skip))])
         if stale := [skip for skip in skips if skipped_key(skip) in reached]:
             store.unskip(stale, [])
@@ -54,7 +56,8 @@ def forget_stale_skips(store: Store) -> None:
 def _reconsider_skips(parts: Parts) -> None:
     """Queue the links that the earlier limits kept out and the current ones let in."""
     links = parts.links
-    for skips in _filtered_links(parts.store) if not links.is_from_0_1 else ():
+    reasons = (*FILTERS, NOFOLLOW, NOTHING_NEW) if parts.plan.settings.all_urls else FILTERS
+    for skips in _skipped_links(parts.store, reasons) if not links.is_from_0_1 else ():
         requests = [decode_request(skip.payload) for skip in skips]
         let_in = [n for n, request in enumerate(requests) if not links.skip_reason(request)]
         if let_in:
@@ -62,8 +65,14 @@ def _reconsider_skips(parts: Parts) -> None:
             parts.store.unskip([skips[n] for n in let_in], jobs)
 
 
-def _filtered_links(store: Store) -> Iterator[list[FailureRecord]]:
-    skips = (each for each in store.failures() if each.reason in FILTERS)
+def _skipped_links(store: Store, reasons: tuple[str, ...]) -> Iterator[list[FailureRecord]]:
+    # A filter's reason with more after it is that of a redirect, whose own URL was let in.
+    skips = (
+        each
+        for each in store.failures()
+        if each.reason in reasons
+        or (NOTHING_NEW in reasons and each.reason.startswith(NOTHING_NEW))
+    )
     while batch := list(itertools.islice(skips, BATCH)):
         yield batch
 

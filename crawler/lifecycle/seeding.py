@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable
 
-from crawler.request.scope import SEED_HOST
+from crawler.scope.scope import SEED_HOST
 from crawler.wiring import Parts
 from model.errors import UsageError
 from model.job import Job

@@ -14,6 +14,7 @@ from crawler.plan import Plan
 from crawler.request.challenges import likeness, offers_to_log_out
 from crawler.request.hooks import Hooks
 from crawler.request.links import Links
+from crawler.scope.unsafe_links import unsafe_reasons
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
 from model.control import Stop
@@ -121,14 +122,18 @@ class Parsers:
         source, base, encoding = job.request, page.base_url, page.encoding
         requests = [self.links.describe(each, base, encoding) for each in result.requests]
         requests = with_repeat_keys(requests, source, self.plan.site.args)
+        skips: list[Job] = []
+        if self.plan.has_credentials:
+            reasons = unsafe_reasons(result.requests, [each.url for each in requests], page)
+            requests, skips = self.links.set_aside(requests, reasons, job.url)
         if source.kind != "login":
-            return self.links.admit(requests, job.url, source.depth + 1)
+            return self.links.admit(requests, job.url, source.depth + 1) + skips
         # What the login form's page asks for is still part of the login. Once the form has been
         # posted, only a further POST is, and plain links belong to the crawl.
         for index, each in enumerate(requests):
             if source.method == "GET" or each.method != "GET":
                 requests[index] = replace(each, kind="login")
-        return self.links.admit(requests, job.url, 0)
+        return self.links.admit(requests, job.url, 0) + skips
 
 
 def checked(result: object, parser: Parser, name: str) -> ParseResult:

@@ -16,8 +16,8 @@ from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.memory import LARGE, ParseBudget
 from crawler.request.robots import RobotsPolicy
-from crawler.request.scope import Scope
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
+from crawler.scope.scope import Scope
 from fetcher.browser.renderer import Browser
 from fetcher.errors import FetchError, TransientError, not_a_page
 from fetcher.fetcher import Fetcher

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from crawler.request.parser_names import ParserNames
-from crawler.request.scope import MAX_URL, Scope
+from crawler.scope.scope import MAX_URL, Scope
 from model.job import FailureRecord, Job, Outcome, check_priority
-from model.reasons import FILTERS, TOO_DEEP
+from model.reasons import PROVISIONAL, TOO_DEEP
 from model.request import Request
 from model.settings import Settings, read_headers
 from model.stored_request import StoredRequest, encode_request
@@ -90,25 +90,40 @@ class Links:
             reason = self.skip_reason(request)
             if reason and f"{reason} {key}" in self._stored:
                 continue
-            job = self._skipped_job(request, key, reason) if reason else self.job(request, key)
+            job = self.skipped_job(request, key, reason) if reason else self.job(request, key)
             if (job.variant or job.key) not in self._stored:
                 jobs.append(job)
         return jobs
+
+    def set_aside(
+        self, requests: list[StoredRequest], reasons: Iterable[str], parent: str
+    ) -> tuple[list[StoredRequest], list[Job]]:
+        """Return the requests that have no skip reason, and jobs that record the others."""
+        kept, skips = [], []
+        for request, reason in zip(requests, reasons, strict=True):
+            if reason and not self.scope.skip_reason(request.url, any_host=request.kind != "page"):
+                link = replace(request, parent=parent)
+                skips.append(self.skipped_job(link, url_key(link.url, link), reason))
+            else:
+                kept.append(request)
+        return kept, skips
 
     def job(self, request: StoredRequest, key: str) -> Job:
         """Return the job that fetches the request. `key` is that of its URL."""
         # A page's depth is that of the shortest way to it. With a limit on the depth, each level
         # must therefore end before the next begins, so the next one's jobs are parked.
         has_limit = self._settings.depth is not None
-        parked = has_limit and request.depth > 0 and request.kind != "sitemap"
+        is_below_the_start = request.depth > 0 and request.kind != "sitemap"
+        parked = request.is_variant or (has_limit and is_below_the_start)
         host, payload = host_key(request.url), encode_request(request)
         job = Job(host, payload, key, request.priority, parked=parked)
         if self.is_from_0_1 or "sitemap" in request.kind:
             return job
         return with_keys(job, request, has_own_args=request.args not in (None, self._site_args))
 
-    def _skipped_job(self, request: StoredRequest, key: str, reason: str) -> Job:
-        if reason in FILTERS:
+    def skipped_job(self, request: StoredRequest, key: str, reason: str) -> Job:
+        """Return the job that only records why the request is skipped."""
+        if reason.startswith(PROVISIONAL):
             # A sitemap, a shorter path or a resume with other filters may yet let this link in.
             # So it is stored whole, and its key starts with the reason, to leave the real one free.
             if reason == TOO_DEEP:
@@ -131,7 +146,8 @@ class Links:
         if not request.url.startswith(WEB_SCHEMES):
             return "not an http or https URL"
         is_page = request.kind == "page"  # files and sitemaps often live on another host
-        if reason := self.scope.skip_reason(request.url, any_host=not is_page, is_link=is_page):
+        url, args = request.url, request.args
+        if reason := self.scope.skip_reason(url, any_host=not is_page, is_link=is_page, args=args):
             return reason
         limit = self._settings.depth
         return TOO_DEEP if is_page and limit is not None and request.depth > limit else ""
@@ -144,6 +160,12 @@ class Links:
             if 0 < len(outcome.jobs) < MAX_REMEMBERED:
                 keys = [job.variant or job.key for job in outcome.jobs]
                 self._stored.update([key for key in keys if len(key) < 300])
+
+
+def item_skip(url: str, parent: str, reason: str) -> Job:
+    """Return the job that records why a page that was parsed has no item."""
+    payload = encode_request(StoredRequest(url, parent=parent))
+    return Job("", payload, f"no item {digest(url.encode())}", skip_reason=reason)
 
 
 def skipped_key(skip: FailureRecord) -> str:

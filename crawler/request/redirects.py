@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from crawler.plan import Plan
 from crawler.request import challenges, responses
-from crawler.request.scope import Scope
+from crawler.scope.scope import Scope
+from crawler.scope.unsafe_links import reason_in_url
 from fetcher.policy.referrer import referrer_for
 from model.http import HttpResponse
 from model.job import Outcome, ProblemKind, State
-from model.reasons import CHALLENGE, LOGGED_OUT
+from model.reasons import CHALLENGE, HAS_NONCE, LOGGED_OUT
 from model.stored_request import CrawlJob
 from support.text import redact
 from support.urls import host_key, origin_of, resolve, split_credentials
@@ -49,11 +50,26 @@ def follow(
     if job.url.partition("?")[0] == plan.login_url and request.kind != "login":
         return responses.refusal(job, LOGGED_OUT, ProblemKind.LOGGED_OUT)
     if request.kind == "page" and not request.parent:
-        scope.adopt(job.url)
-    elif reason := scope.skip_reason(job.url, any_host=request.kind != "page", is_link=False):
+        scope.adopt(request.url, job.url)
+    elif reason := _scope_reason(job, scope) or _unsafe_reason(job, plan):
         skip = Outcome(job, State.SKIPPED, f"{reason}: redirects to {job.url[:200]}")
         return not_followed(job, skip, plan)
     return Outcome(job, State.AGAIN, f"redirects to {job.url[:200]}", next_host=host_key(job.url))
+
+
+def _scope_reason(job: CrawlJob, scope: Scope) -> str:
+    is_page, args = job.request.kind == "page", job.request.args
+    return scope.skip_reason(job.url, any_host=not is_page, is_link=False, args=args)
+
+
+def _unsafe_reason(job: CrawlJob, plan: Plan) -> str:
+    """Say why a harmless link's redirect is not, as when /bye leads to /logout."""
+    request = job.request
+    is_link = request.parent and request.method == "GET" and request.kind != "login"
+    if not (plan.has_credentials and is_link) or reason_in_url(request.url):
+        return ""
+    reason = reason_in_url(job.url)
+    return "" if reason == HAS_NONCE else reason  # a login's redirect often has a nonce
 
 
 def not_followed(job: CrawlJob, outcome: Outcome, plan: Plan) -> Outcome:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from crawler.request.links import Links
+from crawler.scope.unsafe_links import reason_in_url
 from model.job import Job, Outcome, State
 from model.settings import MB
 from model.stored_request import CrawlJob, StoredRequest
@@ -19,6 +20,7 @@ class Sitemaps:
     links: Links
     render: bool
     start_urls: list[str]
+    has_credentials: bool
 
     def found(self, job: CrawlJob, urls: list[str]) -> Outcome:
         """Queue the sitemaps that robots.txt names, or else the usual one."""
@@ -51,7 +53,12 @@ class Sitemaps:
                     raise SitemapError(f"sitemaps nest deeper than {MAX_NESTING}")
                 url = resolve(job.url, text) or f"({text[:200]})"
                 entry = self._entry(request, url, is_sitemap=is_sitemap)
-                jobs += self.links.admit([entry], job.url, request.depth + 1 if is_sitemap else 0)
+                is_checked = self.has_credentials and url.startswith("http")
+                reason = reason_in_url(url) if is_checked else ""
+                entries, skips = self.links.set_aside([entry], [reason], job.url)
+                jobs += skips + self.links.admit(
+                    entries, job.url, request.depth + 1 if is_sitemap else 0
+                )
         except SitemapError as error:
             # The URLs that were read before the fault are still good.
             return Outcome(job, State.FAILED, str(error), is_gap=True, jobs=jobs)

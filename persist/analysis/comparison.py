@@ -11,7 +11,7 @@ from typing import Any
 
 from model.job import FailureRecord
 from model.metadata import STOP
-from model.reasons import FORBIDDEN, GONE, OUT_OF_SCOPE, SAME_PAGE
+from model.reasons import FORBIDDEN, GONE, LOGS_OUT, NOT_CANONICAL, OUT_OF_SCOPE, SAME_PAGE
 from model.stored_request import decode_request
 from persist.items import StoredPage, read_pages
 from persist.stores.store import Store
@@ -134,13 +134,15 @@ def _row(page: StoredPage) -> tuple[Any, ...]:
 
 def may_still_exist(failure: FailureRecord) -> bool:
     """Say whether the request failed or was refused, although its page may still exist."""
+    if failure.reason.startswith(f"{LOGS_OUT}: "):  # some sites end a session with this redirect
+        return True
     return failure.reason == FORBIDDEN or (failure.state == "failed" and failure.reason not in GONE)
 
 
 def _state_of(failure: FailureRecord) -> str:
     if may_still_exist(failure):
         return PageState.LOST
-    if failure.reason == SAME_PAGE:
+    if failure.reason.startswith((SAME_PAGE, NOT_CANONICAL)):
         return "merged"  # it becomes lost or gone, by how many there are
     has_moved = failure.reason.startswith(f"{OUT_OF_SCOPE}: ")
     is_gone = failure.reason.removesuffix(")").endswith(GONE)  # a Skip has its status in brackets

@@ -138,7 +138,7 @@ class Health:
             parser.page_without_items = parser.page_without_items or page.url
         if page.filtered:
             self.filtered.add(page.url, page.filtered)
-        for item in page.dropped:
+        for item in page.dropped if not page.content else ():  # a duplicate is listed as a skip
             self.dropped.add(f"{key_in(item.identity)} on {page.url}")
         for item in page.items:
             self.has_identities = self.has_identities or bool(item.identity)

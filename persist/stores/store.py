@@ -1,6 +1,6 @@
 """What a back end offers beyond the scheduler's needs, which are in scheduler/job_queue.py."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -44,6 +44,12 @@ class Store(TaskStore, Protocol):
 
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
         """Yield each parsed page's position, body and indexes of repeated items, oldest first."""
+
+    def record_at(self, position: int) -> str:
+        """Return the body of one record."""
+
+    def rewrite_records(self, bodies: Mapping[int, str]) -> None:
+        """Give the records at these positions new bodies, in one transaction."""
 
     def mark_seen(self, keys: Sequence[str]) -> None:
         """Add keys to the set by which repeated jobs, pages and items are found."""

@@ -120,7 +120,7 @@ def test_credentials_stay_on_their_host(web, other, transport):
 
 
 def test_credentials_given_for_https_are_not_sent_in_the_clear():
-    from crawler.request.scope import Scope
+    from crawler.scope.scope import Scope
     from model.settings import Settings
 
     scope = Scope(Settings(), ["https://shop.test/"], None)

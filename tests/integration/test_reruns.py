@@ -207,7 +207,7 @@ def test_an_edit_to_the_parser_of_a_start_request_yields_no_stale_item(web):
 def test_pages_behind_a_sitemap_that_failed_are_not_removed(web):
     index = "<sitemapindex><sitemap><loc>{}</loc></sitemap></sitemapindex>"
     web["/sitemap.xml"], web["/middle"] = index.format("/middle"), index.format("/list")
-    web["/list"], web["/a"], web["/"] = f"{web.origin}/a", html(), html()
+    web["/list"], web["/a"], web["/"] = f"{web.origin}/a", html(title="a"), html()
     cli(web.url, "--sitemap", "--rate", 0)
     web["/middle"] = Answer(status=500)
     cli(web.url, "--sitemap", "--rate", 0, "--retries", 0, status=3)

@@ -8,8 +8,8 @@ from tests.web import html
 def test_the_hosts_of_seeds_join_the_scope(web, other, queue):
     web["/1"], other["/2"], other["/3"] = (
         html(f"{other.origin}/3", "http://else.invalid/"),
-        html(),
-        html(),
+        html(title="two"),
+        html(title="three"),
     )
     write("seeds.txt", f"{web.host}/1\nnonsense here\n{other.origin}/2\n")
     output = cli("--seeds", "seeds.txt", "--rate", 0, "--queue", queue).text

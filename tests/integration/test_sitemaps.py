@@ -38,7 +38,7 @@ def test_one_sitemap_in_every_form(web, transport, form):
 
 def test_sitemaps_on_the_command_line(web):
     web["/sitemap.xml"] = Answer(urlset(f"{web.origin}/1"), headers={"Content-Type": "text/xml"})
-    web["/1"] = web["/"] = html()
+    web["/1"], web["/"] = html(title="one"), html()
     for args, count in (
         ([web.url, "--sitemap"], 2),
         (["--sitemap", web.url], 2),

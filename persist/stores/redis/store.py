@@ -183,6 +183,13 @@ class RedisStore:
         for position, (body, repeats) in enumerate(self._scan("records", after), after + 1):
             yield position, body, repeats
 
+    def record_at(self, position: int) -> str:
+        body, _ = msgpack.decode(self._read("LINDEX", f"{self._prefix}records", position - 1))
+        return str(body)
+
+    def rewrite_records(self, bodies: Mapping[int, str]) -> None:
+        self._run("rewrite_records", list(bodies.items()), writes=True)
+
     def _scan(self, key: str, start: int) -> Iterator[Any]:
         while entries := self._read("LRANGE", self._prefix + key, start, start + CHUNK - 1):
             yield from map(msgpack.decode, entries)

@@ -197,6 +197,14 @@ function op.unskip(positions, jobs)
   add(jobs)
 end
 
+function op.rewrite_records(changes)
+  for _, change in ipairs(changes) do
+    local index, body = change[1] - 1, change[2]
+    local repeats = cmsgpack.unpack(call("LINDEX", records, index))[2]
+    call("LSET", records, index, cmsgpack.pack({body, repeats}))
+  end
+end
+
 function op.has_work_outside(these)
   local function is_outside(entry) return not these[string.match(entry, "^%Z*")] end
   for _, group in ipairs({call("SMEMBERS", hosts), call("ZRANGE", delayed, 0, -1)}) do

@@ -276,6 +276,14 @@ class SqliteStore(SqliteNode):
         for position, body, repeats in self._db.scan("records", "body, repeats", after):
             yield position, body, msgspec.json.decode(repeats) if repeats else []
 
+    def record_at(self, position: int) -> str:
+        return str(self._db.value("SELECT body FROM records WHERE id = ?", position))
+
+    def rewrite_records(self, bodies: Mapping[int, str]) -> None:
+        with self._db.transaction():
+            for position, body in bodies.items():
+                self._db.run("UPDATE records SET body = ? WHERE id = ?", body, position)
+
     def failures(self) -> Iterator[FailureRecord]:
         rows = self._db.scan("setbacks", "state, reason, detail, is_gap, payload, key")
         for position, state, reason, detail, is_gap, payload, key in rows:

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from crawler.scope.start_folders import StartFolders
 from model.errors import UsageError
-from model.reasons import EXCLUDED, OUT_OF_SCOPE
+from model.reasons import EXCLUDED, OUT_OF_SCOPE, OUTSIDE_FOLDER
 from model.settings import Settings
 from persist.stores.store import Store
 from support.urls import host_key, host_of, typed_url
@@ -20,7 +21,14 @@ SEED_HOST = "seed host "  # with an origin, the key that marks it as a seed's
 class Scope:
     """The hosts and URLs that a crawl may visit. A host and its www. twin count as one site."""
 
-    def __init__(self, settings: Settings, start_urls: Iterable[str], store: Store) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        start_urls: Iterable[str],
+        store: Store,
+        folder_urls: Iterable[str] = (),
+    ) -> None:
+        self._folders = StartFolders(folder_urls)
         self._is_guarded = True
         self._store = store
         self._include = [re.compile(pattern) for pattern in settings.include]
@@ -55,12 +63,21 @@ class Scope:
         if name != pattern:
             self._suffixes += (f".{host}",)
 
-    def skip_reason(self, url: str, *, any_host: bool = False, is_link: bool = True) -> str:
+    def skip_reason(
+        self,
+        url: str,
+        *,
+        any_host: bool = False,
+        is_link: bool = True,
+        args: Mapping[str, object] | None = None,
+    ) -> str:
         """Return why the URL must be skipped, or ""."""
         if len(url) > MAX_URL:
             return f"the URL is longer than {MAX_URL:,} characters"
         if not any_host and not self._has(host_key(url)):
             return OUT_OF_SCOPE
+        if not any_host and not self._folders.has(url, args):
+            return OUTSIDE_FOLDER
         if self._exclude and any(pattern.search(url) for pattern in self._exclude):
             return EXCLUDED
         if self._include and is_link and not any(pattern.search(url) for pattern in self._include):
@@ -106,18 +123,21 @@ class Scope:
         """Let the URL's host be a private one, since the user has typed it."""
         self._named.add(host_of(url))
 
-    def adopt(self, url: str) -> None:
-        """Add the URL's host to the scope, since a start URL has redirected there."""
+    def adopt(self, start: str, url: str) -> None:
+        """Add the URL's host and folder to the scope, since a start URL has redirected there."""
+        self._folders.move(start, url)
         if not self._has(site := host_key(url)):
             self._sites.add(site)
             self._changes[ADOPTED_HOST + site] = "1"
 
     def take_changes(self) -> dict[str, str]:
-        """Return the hosts that have joined the scope since the last call, as metadata."""
-        return {name: self._changes.pop(name) for name in list(self._changes)}
+        """Return what has joined the scope since the last call, as metadata."""
+        hosts = {name: self._changes.pop(name) for name in list(self._changes)}
+        return hosts | self._folders.take_changes()
 
     def restore(self, metadata: Mapping[str, str]) -> None:
-        """Take in the hosts that an earlier process or another node has added."""
+        """Take in what an earlier process or another node has added."""
+        self._folders.restore(metadata)
         self._sites.update(
             name.removeprefix(ADOPTED_HOST) for name in metadata if name.startswith(ADOPTED_HOST)
         )
