@@ -8,6 +8,8 @@ from model.http import Headers, HttpRequest, HttpResponse
 from model.request import ParseResult, Request
 from model.site import Site
 from page.page import Page
+from page.reading.dates import parse_date
+from page.reading.prices import parse_price
 from tasks.queue import TaskQueue
 from tasks.task import Task, task
 
@@ -30,5 +32,7 @@ __all__ = [
     "TaskQueue",
     "crawl",
     "crawl_async",
+    "parse_date",
+    "parse_price",
     "task",
 ]

@@ -162,7 +162,9 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     if "-" in settings.get("output", ()):
         StdoutSink.reserve()
     settings = dict(settings)
-    parser_args = generic.read_options(settings.pop("field", ()), settings.pop("follow", ()))
+    parser_args = generic.read_options(
+        settings.pop("field", ()), settings.pop("follow", ()), settings.pop("each", None)
+    )
     if target is not None and not loader.is_url(target):
         if parser_args:
             raise UsageError("--field and --follow are for a bare URL; a site has its own parsers")

@@ -23,6 +23,11 @@ _COMMAND_LINE_ONLY = {
             help="With a bare URL: keep this field. NAME[] keeps every match.",
         ),
         click.option(
+            "--each",
+            metavar="CSS",
+            help="With --field: make an item of each element that matches.",
+        ),
+        click.option(
             "--follow",
             metavar="CSS...",
             multiple=True,

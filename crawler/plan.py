@@ -204,6 +204,8 @@ def _with_content_options(site: Site, settings: Settings) -> Site:
         return site
     if any(map(is_markdown, settings.output)):
         chosen.insert(0, "markdown")
+    if site.args.get("each") and {"markdown", "full_text"}.intersection(chosen):
+        raise UsageError("--each gives parts of a page, but Markdown and --full-text give it whole")
     site = copy.copy(site)
     site.args = site.args | dict.fromkeys(chosen, True)
     return site

@@ -12,7 +12,7 @@ from w3lib.encoding import resolve_encoding
 
 from model.request import Parser, Request
 from page.controls import kind_of, values_of
-from page.fields import select_elements
+from page.reading.matching import select_elements
 from support.encoders import bytes_of
 from support.urls import origin_of, resolve
 

@@ -57,6 +57,7 @@ def parse_page(
     fields: dict[str, str] | None = None,
     follow: str = "",
     *,
+    each: str = "",
     markdown: bool = False,
     full_text: bool = False,
     pdf: bool = False,
@@ -64,11 +65,13 @@ def parse_page(
 ) -> ParseResult:
     """Follow a page's links, and give its `fields`, or else its title and text, as an item.
 
+    With `each`, every element that matches gives an item, unless all its fields are empty.
     JSON gives its records instead. `is_next_page` marks the request for more of them.
     """
     given = {
         "fields": fields,
         "follow": follow,
+        "each": each,
         "markdown": markdown,
         "full_text": full_text,
         "pdf": pdf,
@@ -80,17 +83,25 @@ def parse_page(
         return ParseResult(items=[_pdf_item(page, markdown)])
     if kind in JSON_TYPES + _VAGUE_TYPES or kind.endswith("+json"):
         return _parse_json(page, args)
-    if fields or follow:
-        from page import typed_selectors
-    urls = typed_selectors.links(page, follow) if follow else page.links(EVERY_LINK)
+    if follow:
+        from page.reading.fields import read_links
+    urls = page.resolve_all(read_links(page, follow)) if follow else page.links(EVERY_LINK)
     requests = [Request(Resolved(url), parse_page, args) for url in urls]
     item: dict[str, Any] = {"url": page.url}
+    if fields and each:
+        rows = page.each(each, **_as_keywords(fields))
+        return ParseResult(requests, [item | row for row in rows if any(row.values())])
     if fields:
-        found = typed_selectors.fields(page, fields)
+        found = page.fields(**_as_keywords(fields))
         if not any(found.values()):  # such a page, as a listing is, only leads to the others
             return ParseResult(requests)
         item |= found
     return ParseResult(requests, [_with_content(item, page, bool(fields), markdown, full_text)])
+
+
+def _as_keywords(fields: dict[str, str]) -> dict[str, str | list[str]]:
+    """A name that ends in [] takes every match, which `page.fields` asks for with a list."""
+    return {k.removesuffix("[]"): [css] if k.endswith("[]") else css for k, css in fields.items()}
 
 
 def _with_content(
@@ -132,21 +143,27 @@ def _parse_json(page: Page, args: dict[str, object]) -> ParseResult:
     return result
 
 
-def read_options(fields: tuple[str, ...], follow: tuple[str, ...]) -> dict[str, Any]:
-    """Turn --field and --follow into arguments for `parse_page`, and check every selector."""
+def read_options(
+    fields: tuple[str, ...], follow: tuple[str, ...], each: str | None = None
+) -> dict[str, Any]:
+    """Turn --field, --follow and --each into arguments for `parse_page`, and check them."""
     named: dict[str, str] = {}
     for field in fields:
         name, _, css = (part.strip() for part in field.partition("="))
         if not name or not css or "[" in name.removesuffix("[]"):
             raise UsageError(f"--field must look like name=CSS, not {field!r}")
-        if name in named:
+        if name.removesuffix("[]") in _as_keywords(named):
             raise UsageError(f"--field {name} is given twice")
         named[name] = css
-    for css in (*named.values(), *follow):
-        from page.typed_selectors import check
-
-        try:
-            check(css)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
-    return {k: v for k, v in (("fields", named), ("follow", ", ".join(follow))) if v}
+    if each is not None and not named:
+        raise UsageError("--each needs a --field, to say what to keep of each element")
+    page = Page("http://localhost/", "<p>text")
+    try:
+        for css in (*named.values(), *follow):
+            page.fields(value=css)
+        if each is not None:
+            page.each(each, **_as_keywords(named))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    given = {"fields": named, "follow": ", ".join(follow), "each": each}
+    return {name: value for name, value in given.items() if value}

@@ -125,8 +125,11 @@ class Page:
         if self._document is None:
             import turbohtml
 
-            # With scripting on, as in a browser, nothing in a <noscript> can spill out of it.
-            self._document = turbohtml.parse(self.text, scripting=True)
+            if self._is_xml():  # lxml has mended it, and has removed its namespaces
+                self._document = turbohtml.parse_xml(selecting.as_strict_xml(self.selector))
+            else:
+                # With scripting on, as in a browser, nothing in a <noscript> can spill out of it.
+                self._document = turbohtml.parse(self.text, scripting=True)
         return self._document
 
     def css(self, query: str) -> "SelectorList[Selector]":
@@ -160,6 +163,41 @@ class Page:
             if name not in found:
                 found[name] = self.css(css).getall() if every else self.css(css).get()
         return {name: found[name] for name in fields}
+
+    def fields(self, /, **fields: str | list[str]) -> dict[str, Any]:
+        """For each field, the first value of a string or all the values of a list.
+
+        A selector is CSS or XPath. An element gives its visible text, and links are absolute.
+        """
+        from page.reading.fields import read_fields
+
+        return read_fields(self, fields)
+
+    def each(self, css: str, /, **fields: str | list[str]) -> list[dict[str, Any]]:
+        """The same fields, read inside each element that matches."""
+        from page.reading.fields import read_each
+
+        return read_each(self, css, fields)
+
+    def table(
+        self, css: str = "table", *, header_rows: int | None = None
+    ) -> list[dict[str, str | None]]:
+        """The rows of the first table that matches, as dicts under their headers."""
+        from page.reading.tables import read_table
+
+        return read_table(self, css, header_rows)
+
+    def structured(self, type: str | None = None) -> list[dict[str, Any]]:
+        """The page's JSON-LD, microdata and OpenGraph, or only the things of one type."""
+        from page.reading.structured import read_structured
+
+        return read_structured(self, self.base_url, type)
+
+    def script_data(self, name: str) -> Any:
+        """The object or array that a script gives this name, as in `var name = {...}`, or None."""
+        from page.reading.javascript import read_script_data
+
+        return read_script_data(self.document, name)
 
     def main_text(self) -> str:
         """The page's main content as plain text, without navigation and other boilerplate."""

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from parsel import Selector
 
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$", re.IGNORECASE)
-_SELECTOR = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
+_QUOTED = r"""\\.|"[^"]*"|'[^']*'"""
+_PUNCTUATION = re.compile(rf"{_QUOTED}|[(),]")
+# What only XPath has: a start such as ".." or "count(", an axis, "[2]" or "[@a]", or a step.
+_XPATH = re.compile(
+    r"^(?:\.$|\.\.|[\w-]*\(|(?:ancestor|descendant|following|preceding|parent|child|self)[\w-]*::)"
+    r"|\[\s*(?:[@\d.]|[\w-]+\()|^(?:[^\[/@]|\[[^\]]*\])*+[/@]"
+)
 _REFERENCE = re.compile(rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(#?\w{1,32};)?", re.DOTALL)
 _NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
 # An attribute of a named element, as in "a.next::attr(href)", whatever its place in the tree.
@@ -22,6 +28,7 @@ _HTML_END = re.compile(r"</html", re.IGNORECASE)
 _NOTHING_MORE = re.compile(r"\s*+>(?:\s++|<!--.*?-->)*+", re.DOTALL)
 # A URL, and then, unless it ends in a comma, its descriptors, such as "2x".
 _CANDIDATE = re.compile(r"([^\s,]\S*+)(?:(?<=,)|(?:[^,(]++|\([^)]*+\)?)*+)", re.ASCII)
+_PREFIX = re.compile(r"""("[^"]*")|(?<=[</ ])(?!xml:)[\w.-]*+:""")
 _per_thread = threading.local()
 
 
@@ -57,7 +64,7 @@ def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
         if _VALUE.search(css) and frostwork.check([css], syntax="css").ok:
             add = fields.field_all if every else fields.field
             add(name, css, syntax="css")
-    parts = [part for _, css, _ in wanted for part in _SELECTOR.findall(css)]
+    parts = [part for _, css, _ in wanted for part in split_selectors(css)]
     place_matters = not all(map(_ANY_PLACE.fullmatch, parts))
     is_usable = len(fields) > 0 and fields.check().ok
     return (fields if is_usable else None), place_matters
@@ -66,8 +73,10 @@ def _compile(wanted: Wanted) -> tuple[frostwork.Page | None, bool]:
 @functools.lru_cache(maxsize=1024)
 def link_query(css: str) -> str:
     """Turn a selector of elements into one of their URLs, unless it names a value already."""
-    parts = split_selectors(css)
-    return ", ".join(p if _VALUE.search(p) else f"{p}::attr(href), {p}::attr(src)" for p in parts)
+    return ", ".join(
+        part if _VALUE.search(part) or is_xpath(part) else f"{part}::attr(href), {part}::attr(src)"
+        for part in split_selectors(css)
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -86,7 +95,18 @@ def attribute_in(css: str) -> str | None:
 
 def split_selectors(css: str) -> list[str]:
     """Split a list of selectors at its commas."""
-    return [part.strip() for part in _SELECTOR.findall(css)]
+    parts, start, depth = [], 0, 0
+    for mark in _PUNCTUATION.finditer(css):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if mark[0] == "," and not depth:
+            parts.append(css[start : mark.start()])
+            start = mark.end()
+    return [part.strip() for part in (*parts, css[start:]) if part]
+
+
+def is_xpath(selector: str) -> bool:
+    """Tell XPath from CSS. A bare name such as "h1" is CSS."""
+    return _XPATH.search(re.sub(_QUOTED, "_", selector.strip())) is not None
 
 
 def split_srcset(srcset: str) -> list[str]:
@@ -109,6 +129,11 @@ def _numbered(reference: bytes) -> bytes:
     if text.startswith("&#") or text[1:] in html5:
         text = _NOT_IN_XML.sub(b"", unescape(text).encode()).decode()
     return b"".join(b"&#%d;" % ord(character) for character in text)
+
+
+def as_strict_xml(selector: "Selector") -> str:
+    """Write a tree for a strict parser. lxml leaves on the prefixes that nobody has declared."""
+    return re.sub(r"<[^<>]*>", lambda tag: _PREFIX.sub(r"\1", tag[0]), selector.get())
 
 
 def build_tree(text: str, is_xml: bool) -> "tuple[Selector, str]":

@@ -30,9 +30,15 @@ class _Copy(msgspec.Struct, order=True):
 
 
 def with_content_digest(record: Record, digest: str, *, is_canonical: bool) -> Record:
-    """Make the store take the page's one item for a repeat, if it has seen the digest."""
+    """Make the store take the page's items for repeats, if it has seen the digest."""
+    identities = [
+        key or (f"content {digest} {number}" if number else f"content {digest}")
+        for number, key in enumerate(record.identities)
+    ]
+    if any(record.identities):  # some have the user's --key, so repeats are counted item by item
+        return Record(record.key, record.body, identities)
     page = replace(decode_page(record.body), content=digest, is_canonical=is_canonical)
-    return Record(record.key, msgspec.json.encode(page).decode(), [f"content {digest}"])
+    return Record(record.key, msgspec.json.encode(page).decode(), identities)
 
 
 def settle_duplicates(store: Store) -> None:

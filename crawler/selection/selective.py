@@ -62,6 +62,7 @@ class SelectiveCrawler:
         self._settings = plan.settings
         self._has_credentials = plan.has_credentials
         self._has_fields = bool(plan.site.args.get("fields"))
+        self._has_url_field = bool({"url", "url[]"} & set(plan.site.args.get("fields", ())))
         self._chooses_links = not plan.site.args.get("follow")  # otherwise the user has done so
         self._sessions = sessions_in(plan.start_urls)  # one that the user typed may be a login
         self._families = Families()
@@ -108,7 +109,8 @@ class SelectiveCrawler:
                 request.url = Resolved(url)
         if (url := clean_url(job.url)) != job.url:
             job = replace(job, url=url)
-            result.items = [item | {"url": url} for item in result.items]
+            if not self._has_url_field:
+                result.items = [item | {"url": url} for item in result.items]
         is_html = kind in PAGE_TYPES
         directives = read_directives(page, self._settings.user_agent, is_html=is_html)
         canonical = clean_url(directives.canonical)
@@ -119,6 +121,9 @@ class SelectiveCrawler:
         if not is_html:
             return Visit(job, page, result, directives, None, set())
         item = result.items[0] if result.items else {}
+        if len(result.items) > 1 or (item and self._has_url_field):  # every value must count
+            page_url = {} if self._has_url_field else {"url": ""}
+            item = {"records": [each | page_url for each in result.items]}
         content = Content.of(page, item, has_fields=self._has_fields)
         nofollow = {clean_url(url, self._sessions) for url in nofollow_links(page)}
         return Visit(job, page, result, directives, content, nofollow)
@@ -199,7 +204,7 @@ class SelectiveCrawler:
         if not outcome.record or not checksum:
             return outcome
         self._originals.remember(job.url, self._as_original(visit, is_stored=True))
-        if outcome.record.identities != [""]:  # it has no item, or the user's --key decides
+        if all(outcome.record.identities):  # it has no item, or the user's --key decides
             return outcome
         is_canonical = directives.canonical == job.url
         record = with_content_digest(outcome.record, checksum, is_canonical=is_canonical)

@@ -139,7 +139,8 @@ class Health:
         if page.filtered:
             self.filtered.add(page.url, page.filtered)
         for item in page.dropped if not page.content else ():  # a duplicate is listed as a skip
-            self.dropped.add(f"{key_in(item.identity)} on {page.url}")
+            key = key_in(item.identity) if item.identity else "the same content"
+            self.dropped.add(f"{key} on {page.url}")
         for item in page.items:
             self.has_identities = self.has_identities or bool(item.identity)
             if item.type not in self.types:

@@ -9,7 +9,6 @@ import pytest
 import skitter
 from crawler.plan import Plan
 from model.errors import UsageError
-from page.fields import read_fields
 from page.generic import parse_page, read_options
 from page.records import next_link, records_in
 from skitter import Page, Site
@@ -82,7 +81,7 @@ def test_a_field_sees_a_browsers_tree(body, css, values):
     assert field(body, css) == values
 
 
-@pytest.mark.parametrize("css", ["p >", "p::before", "//p", "p::text b", "p:nope", ","])
+@pytest.mark.parametrize("css", ["p >", "p::before", "//p[", "p::text b", "p:nope", ","])
 def test_a_selector_that_cannot_work_is_refused(css):
     with pytest.raises(UsageError, match="is not a CSS selector"):
         read_options((f"a={css}",), ())
@@ -106,7 +105,7 @@ def test_text_and_attributes_are_parsels_where_the_trees_agree(seed):
     page = Page("http://site.test/", f"<html><body>{markup(4)}</body></html>")
     for start in ("div", "div ", "div *", "div > ", "div > *", "span + div", "", "*", "[title]"):
         for end in ("::text", "::attr(title)", "::text, section::text"):
-            found = read_fields(page.document, {"all": [start + end]}, page.absolute)
+            found = page.fields(all=[start + end])
             assert found["all"] == page.css(start + end).getall(), start + end
 
 
@@ -222,3 +221,49 @@ def test_many_threads_may_read_pdfs():
     with ThreadPoolExecutor(8) as threads:
         texts = threads.map(lambda n: read_pdf(pdf(n, n))[1], range(200))
     assert list(texts) == [f"{n}\n\n{n}" for n in range(200)]
+
+
+def listing(*names, head=""):
+    return head + "".join(f"<li id={name[0]}><a href=#{name}>Buy</a></li>" for name in names)
+
+
+def test_each_stores_every_record_of_a_page_and_none_of_its_duplicate(web):
+    web["/"] = html("a-copy", "a", "b?utm_source=x", "c", "d")
+    web["/a"] = web["/a-copy"] = listing("one", "two", "two")
+    web["/b"] = web["/b?utm_source=x"] = listing("one", "six")
+    web["/c"] = listing("one", "four", head="<link rel=canonical href=/a>")
+    web["/d"] = listing("one", "two", "two", head="<link rel=canonical href=/a>")
+    text = cli(web.url, "--each", "//li", "--field", "id=@id", "-o", "out.jsonl").text
+    found = sorted((item["url"].removeprefix(web.url), item["id"]) for item in read_jsonl())
+    assert ["".join(pair) for pair in found] == ["ao", "at", "at", "bo", "bs", "cf", "co"]
+    assert "2 skipped" in text
+
+
+def test_a_field_named_url_is_kept_and_tells_pages_apart(web):
+    web["/"] = html("a", "b")
+    web["/a"] = Answer("", 302, {"Location": "/c?utm_source=x"})
+    web["/b"], web["/c?utm_source=x"] = listing("one"), listing("other")
+    cli(web.url, "--each", "li", "--field", "url=a::attr(href)", "-o", "out.jsonl")
+    assert sorted(item["url"].partition("#")[2] for item in read_jsonl()) == ["one", "other"]
+
+
+def test_a_duplicates_records_are_not_stored_twice_if_only_some_have_the_key(web):
+    web["/"] = html("a", "b")
+    web["/a"] = web["/b"] = "<li id=1>one<li>two"
+    fields = "--field", "id=@id", "--field", "name=."
+    text = cli(web.url, "--each", "li", *fields, "--key", "id", "-o", "out.jsonl").text
+    assert [item["name"] for item in read_jsonl()] == ["one", "two"]
+    assert "2 items dropped" in text
+
+
+def test_each_is_refused_where_it_cannot_work(web):
+    assert "needs a --field" in cli(web.url, "--each", "li", status=2).text
+    each = web.url, "--each", "li", "--field"
+    assert "searches the whole page" in cli(*each, "a=//a", status=2).text
+    assert "give it whole" in cli(*each, "a=a", "-o", "out.md", status=2).text
+
+
+def test_follow_takes_xpath():
+    page = Page("http://site.test/", "<a href=/1>Next</a><a href=/2>Last</a><img src=/3>")
+    requests = parse_page(page, follow="//a[contains(., 'Next')], //img/@src").requests
+    assert [request.url[-1] for request in requests] == ["1", "3"]

@@ -1,0 +1,1 @@
+"""Reads values out of the tree that a browser builds: fields, tables and embedded data."""
