@@ -95,13 +95,19 @@ def try_(
     name = preview.choose_parser(parser, keywords)
     page = preview.page(url, base)
     say(f"{name} on {page.url}\n")  # first, as a redirect may be why the parser raises
-    result = preview.parse(name, page, keywords)
+    page.watch()
+    try:
+        result = preview.parse(name, page, keywords)
+    except SkitterError as error:
+        raise SkitterError("\n".join([str(error), *preview.hints(name, page, None)])) from None
     say(plural(len(result["items"]), "item"))
     for item in result["items"]:
         say(json.dumps(item, indent=2, ensure_ascii=False))
     say(f"\n{plural(len(result['requests']), 'request')}")
     for request in result["requests"]:
         say(f"  {request}")
+    for hint in preview.hints(name, page, result):
+        say(f"\n{hint}")
     if page.warning:
         say(f"\nWarning: {page.warning}")
     if save:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from crawler.parsing.hints import Hints
 from crawler.parsing.results import Parsers
 from crawler.request.blocks import Blocks
 from crawler.request.cache import Caching
@@ -43,6 +44,7 @@ class PageCrawler:
     links: Links
     missing: MissingParsers
     errors: ErrorHandler
+    hints: Hints
 
     def prepare(self, jobs: list[Job]) -> list[Job | Outcome]:
         """Decode jobs just claimed, and end those that need no request and so no tick."""
@@ -73,11 +75,16 @@ class PageCrawler:
 
     def parse(self, job: Job, page: Page) -> ParseResult | Outcome:
         assert isinstance(job, CrawlJob)
+        if self.hints.is_due(job.request.parser):
+            page.watch()
+        result: ParseResult | Outcome
         try:
-            return self.parsers.parse(job, page)
+            result = self.parsers.parse(job, page)
         except BaseException as error:
-            outcome = self.errors.outcome_of(job, error, page)
-        return self._finish(job, outcome, page)
+            result = self._finish(job, self.errors.outcome_of(job, error, page), page)
+        if page.selections is not None:
+            self.hints.add(job.request.parser, page, result, was_rendered=bool(job.request.render))
+        return result
 
     def to_outcome(self, job: Job, page: Page, result: ParseResult) -> Outcome:
         assert isinstance(job, CrawlJob)
@@ -99,11 +106,16 @@ class PageCrawler:
 
     async def parse_async(self, job: Job, page: Page) -> ParseResult | Outcome:
         assert isinstance(job, CrawlJob)
+        if self.hints.is_due(job.request.parser):
+            page.watch()
+        result: ParseResult | Outcome
         try:
-            return await self.parsers.parse_async(job, page)
+            result = await self.parsers.parse_async(job, page)
         except BaseException as error:
-            outcome = self.errors.outcome_of(job, error, page)
-        return self._finish(job, outcome, page)
+            result = self._finish(job, self.errors.outcome_of(job, error, page), page)
+        if page.selections is not None:
+            self.hints.add(job.request.parser, page, result, was_rendered=bool(job.request.render))
+        return result
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
         """Fail a job whose parser or hook never returns. A fetch has a deadline of its own."""

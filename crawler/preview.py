@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from crawler.lifecycle.login import log_in
 from crawler.lifecycle.side_crawl import side_crawl
+from crawler.parsing.hints import Hints
 from crawler.parsing.results import checked
 from crawler.plan import Plan
 from crawler.request.hooks import Hooks
@@ -25,10 +26,12 @@ from engine.runtime.event_loop import EventLoop
 from model.control import Control
 from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
+from model.request import ParseResult
 from model.site import Site
 from model.stored_request import StoredRequest
 from page.page import Page
-from persist.items import store_item
+from persist.analysis.health import Health
+from persist.items import StoredPage, store_item
 from persist.stores.sqlite.store import SqliteStore
 from support.loader import shadowed
 from support.text import blame
@@ -131,6 +134,16 @@ class Preview:
                 "The pipeline dropped %s of the parser's %s items.", dropped, len(result.items)
             )
         return {"items": items, "requests": [_one_line(request) for request in requests]}
+
+    def hints(self, name: str, page: Page, result: dict[str, list[Any]] | None) -> list[str]:
+        """Say why the selectors of a watched page found nothing, as a crawl's summary would."""
+        items = result["items"] if result else []
+        given = ParseResult(result["requests"], items) if result else None  # None: it has raised
+        hints = Hints(is_bare_url=False)
+        was_rendered = bool(self._plan.settings.render)
+        hints.add(name, page, given, was_rendered=was_rendered)
+        stored = StoredPage(page.url, "", "", name, "", [store_item(item) for item in items])
+        return hints.remarks(Health().add([stored]).parsers)
 
 
 def _one_line(request: StoredRequest) -> str:

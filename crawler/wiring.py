@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from crawler.crawler import PageCrawler
 from crawler.lineage import open_baseline
+from crawler.parsing.hints import Hints
 from crawler.parsing.item_kinds import ItemKinds
 from crawler.parsing.results import Parsers
 from crawler.plan import Plan
@@ -41,6 +42,7 @@ from fetcher.fetcher import Fetcher
 from fetcher.policy.credentials import Credentials
 from model.job import Job, Outcome
 from model.settings import MB, Settings
+from page.generic import parse_page
 from persist.folder import CrawlFolder
 from persist.history import History
 from persist.page_cache import PageCache
@@ -128,6 +130,7 @@ def wire(
             links,
             missing,
             errors,
+            Hints(is_bare_url=plan.site.parser is parse_page),
         )
 
         # From the store to the workers, and back.
@@ -202,6 +205,7 @@ def child_engine(
     ):
         gc.freeze()  # the collector need not look at the modules again
         yield parts.new_engine(lambda: None)
+        parts.crawler.hints.save(store)
 
 
 def _open_cache(plan: Plan, store: Store, history: History | None) -> PageCache:

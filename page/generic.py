@@ -85,7 +85,11 @@ def parse_page(
         return _parse_json(page, args)
     if follow:
         from page.reading.fields import read_links
-    urls = page.resolve_all(read_links(page, follow)) if follow else page.links(EVERY_LINK)
+
+        urls = page.resolve_all(read_links(page, follow))
+        page.note("follow", follow, bool(urls))
+    else:
+        urls = page.links(EVERY_LINK)
     requests = [Request(Resolved(url), parse_page, args) for url in urls]
     item: dict[str, Any] = {"url": page.url}
     if fields and each:

@@ -47,6 +47,8 @@ class Page:
         self.path = path  # where a download was saved
         self.refused_calls = refused_calls  # of the requests that it made, if it was rendered
         self.warning = ""  # set if the tree had to be cut short
+        # While the page is watched: the selectors that were used, and whether each found anything.
+        self.selections: dict[selecting.Selection, bool] | None = None
         self._was_given_text = isinstance(body, str)
         # These are not cached properties, as before Python 3.12 those share one lock for all pages.
         self._text = body if isinstance(body, str) else None
@@ -134,6 +136,12 @@ class Page:
 
     def css(self, query: str) -> "SelectorList[Selector]":
         """Select with CSS, as in Scrapy."""
+        found = self._css(query)
+        if self.selections is not None:
+            self.note("css", query, selecting.holds_anything(found))
+        return found
+
+    def _css(self, query: str) -> "SelectorList[Selector]":
         selector = self.selector
         try:
             return selector.css(query)
@@ -145,13 +153,22 @@ class Page:
         self, query: str, namespaces: Mapping[str, str] | None = None, **variables: object
     ) -> "SelectorList[Selector]":
         """Select with XPath, as in Scrapy. Each keyword fills a `$variable` of the query."""
-        return self.selector.xpath(query, namespaces, **variables)
+        found = self.selector.xpath(query, namespaces, **variables)
+        if self.selections is not None:
+            self.note("xpath", query, selecting.holds_anything(found))
+        return found
 
     def extract(self, /, **fields: str | list[str]) -> dict[str, Any]:
         """For each field, the first match of a string or all the matches of a list.
 
         The values are those of `.css()`, found in one pass and without a tree where possible.
         """
+        found = self._extract(fields)
+        if self.selections is not None:
+            self._note_fields("extract", fields, [found])
+        return found
+
+    def _extract(self, fields: Mapping[str, str | list[str]]) -> dict[str, Any]:
         wanted = tuple(
             (name, css, False) if isinstance(css, str) else (name, ", ".join(css), True)
             for name, css in fields.items()
@@ -161,7 +178,7 @@ class Page:
             return found
         for name, css, every in wanted:
             if name not in found:
-                found[name] = self.css(css).getall() if every else self.css(css).get()
+                found[name] = self._css(css).getall() if every else self._css(css).get()
         return {name: found[name] for name in fields}
 
     def fields(self, /, **fields: str | list[str]) -> dict[str, Any]:
@@ -171,13 +188,20 @@ class Page:
         """
         from page.reading.fields import read_fields
 
-        return read_fields(self, fields)
+        found = read_fields(self, fields)
+        if self.selections is not None:
+            self._note_fields("fields", fields, [found])
+        return found
 
     def each(self, css: str, /, **fields: str | list[str]) -> list[dict[str, Any]]:
         """The same fields, read inside each element that matches."""
         from page.reading.fields import read_each
 
-        return read_each(self, css, fields)
+        rows = read_each(self, css, fields)
+        self.note("fields", css, bool(rows), tuple(fields))
+        if rows and self.selections is not None:
+            self._note_fields("each", fields, rows)
+        return rows
 
     def table(
         self, css: str = "table", *, header_rows: int | None = None
@@ -185,7 +209,9 @@ class Page:
         """The rows of the first table that matches, as dicts under their headers."""
         from page.reading.tables import read_table
 
-        return read_table(self, css, header_rows)
+        rows = read_table(self, css, header_rows)
+        self.note("table", css, bool(rows))
+        return rows
 
     def structured(self, type: str | None = None) -> list[dict[str, Any]]:
         """The page's JSON-LD, microdata and OpenGraph, or only the things of one type."""
@@ -217,9 +243,11 @@ class Page:
     def links(self, css: str = "a") -> list[str]:
         """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""
         plain, srcsets = selecting.link_queries(css)
-        hrefs = self.extract(hrefs=[plain])["hrefs"] if plain or not srcsets else []
-        for srcset in self.extract(srcsets=[srcsets])["srcsets"] if srcsets else ():
+        hrefs = self._extract({"hrefs": [plain]})["hrefs"] if plain or not srcsets else []
+        for srcset in self._extract({"srcsets": [srcsets]})["srcsets"] if srcsets else ():
             hrefs += selecting.split_srcset(srcset)
+        if self.selections is not None:
+            self.note("links", css, bool(hrefs))
         return self.resolve_all(hrefs)
 
     def resolve_all(self, hrefs: list[str]) -> list[str]:
@@ -257,6 +285,29 @@ class Page:
         if form is None:
             raise ValueError(f"no form matches {css!r} on {self.url}")
         return form.request(parser, self.url, self.base_url, self.encoding)
+
+    def watch(self) -> None:
+        """Start noting what selectors find, so that a hint can say why one found nothing."""
+        self.selections = {}
+
+    def note(self, method: str, selector: str, is_hit: bool, fields: tuple[str, ...] = ()) -> None:
+        """Note whether a selector has found anything, if the page is watched."""
+        if self.selections is not None:
+            selection = selecting.Selection(method, selector, fields)
+            self.selections[selection] = is_hit or self.selections.get(selection, False)
+
+    def take_selections(self) -> dict[selecting.Selection, bool]:
+        """Stop watching, and return the notes."""
+        noted, self.selections = self.selections, None
+        return noted or {}
+
+    def _note_fields(
+        self, method: str, fields: Mapping[str, str | list[str]], rows: list[dict[str, Any]]
+    ) -> None:
+        for name, css in fields.items():
+            values = [row[name] if isinstance(css, str) else "".join(row[name]) for row in rows]
+            is_hit = any(value and value.strip() for value in values)
+            self.note(method, css if isinstance(css, str) else ", ".join(css), is_hit, (name,))
 
     def _is_xml(self) -> bool:
         # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.

@@ -5,12 +5,12 @@ import re
 import threading
 from html import unescape
 from html.entities import html5
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import frostwork
 
 if TYPE_CHECKING:
-    from parsel import Selector
+    from parsel import Selector, SelectorList
 
 _VALUE = re.compile(r"::(text|attr\([^)]*\))\s*$", re.IGNORECASE)
 _QUOTED = r"""\\.|"[^"]*"|'[^']*'"""
@@ -33,6 +33,14 @@ _per_thread = threading.local()
 
 
 Wanted = tuple[tuple[str, str, bool], ...]  # each field's name, its selector, and whether all match
+
+
+class Selection(NamedTuple):
+    """A selector that a parser has used."""
+
+    method: str  # of the page, such as "css"
+    selector: str
+    fields: tuple[str, ...] = ()  # the names under which its values were wanted
 
 
 def scan(text: str, wanted: Wanted) -> dict[str, Any]:
@@ -107,6 +115,11 @@ def split_selectors(css: str) -> list[str]:
 def is_xpath(selector: str) -> bool:
     """Tell XPath from CSS. A bare name such as "h1" is CSS."""
     return _XPATH.search(re.sub(_QUOTED, "_", selector.strip())) is not None
+
+
+def holds_anything(found: "SelectorList[Selector]") -> bool:
+    """Say whether a selector has found an element, or a value that is more than white space."""
+    return any(not isinstance(each.root, str) or each.root.strip() for each in found)
 
 
 def split_srcset(srcset: str) -> list[str]:

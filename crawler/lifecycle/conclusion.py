@@ -54,7 +54,7 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
     report.parsers, report.alarms = result.health.parsers, result.alarms
     report.dropped, report.changed = result.health.dropped, result.health.changed
     report.filtered = result.health.filtered
-    report.remarks += result.remarks
+    report.remarks += result.remarks + parts.crawler.hints.remarks(report.parsers, store)
     if result.is_good and result.is_partial and not plan.purpose.trial:
         report.remarks.append(
             "This run saw a part of the site, so its output files hold only that part. "

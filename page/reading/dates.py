@@ -19,15 +19,16 @@ _YEAR = r"(?P<year>[12]\d{3})(?!\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|º|o)?"
 _NAME = r"(?P<month>[^\W\d_]{3,12})\.?"
 _CLOCK = r"(?:\d\d:\d\d:\d\d (?:[a-z]{3,4} )?)?"  # as in "Tue Mar 5 10:00:00 UTC 2024"
+# These are compiled when they are first used, as every crawl imports this module.
 _WITH_NAME_OR_YEAR_FIRST = [
-    re.compile(rf"(?<![\d.]){_YEAR}(?P<mark>[-/.]) ?(?P<month>\d\d?)(?P=mark) ?{_DAY}(?!\d)"),
-    re.compile(rf"(?<!\d){_YEAR} ?[年년] ?(?P<month>\d\d?) ?[月월] ?{_DAY} ?[日일]"),
-    re.compile(rf"(?<![\d:]){_DAY}\.?[-/ ]?(?:of |de )?{_NAME},?[-/ ]?(?:del? )?{_YEAR}"),
-    re.compile(rf"\b{_NAME}[- ]{_DAY}(?:, ?|[- ]){_CLOCK}{_YEAR}"),
+    rf"(?<![\d.]){_YEAR}(?P<mark>[-/.]) ?(?P<month>\d\d?)(?P=mark) ?{_DAY}(?!\d)",
+    rf"(?<!\d){_YEAR} ?[年년] ?(?P<month>\d\d?) ?[月월] ?{_DAY} ?[日일]",
+    rf"(?<![\d:]){_DAY}\.?[-/ ]?(?:of |de )?{_NAME},?[-/ ]?(?:del? )?{_YEAR}",
+    rf"\b{_NAME}[- ]{_DAY}(?:, ?|[- ]){_CLOCK}{_YEAR}",
 ]
-_ALL_DIGITS = re.compile(r"(?<![\d./])(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)(?!\.?\d)")
+_ALL_DIGITS = r"(?<![\d./])(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)(?!\.?\d)"
 # What stands before the last day of a range: "5-", "5 March to ", "March 5 - ".
-_START_OF_RANGE = re.compile(
+_START_OF_RANGE = (
     r"(?<![\d:])\d\d?(?:st|nd|rd|th|\.)?(?: [^\W\d]+\.?)? ?(?:[-–—/&]|to|and|until|bis|au|al) ?$"
 )
 
@@ -54,21 +55,21 @@ def parse_date(
     codes = (languages,) if isinstance(languages, str) else tuple(languages)
     starts: dict[date | None, int] = {}
     for pattern in _WITH_NAME_OR_YEAR_FIRST:
-        for found in pattern.finditer(text):
+        for found in re.finditer(pattern, text):
             name = found["month"]
             month = int(name) if name.isdecimal() else _month_named(name, codes)
             if month is not None:
                 starts.setdefault(
                     _date(int(found["year"]), month, int(found["day"])), found.start()
                 )
-    for found in _ALL_DIGITS.finditer(text):
+    for found in re.finditer(_ALL_DIGITS, text):
         starts.setdefault(_from_digits(found, order), found.start())
     if not starts and today:
         return _relative(text, today, codes)
     if len(starts) != 1:
         return None
     [(day, start)] = starts.items()
-    return None if _START_OF_RANGE.search(text, 0, start) else day
+    return None if re.search(_START_OF_RANGE, text[:start]) else day
 
 
 def _date(year: int, month: int, day: int) -> date | None:

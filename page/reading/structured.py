@@ -30,7 +30,7 @@ def read_structured(page: Source, base_url: str, wanted: str | None) -> list[Thi
         return things
     name = _short_name(wanted).lower()
     outer = [thing for thing in things if name in _types(thing)]
-    return outer or [thing for thing in _all_inside(things) if name in _types(thing)]
+    return outer or [thing for thing in all_inside(things) if name in _types(thing)]
 
 
 def _short_name(type_name: str) -> str:
@@ -44,8 +44,9 @@ def _types(thing: Thing) -> list[str]:
     return [_short_name(name).lower() for name in names if isinstance(name, str)]
 
 
-def _all_inside(things: list[Thing]) -> Iterator[Thing]:
-    pending: deque[object] = deque(things)
+def all_inside(data: object) -> Iterator[Thing]:
+    """Yield every dict at any depth, the outer ones first."""
+    pending = deque([data])
     while pending:
         value = pending.popleft()
         if isinstance(value, dict):
