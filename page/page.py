@@ -227,13 +227,14 @@ class Page:
 
     def main_text(self) -> str:
         """The page's main content as plain text, without navigation and other boilerplate."""
-        return self._main_content().text()
+        return self.main_content().text()
 
     def markdown(self) -> str:
         """The same content as Markdown, with absolute links."""
-        return self._main_content().markdown(self.base_url)
+        return self.main_content().markdown(self.base_url)
 
-    def _main_content(self) -> "MainContent":
+    def main_content(self) -> "MainContent":
+        """The choice of blocks behind `main_text` and `markdown`, which is made only once."""
         if self._content is None:
             from page.content.main_content import MainContent
 

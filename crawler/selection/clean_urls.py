@@ -1,6 +1,7 @@
 """Takes out of a URL what tells visitors apart, and not pages: session ids and tracking."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterable
 
 _TRACKING = (
@@ -16,6 +17,7 @@ _PARAMETER = re.compile(rf"({_TRACKING}|{_SESSION})(=.*)?|{_MAYBE_SESSION}", re.
 _IN_PATH = re.compile(
     rf";(({_SESSION})=[^/;]*|{_MAYBE_SESSION})|/\(S\([0-9a-z]{{24}}\)\)(?=/)", re.IGNORECASE
 )
+_MAYBE_SESSION_IN_QUERY = re.compile(rf"(?<=[?&]){_MAYBE_SESSION}", re.IGNORECASE)
 _HINT = re.compile(r"[?;(]")
 
 
@@ -30,6 +32,15 @@ def clean_url(url: str, keep: Container[str] = ()) -> str:
     if len(kept) == len(pairs) and url.startswith(f"{path}?"):
         return url
     return f"{path}?{'&'.join(kept)}" if any(kept) else path
+
+
+def page_ids_in(urls: Iterable[str]) -> set[str]:
+    """Return the parameters that look like session ids, but are all that tells links apart."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for url in urls:
+        if "=" in url and (pair := _MAYBE_SESSION_IN_QUERY.search(url)):
+            found[url.replace(pair[0], "")].add(pair[0])
+    return {pair for pairs in found.values() if len(pairs) > 1 for pair in pairs}
 
 
 def sessions_in(urls: Iterable[str]) -> set[str]:

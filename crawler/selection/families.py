@@ -33,6 +33,12 @@ class _Link:
 
     parts: UrlParts
     new_values: list[tuple[str, str]]  # each with its place
+    leads: set[str]  # those of another kind than the parent's own, such as its page number
+    is_doubted: bool  # they are likely to be a session id or the like
+
+    def may_name_a_record(self, parent: UrlParts) -> bool:
+        """A random value may be a record's id, if the parent's URL has nothing like it."""
+        return self.parts.has_token and not parent.has_token
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,6 @@ class _Parent:
     parts: UrlParts
     words: set[str]  # of its URL
     fruitless: int  # what its links inherit
-    is_copy: bool  # it has no line of its own
     trusts_its_pager: bool
 
 
@@ -55,6 +60,7 @@ class Families:
         self._urls = Seen()
         self._values = Seen()
         self._listings = Seen()
+        self._copying_kinds: set[tuple[str, frozenset[str]]] = set()  # their last page was a copy
         # By family and by shape: the fruitless pages in a row, and all the fruitful ones.
         self._streaks: Counter[str] = Counter()
         self._successes: Counter[str] = Counter()
@@ -77,9 +83,11 @@ class Families:
         self, request: StoredRequest, url: str, content: Content, *, is_kept: bool
     ) -> Novelty:
         """Say what is new about a page. Text that is not kept never makes a later page look old."""
-        text = self._kept_text if is_kept else self._other_text
+        text, words = self._kept_text if is_kept else self._other_text, words_of(url)
+        if UrlParts.of(url).page_number:  # each page of a pager shows a new run of numbers
+            words |= content.page_numbers()
         with self._lock:
-            return text.measure(content, words_of(url), reads_all=request.is_variant)
+            return text.measure(content, words, reads_all=request.is_variant)
 
     def mark(
         self,
@@ -96,19 +104,23 @@ class Families:
         parts, words = UrlParts.of(url), words_of(url)
         with self._lock:
             self._urls.add(url)
+            self._note_kind(parts, is_copy=not novelty.has_new_line)
             unseen = {
-                each.url: self._link(each.url, words)
+                each.url: self._link(each.url, parts, words, is_on_a_copy=not novelty.has_new_line)
                 for each in links
                 if each.url not in self._urls
             }
-            leads = _leads(parts, unseen.values()) if novelty.has_new_line else set()
+            leads = {lead for link in unseen.values() if not link.is_doubted for lead in link.leads}
             is_fruitful = novelty.score >= ENOUGH or bool(leads - words)
             if is_fruitful:
                 fruitless = 0
             elif self._is_new_listing(parts, [each for each in all_urls if each not in unseen]):
                 fruitless = LITTLE
             else:
-                has_little = novelty.score >= SOME or leads
+                # A thin page has a name of its own. An empty list has only a number or a date.
+                is_thin = novelty.has_new_name and not (parts.is_dated or parts.page_number)
+                has_ids = any(link.may_name_a_record(parts) for link in unseen.values())
+                has_little = novelty.score >= SOME or leads or is_thin or has_ids
                 fruitless = request.fruitless + (LITTLE if has_little else NOTHING)
             if request.family:
                 self._count(request.family, parts, novelty, len(unseen), is_fruitful=is_fruitful)
@@ -116,14 +128,26 @@ class Families:
                 self._urls.add_all(unseen)
                 self._values.add_all([new for link in unseen.values() for new in link.new_values])
         trusts_its_pager = is_fruitful or not request.is_variant
-        parent = _Parent(parts, words, fruitless, not novelty.has_new_line, trusts_its_pager)
+        parent = _Parent(parts, words, fruitless, trusts_its_pager)
         return [
             _marked(each, unseen[each.url], parent) if each.url in unseen else each
             for each in links
         ]
 
-    def _link(self, url: str, parent_words: set[str]) -> _Link:
-        """Words that repeat the parent's URL, as in /login?next=/cart, are no new value."""
+    def _note_kind(self, page: UrlParts, *, is_copy: bool) -> None:
+        if not is_copy:
+            self._copying_kinds.discard(page.kind)
+        elif len(self._copying_kinds) < MAX_REMEMBERED:
+            self._copying_kinds.add(page.kind)
+
+    def _link(
+        self, url: str, parent: UrlParts, parent_words: set[str], *, is_on_a_copy: bool
+    ) -> _Link:
+        """Words that repeat the parent's URL, as in /login?next=/cart, are no new value.
+
+        A page with no line of its own may be a list whose links all say "View". So its leads
+        are doubted only if their kind gives copies too, as when a session id keeps changing.
+        """
         parts = UrlParts.of(url)
         new_values = [
             (place, value)
@@ -131,18 +155,17 @@ class Families:
             if (place, value) not in self._values
             and (value.isdecimal() or not words_of(value) <= parent_words)
         ]
-        return _Link(parts, new_values)
+        leads = _leads(parent, parts, new_values) if new_values else set()
+        is_doubted = is_on_a_copy and (not leads or parts.kind in self._copying_kinds)
+        return _Link(parts, new_values, leads, is_doubted)
 
     def _is_new_listing(self, page: UrlParts, known_urls: list[str]) -> bool:
         """Say whether the page has a new choice of known links, apart from its own pager's.
 
         Such a list is not at its end, although its entries have all been found elsewhere.
         """
-        own_kind = page.shape, page.names
-        links = map(UrlParts.of, known_urls)
-        return self._listings.add(
-            frozenset(link.url for link in links if (link.shape, link.names) != own_kind)
-        )
+        own_kind, links = page.kind, map(UrlParts.of, known_urls)
+        return self._listings.add(frozenset(link.url for link in links if link.kind != own_kind))
 
     def _count(
         self, family: str, parts: UrlParts, novelty: Novelty, new_links: int, *, is_fruitful: bool
@@ -150,7 +173,7 @@ class Families:
         """Add a suspect page to the figures of its family and its shape."""
         # A page with a line of its own and few links may be a short real one, and breeds no more.
         has_own_text = novelty.score > SOME if parts.is_dated else novelty.has_new_line
-        is_harmless = has_own_text and new_links < MANY_LINKS
+        is_harmless = has_own_text and new_links < MANY_LINKS and not parts.repeats_a_folder
         if len(self._streaks) > MAX_REMEMBERED:
             self._streaks.clear()
             self._successes.clear()
@@ -174,17 +197,25 @@ def chain_skip_reason(link: StoredRequest) -> str:
 
 
 def _any_query(parts: UrlParts) -> str:
+    if parts.repeats_a_folder:  # each turn of such a loop has another shape
+        return f"{parts.path.partition('/')[0]}/**"
     return f"{parts.shape}?*" if parts.query else parts.shape
 
 
-def _leads(page: UrlParts, links: Iterable[_Link]) -> set[str]:
-    """Return the links' new values, apart from those of the page's own kind, such as its number."""
-    own_places, own_shape = {place for place, _ in page.values()}, page.shape
+def combines_filters(request: StoredRequest, links: Iterable[str]) -> bool:
+    """Say whether a page narrows a fruitless one, and many of its links narrow it further."""
+    page = UrlParts.of(request.url)
+    if not (request.fruitless and page.narrows(UrlParts.of(request.parent))):
+        return False
+    return sum(UrlParts.of(link).narrows(page) for link in links) >= MANY_LINKS
+
+
+def _leads(page: UrlParts, link: UrlParts, new_values: list[tuple[str, str]]) -> set[str]:
+    own_places, is_own_shape = {place for place, _ in page.values()}, link.shape == page.shape
     return {
         value
-        for link in links
-        for place, value in link.new_values
-        if place not in own_places or ("?" not in place and link.parts.shape != own_shape)
+        for place, value in new_values
+        if place not in own_places or not ("?" in place or is_own_shape)
     }
 
 
@@ -193,8 +224,9 @@ def _marked(request: StoredRequest, link: _Link, parent: _Parent) -> StoredReque
     is_later_page = link.parts.is_later_page_of(parent.parts)
     if is_later_page and parent.trusts_its_pager:
         return request
-    # The links of a copy can only be new because they carry a new session id or the like.
-    if is_later_page or parent.is_copy or not link.new_values:
+    if not parent.fruitless and link.parts.translates(parent.parts):
+        return request  # a site may have translated only a few of its pages
+    if is_later_page or link.is_doubted or not link.new_values:
         family = link.parts.family(parent.parts, parent.words)
         return replace(request, is_variant=True, family=family)
     return replace(request, is_variant=link.parts.adds_to_the_query_of(parent.parts))

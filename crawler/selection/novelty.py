@@ -10,6 +10,8 @@ ENOUGH = 12  # a page with this score is fruitful. It is about one new sentence.
 SOME = 4  # a page with less has no more than a new date or number
 NEW_WORD = 5  # a new run of three words scores 1, and so does a line that has any
 _WORD = re.compile(r"[^\W_]+")
+_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
+_PADDING = re.compile("  +")
 _LIST_NUMBER = re.compile(r"\s*\d+\. ")  # it changes with the order of the list
 
 
@@ -17,8 +19,9 @@ _LIST_NUMBER = re.compile(r"\s*\d+\. ")  # it changes with the order of the list
 class Novelty:
     """What is new about one page."""
 
-    score: int
-    has_new_line: bool  # even if that line only repeats the page's URL, as "Page 7" does
+    score: int = 0
+    has_new_line: bool = False  # even if that line only repeats the page's URL, as "Page 7" does
+    has_new_name: bool = False  # a new title or heading with no year in it, unlike a calendar's
 
 
 class SeenText:
@@ -34,7 +37,9 @@ class SeenText:
         Lines alone would not do, since "Open bugs, by date" is a new line with nothing new in it.
         The words of the page's URL do not count for the same reason.
         """
-        lines = self._lines.add_all([content.title, *content.all_text.splitlines()])
+        # The cells of a table are padded to the widest in their column, which a filter changes.
+        text = _PADDING.sub(" ", content.all_text)
+        lines = self._lines.add_all([content.title, *text.splitlines()])
         images = self._lines.add_all([name.partition("?")[0] for name in content.media])
         score = ENOUGH * len(images)
         for line in lines:
@@ -47,4 +52,6 @@ class SeenText:
             if new_phrases := self._phrases.add_all(phrases - {()}):
                 score += 1 + len(new_phrases)
             score += NEW_WORD * len(self._phrases.add_all(filter(str.isalpha, set(words))))
-        return Novelty(score, has_new_line=bool(lines))
+        name = f"{content.title} {content.heading}"
+        has_new_name = self._lines.add(("name", name)) and not _YEAR.search(name)
+        return Novelty(score, bool(lines), has_new_name)

@@ -9,12 +9,12 @@ from crawler.plan import Plan
 from crawler.request.links import item_skip
 from crawler.scope.unsafe_links import reason_in_url
 from crawler.selection.canonical import Original, Originals, is_copy, names_another_page
-from crawler.selection.clean_urls import clean_url, sessions_in
+from crawler.selection.clean_urls import clean_url, page_ids_in, sessions_in
 from crawler.selection.content import Content
 from crawler.selection.directives import Directives, nofollow_links, read_directives
 from crawler.selection.duplicates import with_content_digest
-from crawler.selection.families import Families, chain_skip_reason
-from crawler.selection.novelty import Novelty
+from crawler.selection.families import Families, chain_skip_reason, combines_filters
+from crawler.selection.novelty import SOME, Novelty
 from crawler.selection.seen import Seen
 from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, State
@@ -104,16 +104,20 @@ class SelectiveCrawler:
         kind = media_type(page.headers)
         if kind not in (*PAGE_TYPES, PDF):  # an API means its URLs and its records as they are
             return Visit(job, page, result, Directives(), None, set())
+        # A link that still had something like a session id was found to need it.
+        needed = sessions_in([job.request.url]) if job.request.parent else set()
+        needed -= self._sessions
+        keep = self._sessions | needed | page_ids_in(each.url for each in result.requests)
         for request in result.requests:
-            if (url := clean_url(request.url, self._sessions)) is not request.url:
+            if (url := clean_url(request.url, keep)) is not request.url:
                 request.url = Resolved(url)
-        if (url := clean_url(job.url)) != job.url:
+        if (url := clean_url(job.url, needed)) != job.url:
             job = replace(job, url=url)
             if not self._has_url_field:
                 result.items = [item | {"url": url} for item in result.items]
         is_html = kind in PAGE_TYPES
         directives = read_directives(page, self._settings.user_agent, is_html=is_html)
-        canonical = clean_url(directives.canonical)
+        canonical = clean_url(directives.canonical, needed)
         if job.request.parent:
             directives = Directives(directives.noindex, directives.nofollow, canonical)
         else:  # the user has asked for this very page
@@ -125,7 +129,7 @@ class SelectiveCrawler:
             page_url = {} if self._has_url_field else {"url": ""}
             item = {"records": [each | page_url for each in result.items]}
         content = Content.of(page, item, has_fields=self._has_fields)
-        nofollow = {clean_url(url, self._sessions) for url in nofollow_links(page)}
+        nofollow = {clean_url(url, keep) for url in nofollow_links(page)}
         return Visit(job, page, result, directives, content, nofollow)
 
     # Canonical links.
@@ -197,7 +201,9 @@ class SelectiveCrawler:
         if checksum and self._settings.seeds:  # each seed's site is wanted in its own right
             checksum += host_key(job.url)
         # A duplicate goes to the store all the same, as its URL may be the better one.
-        if self._only_rearranges(job, novelty) and checksum not in self._digests:
+        if checksum in self._digests:
+            novelty = Novelty() if novelty else None  # whatever its clock or sidebar says
+        elif self._only_rearranges(visit, novelty):
             return self._without_item(visit, novelty, ONLY_REARRANGES)
         self._digests.add(checksum)
         outcome = self._outcome(visit, visit.result, novelty)
@@ -210,11 +216,18 @@ class SelectiveCrawler:
         record = with_content_digest(outcome.record, checksum, is_canonical=is_canonical)
         return replace(outcome, record=record)
 
-    def _only_rearranges(self, job: CrawlJob, novelty: Novelty | None) -> bool:
-        """Say whether a variant has no line, not even a title, that the stored pages lack."""
-        if novelty is None or self._has_fields or job.redirects:
+    def _only_rearranges(self, visit: Visit, novelty: Novelty | None) -> bool:
+        """Say whether a variant has no line that the stored pages lack, not even a title.
+
+        Filters that combine may have a line that names them, and a count.
+        """
+        request = visit.job.request
+        if novelty is None or self._has_fields or visit.job.redirects or not request.is_variant:
             return False
-        return job.request.is_variant and not (novelty.has_new_line or novelty.score)
+        if not (novelty.has_new_line or novelty.score):
+            return True
+        links = (link.url for link in visit.result.requests)
+        return novelty.score < SOME and combines_filters(request, links)
 
     def _without_item(self, visit: Visit, novelty: Novelty | None, reason: str) -> Outcome:
         """Record the page all the same, so that a later run knows which pages it led to."""

@@ -11,12 +11,14 @@ _DATE = re.compile(
     rf"|(?:(?<=year=)|(?<=[?&]y=)){_YEAR}\b",
     re.IGNORECASE,
 )
-_RANDOM = re.compile(r"\d{10,}|(?=\D*\d)[0-9a-zA-Z]{16,}")  # such as a clock or a visitor's id
+_TOKEN = re.compile(r"(?=\D*\d)[0-9a-zA-Z]{16,}")  # the id of a visitor, or of a record
+_RANDOM = re.compile(rf"[12]\d{{9}}(\d{{3}})?|{_TOKEN.pattern}")  # a Unix time, or a token
 _PAGE_NAME = re.compile(r"p|pg|paged|start|skip|from|.*(page|offset)(_?(n|no|num|number))?", re.I)
-_PAGE_IN_PATH = re.compile(r"/(?:page|p)[-/]?(\d{1,9})(?:/|\.html?)?$")
+_PAGE_IN_PATH = re.compile(r"/(?:page[-/]?|p-?)(\d{1,9})(?:/|\.html?)?$")
 _WORD = re.compile(r"[^\W_]+")
 _ACTION = re.compile(r"[A-Za-z_-]{1,20}")  # a value such as "edit"
 _SORT_NAME = re.compile(r"sort|order|^dir(ection)?$", re.IGNORECASE)
+_LANGUAGE_NAME = re.compile(r"lang(uage)?|locale|hl", re.IGNORECASE)
 DATE = "DATE"
 
 
@@ -52,6 +54,27 @@ class UrlParts:
     def names(self) -> set[str]:
         """The names in the query."""
         return {name for name, _ in self.query}
+
+    @property
+    def kind(self) -> tuple[str, frozenset[str]]:
+        """The shape with the names, which pages of one template share."""
+        return self.shape, frozenset(self.names)
+
+    @property
+    def page_number(self) -> int:
+        """The page's number or offset in a list, or 0."""
+        return self._without_page_number()[2]
+
+    @property
+    def has_token(self) -> bool:
+        """Say whether a value in the query looks random."""
+        return any(_TOKEN.fullmatch(value) for _, value in self.query)
+
+    @property
+    def repeats_a_folder(self) -> bool:
+        """A wrong relative link makes such paths, as /docs/img/docs/."""
+        folders = [name for name in self.path.split("/") if name.isalpha()]
+        return len(set(folders)) < len(folders)
 
     def family(self, parent: "UrlParts", parent_words: set[str]) -> str:
         """Return the shape with the query's names, as in "wiki.example/doc/*?do=edit&rev=*".
@@ -92,6 +115,17 @@ class UrlParts:
     def adds_to_the_query_of(self, parent: "UrlParts") -> bool:
         """Say whether this is the parent's URL with more parameters, as a filter or a sort is."""
         return self.path == parent.path and self.names > parent.names
+
+    def narrows(self, parent: "UrlParts") -> bool:
+        """Say whether this is the parent's URL with a longer query or a longer path."""
+        is_below = self.path.startswith(parent.path.removesuffix("/") + "/")
+        return (is_below and self.path != parent.path) or self.adds_to_the_query_of(parent)
+
+    def translates(self, parent: "UrlParts") -> bool:
+        """Say whether this is the parent's URL with another language in its query."""
+        changes = set(self.query) ^ set(parent.query)
+        only_language = all(_LANGUAGE_NAME.fullmatch(name) for name, _ in changes)
+        return self.path == parent.path and bool(changes) and only_language
 
     def is_later_page_of(self, parent: "UrlParts") -> bool:
         """Say whether this is the same list as the parent, with a higher page number."""

@@ -1,16 +1,19 @@
 """A page's main content, as text or as Markdown. docs/content.md says how it is chosen."""
 
-from turbohtml import Document, Node, parse
+import re
+
+from turbohtml import Document, Element, Node, parse
 
 from page.content.choice import PARTS_OF_A_TEXT, SHORT, choose_blocks
 from page.content.clutter import decorations, page_frame
-from page.content.features import running_total, smallest_box_with
+from page.content.features import HEADINGS, running_total, smallest_box_with
 from page.content.layout import Box, Layout
 from page.content.markdown import to_markdown
 from page.content.model import Model, trained_model
 from page.content.text import join_blocks
 
 _ARTICLE_MARK = "meta[property='og:type'][content=article]"
+_SIDE_MATTER = re.compile(r"side|comment|related|foot|crumb|banner|widget|promo", re.IGNORECASE)
 
 
 class MainContent:
@@ -28,6 +31,23 @@ class MainContent:
         if self._is_article and sum(kept) > 1 and blocks[kept.index(True)].box.tag == "h1":
             kept[kept.index(True)] = False
         return join_blocks(blocks, kept)
+
+    def remarks(self) -> list[str]:
+        """Return the lines that were left out, but may still tell this page from another.
+
+        A product's name and price can be such lines. Links, sidebars and footers are not.
+        """
+        kept, aside = running_total(self._kept), set()
+        for box in self._layout.boxes:
+            if box.parent in aside or (not box.sum(kept) and _is_side_matter(box.node)):
+                aside.add(box)
+        return [
+            block.text
+            for block, is_kept in zip(self._layout.blocks, self._kept, strict=True)
+            if not is_kept
+            and 2 * block.link_length < len(block.text)
+            and (block.box not in aside or block.box.tag in HEADINGS)
+        ]
 
     def markdown(self, base_url: str) -> str:
         """Return the content as Markdown, with absolute links."""
@@ -68,6 +88,12 @@ def candidate_layout(document: Document) -> Layout:
 
 def _length(layout: Layout) -> int:
     return sum([len(block.text) for block in layout.blocks])
+
+
+def _is_side_matter(node: Node) -> bool:
+    if not isinstance(node, Element):
+        return False
+    return bool(_SIDE_MATTER.search(f"{node.tag} {node.attr('class')} {node.attr('id')}"))
 
 
 def _is_only_text(box: Box, parent: Box) -> bool:

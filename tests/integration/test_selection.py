@@ -126,6 +126,12 @@ def test_a_session_id_that_the_user_typed_is_still_sent(web):
     assert stored(bare(f"{web.url}a?PHPSESSID=k1")) == ["/a", "/b"]
 
 
+def test_a_sid_that_tells_pages_apart_is_kept(web):
+    names = [f"/story?sid={random.Random(n).randbytes(12).hex()}" for n in range(3)]
+    web["/"], web["/story"] = real("home", *names), lambda hit: real(hit.path, hit.path)
+    assert stored(bare(web.url)) == sorted(["/", *names])
+
+
 # Duplicates.
 
 
@@ -164,6 +170,30 @@ def test_pages_that_differ_in_anything_that_matters_are_all_stored(web):
     web["/"] = real("home", *pages)
     web.pages |= pages
     assert stored(bare(web.url)) == sorted(["/", *pages])
+
+
+@pytest.mark.parametrize("head", ["", canonical("/0")])
+@pytest.mark.parametrize(
+    "own",
+    [
+        "<p>Part {}</p>",
+        "<div><span class=price>${}.00</span></div>",
+        "<div class=sidebar><h2>Widget {}</h2></div>",
+    ],
+)
+def test_products_with_one_title_and_one_description_are_all_stored(web, own, head):
+    shared = f"<div class=description><p>{prose(1, 90)}<p>{prose(2, 90)}</div>"
+    web["/"] = real("home", *map(str, range(4)))
+    web.otherwise = lambda hit: f"<title>Shop</title>{head}{own.format(hit.path[1:])}{shared}"
+    assert stored(bare(web.url)) == ["/", "/0", "/1", "/2", "/3"]
+
+
+def test_a_clock_a_sidebar_and_a_footer_make_no_new_page(web):
+    for n, name in enumerate(["/a", "/copy"]):
+        web[name] = real("a", "/copy") + (
+            f"<p>Made at 12:00:0{n}<div id=sidebar>{prose(n, 5)}</div><p class=footer>Visit {n}"
+        )
+    assert stored(bare(f"{web.url}a")) == ["/a"]
 
 
 def test_fields_with_equal_values_on_different_pages_are_all_stored(web):

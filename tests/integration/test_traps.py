@@ -4,7 +4,6 @@ import calendar
 import datetime
 import itertools
 import random
-import uuid
 from urllib.parse import quote
 
 import pytest
@@ -15,9 +14,16 @@ from tests.helpers import cli, crawl, reasons
 from tests.sites import article, bare, limited, prose, query_of, real, robots, stored, tracker
 from tests.web import Answer
 
+IN_ORDER = {"engine": "simple"}  # how much of a trap is fetched depends on the order of its pages
+
 
 def families(report):
     return {why.partition(": ")[2] for why in reasons(report).values() if NOTHING_NEW in why}
+
+
+def test_filters_that_combine_give_few_items(web):
+    issues = tracker(web)
+    assert len(set(stored(bare(web.url, **IN_ORDER))) - issues) < 25
 
 
 @pytest.mark.parametrize("has_clock", [False, True])
@@ -93,7 +99,7 @@ def test_a_calendar_ends_and_its_events_are_kept(web, style, has_days):
         return month_page(first, events, link, has_days) if first else Answer("", 404)
 
     web["/"], web.otherwise = real("home", link(months[now])), limited(page)
-    report = bare(web.url)
+    report = bare(web.url, **IN_ORDER)
     assert {f"/event/{n}" for n in events} <= set(stored(report))
     assert len(web.paths) < (400 if has_days else 150)
     assert families(report)
@@ -107,7 +113,7 @@ def test_a_login_link_on_every_page_is_given_up(web):
         return real(hit.path, login)
 
     web["/"], web.otherwise = real("home", *(f"/post/{n}" for n in range(120))), limited(page)
-    report = bare(web.url)
+    report = bare(web.url, **IN_ORDER)
     assert len([path for path in stored(report) if path.startswith("/post/")]) == 120
     assert len([path for path in stored(report) if path.startswith("/login")]) <= 2
     assert len([path for path in web.paths if path.startswith("/login")]) < 60
@@ -126,14 +132,33 @@ def test_a_pager_that_never_ends_is_given_up(web):
     assert len([path for path in web.paths if path.startswith("/list")]) < 80
 
 
+def test_the_numbers_of_a_pager_are_not_new_text(web):
+    def page(hit):
+        number = int(query_of(hit)["page"])
+        pager = " ".join(f'<a href="?page={n}">{n}</a>' for n in range(number, number + 5))
+        return article("Blog", "Nothing found.", extra=pager)
+
+    web["/blog"] = limited(page)
+    bare(f"{web.url}blog?page=1", **IN_ORDER)
+    assert len(web.paths) < 150
+
+
+def test_wrong_relative_links_are_given_up(web):
+    web["/robots.txt"] = ""
+    web.otherwise = limited(lambda hit: article("Sorry", f"No {hit.path}", ["a/", "b/", "c/"]))
+    bare(web.url, **IN_ORDER)
+    assert len(web.paths) < 200
+
+
 @pytest.mark.parametrize("length", [8, 32])
 def test_a_session_id_with_an_unknown_name_does_not_make_the_crawl_endless(web, length):
     def page(hit):
-        visit = uuid.uuid4().hex[:length]
-        return real(hit.path[:2], *(f"/{name}?zz={visit}" for name in "abc"))
+        visit = f"{next(visits):0{length}}".replace("0", "x")
+        footer = f"<footer>Visit {visit}</footer>"
+        return real(hit.path[:2], *(f"/{name}?zz={visit}" for name in "abc")) + footer
 
-    web.otherwise = limited(page)
-    report = bare(f"{web.url}a")
+    web.otherwise, visits = limited(page), itertools.count(1)
+    report = bare(f"{web.url}a", **IN_ORDER)
     assert [path[:2] for path in stored(report)] == ["/a", "/b", "/c"]
     assert len(web.paths) < 150
 
@@ -185,7 +210,7 @@ def test_real_pages_survive_among_fruitless_actions_of_the_same_script(web):
     actions = ("edit", "print", "mail", "view")
     links = [f"/?do={action}&id={n}" for action in actions for n in range(60)]
     web["/"], web["/more"] = page, real("more", *links)
-    report = bare(web.url)
+    report = bare(web.url, **IN_ORDER)
     assert len([path for path in stored(report) if "view&" in path]) == 60
     assert f"{web.host}/?do=edit&id=*" in families(report)
 
@@ -227,7 +252,7 @@ def test_a_shop_with_sort_orders_and_colours_gives_every_product(web, seed):
         return article("Shop", "", links)
 
     web["/"], web.otherwise = listing, lambda hit: real(hit.path)
-    assert {f"/p/{n}" for n in products} <= set(stored(bare(web.url)))
+    assert {f"/p/{n}" for n in products} <= set(stored(bare(web.url, **IN_ORDER)))
     assert len(web.paths) - len(products) < 250  # of 481 lists
 
 
@@ -247,6 +272,35 @@ def test_a_long_chain_of_small_pages_comes_out_whole(web, kind):
         text = prose(n, 15) if kind in ("diary", "uuid") else ""
         web[name] = article("Today", text, names[n + 1 : n + 2], extra=extra.get(kind, ""))
     assert stored(bare(web.origin + names[0])) == sorted(names)
+
+
+@pytest.mark.parametrize("head", ["", robots("noindex")])
+@pytest.mark.parametrize("kind", ["number", "token"])
+def test_lists_whose_links_all_say_the_same_come_out_whole(web, kind, head):
+    ids = [n if kind == "number" else random.Random(n).randbytes(12).hex() for n in range(60)]
+    for n, name in enumerate(ids):
+        after = [f"/list?page={n + 1}"] * (n < 59)
+        web[f"/list?page={n}"] = article("Shop", "", [f"/item?id={name}", *after], head)
+    web["/item"] = lambda hit: real(hit.path)
+    assert {f"/item?id={name}" for name in ids} <= set(stored(bare(f"{web.url}list?page=0")))
+
+
+@pytest.mark.parametrize("pattern", ["/item?id={}", "/p/{}"])
+def test_a_chain_of_thin_pages_with_one_template_comes_out_whole(web, pattern):
+    names = [pattern.format(n) for n in range(1, 80)]
+    for n, name in enumerate(names, 1):
+        web[name] = article(f"Part {n}", "In stock.", names[n : n + 1])
+    assert stored(bare(web.origin + names[0])) == sorted(names)
+
+
+def test_the_few_pages_that_are_translated_are_found(web):
+    def page(hit):
+        number, language = query_of(hit)["id"], query_of(hit).get("lang")
+        return real((number, number == "59" and language), f"?id={number}&lang=de")
+
+    web["/"], web["/a"] = real("home", *(f"/a?id={n}" for n in range(60))), page
+    assert "/a?id=59&lang=de" in stored(bare(web.url))
+    assert len(web.paths) == 1 + 60 + 60
 
 
 def test_a_second_version_of_a_manual_is_read_although_it_begins_like_the_first(web):
