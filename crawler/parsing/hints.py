@@ -4,6 +4,7 @@ A few pages of each parser note what their selectors found, and those with a mis
 examined only at the end, so no page is fetched again and no parser runs twice.
 """
 
+import contextlib
 import logging
 import threading
 from collections import defaultdict
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from model.errors import SkitterError
 from model.request import ParseResult
 from page.generic import EVERY_LINK
 from page.page import Page
@@ -93,11 +95,12 @@ class Hints:
         """Examine the examples, and leave what they show for the process that ends the run."""
         for parser in list(self._findings):
             self._examine(parser, lambda selection: True)
-        while True:
-            stored = store.get_metadata(_METADATA) or ""
-            line = msgspec.json.encode(dict(self._findings)).decode()
-            if store.set_metadata(_METADATA, f"{stored}{line}\n", only_if=stored):
-                return
+        line = msgspec.json.encode(dict(self._findings)).decode()
+        is_saved = not self._findings
+        with contextlib.suppress(SkitterError):  # a store that is down must not fail a stop
+            while not is_saved:
+                stored = store.get_metadata(_METADATA) or ""
+                is_saved = store.set_metadata(_METADATA, f"{stored}{line}\n", only_if=stored)
 
     def remarks(self, parsers: Mapping[str, ParserHealth], store: Store | None = None) -> list[str]:
         """Return a hint for each selector that may be why items or a field are missing."""

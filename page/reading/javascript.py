@@ -21,11 +21,13 @@ _PATTERN = (
 )
 _WORD = r"[-+!]?[\w$.]++(?:(?<=\d[eE])[-+]\d+)?"
 _TOKEN = re.compile(rf"{_PATTERN}|(?:\s|{_COMMENT})*+({_STRING}|{_WORD}|\S)")
+_PLAIN_VALUE = re.compile(rf"\s*+:\s*+((?>{_STRING}|{_WORD}))\s*+([,}}])")
 _ESCAPE = re.compile(r"\\(?:x(\w\w)|u(\w{4})|u\{(\w+)\}|(\r\n|[\s\S]))")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _CONSTANTS = {"true": True, "false": False, "!0": True, "!1": False}
 _NUMBER = re.compile(r"[-+]?(?!0\d)(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?", re.ASCII)
 _JSON = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_LIKE_JSON = re.compile(r'[\s\[]*+\{\s*"|[\s\[]*+["\d]')
 _ENDS_OF_A_VALUE = (",", "]", "}")
 
 
@@ -73,8 +75,9 @@ def _value_at(text: str, position: int, is_quoted_json: bool) -> tuple[Any, int]
 def read_literal(text: str, start: int, *, is_data: bool = False) -> tuple[Any, int]:
     """Return the literal at `start` and where it ends. Data may hold no code at all."""
     try:
-        with contextlib.suppress(ValueError):
-            return _JSON.raw_decode(text, start)
+        if _LIKE_JSON.match(text, start):
+            with contextlib.suppress(ValueError):
+                return _JSON.raw_decode(text, start)
         reader = _Reader(text, start, is_data=is_data)
         return reader.literal(), reader.end
     except RecursionError:
@@ -102,7 +105,10 @@ class _Reader:
             members = {}
             while self._advance() != "}":
                 key = _scalar(self.token) if self.token[0] in "\"'" else self.token
-                if key != "[" and self._advance() == ":":
+                if key != "[" and (plain := _PLAIN_VALUE.match(self._text, self.end)):
+                    members[key] = _scalar(plain[1])  # one match does the work of three tokens
+                    self.token, self.end = plain[2], plain.end()
+                elif key != "[" and self._advance() == ":":
                     self._advance()
                     members[key] = self._value()
                 else:  # a method, a spread or a computed key
@@ -142,13 +148,17 @@ class _Reader:
 
 def _scalar(token: str) -> Any:
     if token[0] in "\"'" or (token[0] == "`" and "${" not in token):
+        if "\\" not in token:
+            return token[1:-1]
         text = _ESCAPE.sub(_unescape, token[1:-1])
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins pairs
+    if token in _CONSTANTS:
+        return _CONSTANTS[token]
+    if token.isdecimal() and token[0] != "0":
+        return int(token)
     if _NUMBER.fullmatch(token):
         return int(token) if token.lstrip("+-").replace("_", "").isdigit() else float(token)
-    if token.startswith(("0x", "0X")):
-        return int(token, 16)
-    return _CONSTANTS.get(token)
+    return int(token, 16) if token.startswith(("0x", "0X")) else None
 
 
 def _unescape(escape: re.Match[str]) -> str:

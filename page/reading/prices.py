@@ -7,6 +7,7 @@ from decimal import Decimal
 MAX_LENGTH = 300
 _FREE = ("free", "gratis", "gratuit", "gratuito", "kostenlos", "бесплатно", "無料", "免费")
 _NUMBER = re.compile(r"(?:(?<![\w.])[.,])?\d+(?:[.,'’]\d+| \d{3}(?!\d))*+(?P<percent> ?%)?")
+_PLAIN = re.compile(r"[$£€]?([0-9]{1,12}(?:\.[0-9]{2})?)")
 _EURO_AS_POINT = re.compile(r"^(\d+)€(\d\d)$")
 _OTHER_UNIT = re.compile(
     r"[mbp]\b| ?[¢万萬億亿千만]"
@@ -23,6 +24,8 @@ def parse_price(text: object, *, decimal: str | None = None) -> Decimal | None:
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
+    if isinstance(text, str) and decimal != "," and (plain := _PLAIN.fullmatch(text)):
+        return Decimal(plain[1])  # most prices are as simple as this, and need no library
     if isinstance(text, int | float | Decimal) and not isinstance(text, bool):
         number = Decimal(str(text))
         return number if number.is_finite() else None
@@ -51,7 +54,9 @@ def one_line(text: object, function: str) -> str:
     if text is not None and not isinstance(text, str):
         hint = " Call .get() on it." if type(text).__name__.startswith("Selector") else ""
         raise TypeError(f"{function} takes a string or None, not a {type(text).__name__}.{hint}")
-    plain = re.sub("[\u200b-\u200f\ufeff]", "", text or "")
+    if not text or text.isascii():
+        return " ".join((text or "").split())
+    plain = re.sub("[\u200b-\u200f\ufeff]", "", text)
     # Raised digits are cents or a footnote, and must not join the number before them.
     plain = re.sub("[⁰¹²³⁴-⁹]+", r" (\g<0>)", plain)
     return " ".join(unicodedata.normalize("NFKC", plain).split())

@@ -17,6 +17,7 @@ log = logging.getLogger("skitter")
 Thing = dict[str, Any]
 _OPEN_GRAPH = re.compile(r"og:(.+)|((?:article|book|music|product|profile|video):.+)")
 _OPEN_GRAPH_URLS = ("url", "image", "video", "audio")
+_MAX_VALUES = 1000  # side by side in one block, where JSON allows one
 _BEFORE_JSON = re.compile(r"(?:\s|/\*.*?\*/|//[^\n{]*|<!--|<!\[CDATA\[|[,;])*+", re.DOTALL)
 
 
@@ -72,7 +73,10 @@ def _json_ld(document: Document) -> Iterator[Thing]:
 def _json_values(text: str) -> Iterator[object]:
     """Read a block as sites write it: with comments, trailing commas, or several objects."""
     position = 0
-    while (gap := _BEFORE_JSON.match(text, position)) and text.startswith(("{", "["), gap.end()):
+    for _ in range(_MAX_VALUES):
+        gap = _BEFORE_JSON.match(text, position)
+        if not (gap and text.startswith(("{", "["), gap.end())):
+            return
         try:
             value, position = read_literal(text, gap.end(), is_data=True)
         except ValueError as error:
