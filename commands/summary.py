@@ -65,7 +65,11 @@ def _reasons(groups: list[tuple[int, Failure]]) -> Iterator[str]:
     families = [group for group in groups if group[1].reason.startswith(NOTHING_NEW)]
     others = [group for group in groups if not group[1].reason.startswith(NOTHING_NEW)]
     for count, first in others[:REASONS_SHOWN]:
-        yield f"  {count:,} {first.state.replace('done', 'partial')}: {first.reason}"
+        reason = first.reason
+        if count > 1 and reason.startswith((SAME_CONTENT, NOT_CANONICAL)):
+            # Each of them names its own original.
+            reason = NOT_CANONICAL if NOT_CANONICAL in reason else f"{SAME_CONTENT} another page"
+        yield f"  {count:,} {first.state.replace('done', 'partial')}: {reason}"
         yield _example(first.url, count)
     if families:
         total = sum(count for count, _ in families)

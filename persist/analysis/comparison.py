@@ -5,13 +5,22 @@ The work is done in a temporary database, in flat memory.
 
 import contextlib
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any
 
 from model.job import FailureRecord
 from model.metadata import STOP
-from model.reasons import FORBIDDEN, GONE, LOGS_OUT, NOT_CANONICAL, OUT_OF_SCOPE, SAME_PAGE
+from model.reasons import (
+    FORBIDDEN,
+    GONE,
+    LOGS_OUT,
+    NOFOLLOW,
+    NOT_CANONICAL,
+    OUT_OF_SCOPE,
+    SAME_PAGE,
+)
 from model.stored_request import decode_request
 from persist.items import StoredPage, read_pages
 from persist.stores.store import Store
@@ -99,9 +108,10 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
             if may_still_exist(each)
         }
         has_lost_a_sitemap = False
+        copies = Counter(f.reason for f in new.failures() if f.reason.startswith(NOT_CANONICAL))
         for failure in new.failures():
             request = decode_request(failure.payload)
-            state = _state_of(failure)
+            state = _state_of(failure, copies[failure.reason])
             if failure.state in ("failed", "skipped") and place_of(request) not in failed_before:
                 db.execute(
                     "INSERT INTO ended VALUES (?, ?, ?)", [place_of(request), request.url, state]
@@ -139,11 +149,14 @@ def may_still_exist(failure: FailureRecord) -> bool:
     return failure.reason == FORBIDDEN or (failure.state == "failed" and failure.reason not in GONE)
 
 
-def _state_of(failure: FailureRecord) -> str:
+def _state_of(failure: FailureRecord, copies: int) -> str:
+    """`copies` counts the pages that have given way to the same canonical page as this one."""
     if may_still_exist(failure):
         return PageState.LOST
-    if failure.reason.startswith((SAME_PAGE, NOT_CANONICAL)):
+    if failure.reason.startswith(SAME_PAGE) or copies > 3:
         return "merged"  # it becomes lost or gone, by how many there are
+    if copies or failure.reason == NOFOLLOW:  # the site has withdrawn it, which is no user's limit
+        return PageState.GONE
     has_moved = failure.reason.startswith(f"{OUT_OF_SCOPE}: ")
     is_gone = failure.reason.removesuffix(")").endswith(GONE)  # a Skip has its status in brackets
     return PageState.GONE if has_moved or is_gone else PageState.LEFT_OUT

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +66,14 @@ def test_a_nofollow_link_is_skipped_unless_a_plain_link_leads_there_too(web):
     assert reasons(report) == {"/a": NOFOLLOW}
 
 
+def test_a_page_whose_link_comes_to_say_nofollow_leaves_the_output(web):
+    web.otherwise = lambda hit: real(hit.path)
+    for rel in ("", "nofollow"):
+        web["/"] = real("home", *map(str, range(10))) + f'<a rel="{rel}" href="/reply">x</a>'
+        bare(web.url, output="pages/")
+        assert len(list(Path("pages").glob("*/reply.md"))) == (0 if rel else 1)
+
+
 def test_links_that_the_user_has_chosen_are_followed_whatever_they_say(web):
     web["/"] = real("home") + '<a rel="nofollow" href="/a">x</a>'
     web["/a"], web["/b"] = real("a", "/b", head=robots("nofollow")), real("b")
@@ -73,12 +82,16 @@ def test_links_that_the_user_has_chosen_are_followed_whatever_they_say(web):
     assert crawl(web.url).counts.items == 3
 
 
-def test_a_site_that_turns_noindex_leaves_the_good_output_alone(web):
+@pytest.mark.parametrize("rule", ["noindex", "nofollow"])
+def test_a_site_that_turns_crawlers_away_leaves_the_good_output_alone(web, rule):
     head = ""
-    web["/"] = real("home", *map(str, range(30)))
+    web["/"], web["/all"] = (
+        real("home", "/all"),
+        lambda hit: real(0, *map(str, range(29)), head=head),
+    )
     web.otherwise = lambda hit: real(hit.path, head=head)
     bare(web.url, output="out.jsonl")
-    head = robots("noindex")
+    head = robots(rule)
     assert skitter.crawl(web.url, rate=0, output="out.jsonl").status == 3
     assert len(read_jsonl()) == 31
 
@@ -147,6 +160,12 @@ def test_the_same_content_is_stored_under_the_same_url_whichever_copy_comes_firs
     assert [item["url"] for item in read_jsonl()] == [web.url, f"{web.url}a"]
     assert reasons(report) == dict.fromkeys(names[1:], f"{SAME_CONTENT} {web.url}a")
     assert (report.counts.items, report.dropped.count) == (2, 0)
+
+
+def test_the_summary_does_not_give_one_original_for_all_duplicates(web):
+    web["/"] = real("home", "/a", "/b", "/copy/a", "/copy/b")
+    web.otherwise = lambda hit: real(hit.path[-1])
+    assert "2 skipped: the same content as another page" in cli(web.url, "--rate", "0").text
 
 
 def test_a_re_crawl_in_another_order_changes_nothing(web):
@@ -267,6 +286,20 @@ def test_the_canonical_url_is_kept_although_it_is_the_longer(web):
         "p", "/the-whole-name", head=canonical("/the-whole-name")
     )
     assert stored(bare(f"{web.url}p")) == ["/the-whole-name"]
+
+
+@pytest.mark.parametrize("is_one_error_page", [False, True])
+def test_pages_that_come_to_be_copies_are_gone_unless_all_show_one_page(web, is_one_error_page):
+    copies = [f"/v/{n}" for n in range(5)]
+    web["/"] = real("home", *map(str, range(40)), *copies)
+    web.otherwise = lambda hit: variant(hit.path, hit.path, "")
+    bare(web.url, output="pages/", engine="simple")
+    for n, name in enumerate(copies):
+        target = "/0" if is_one_error_page else f"/{n}"
+        web[name] = variant(target, target)
+    report = skitter.crawl(web.url, rate=0, output="pages/", engine="simple")
+    assert bool(report.alarms) == is_one_error_page
+    assert len(list(Path("pages").glob("*/v/*.md"))) == 5 * is_one_error_page
 
 
 @pytest.mark.parametrize("seed", range(12))
