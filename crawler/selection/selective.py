@@ -38,6 +38,11 @@ class Visit:
     content: Content | None  # None unless it is HTML
     nofollow: set[str]  # its links that say so
 
+    def plain_links(self) -> set[str]:
+        """Return the URLs that the page lets a crawler follow."""
+        urls = () if self.directives.nofollow else self.result.requests
+        return {request.url for request in urls} - self.nofollow
+
     def digest(self) -> str:
         """Return what the page shares with its duplicates, or "" for an API's records."""
         if self.content:
@@ -149,16 +154,19 @@ class SelectiveCrawler:
         if original and not is_copy(visit.content, url, original):
             return None
         if original and original.is_stored:
-            novelty = self._measure(visit, is_kept=False)
-            outcome = self._outcome(visit, ParseResult(visit.result.requests), novelty)
-            if outcome.state is not State.DONE:
-                return outcome
-            return replace(
-                outcome, state=State.SKIPPED, reason=f"{NOT_CANONICAL} {url}", record=None
-            )
+            return self._give_way(visit)
         fields = {name: getattr(job, name) for name in job.__struct_fields__}
         check = replace(CanonicalCheck(**fields, copy=visit), url=url, redirects=job.redirects + 1)
         return Outcome(check, State.AGAIN, f"{NOT_CANONICAL} {url}", next_host=host_key(url))
+
+    def _give_way(self, copy: Visit) -> Outcome:
+        """Skip a copy, and follow its links."""
+        novelty = self._measure(copy, is_kept=False)
+        outcome = self._outcome(copy, ParseResult(copy.result.requests), novelty)
+        if outcome.state is not State.DONE:
+            return outcome
+        reason = f"{NOT_CANONICAL} {copy.directives.canonical}"
+        return replace(outcome, state=State.SKIPPED, reason=reason, record=None)
 
     def _after_fetch(self, job: Job, fetched: Page | Outcome) -> Page | Outcome:
         """Store the page itself if its canonical URL gives none."""
@@ -177,9 +185,15 @@ class SelectiveCrawler:
         if not is_copy(copy.content, visit.job.url, original):
             self._originals.remember(url, original)
             return replace(self._store(copy), job=job)
-        if not copy.directives.nofollow:
-            visit.result.requests += [r for r in copy.result.requests if r.url not in copy.nofollow]
-        return self._store(visit)
+        own_links = copy.plain_links() - visit.plain_links() - {copy.job.url, visit.job.url}
+        request = replace(job.request, url=visit.job.url, is_variant=False, family="")
+        key = url_key(request.url, request)
+        if not own_links or key == url_key(job.request.url, job.request):
+            visit.result.requests += [r for r in copy.result.requests if r.url in own_links]
+            return self._store(visit)
+        # The store drops the links of a page that it already has, so the copy must bring its own.
+        outcome = self._give_way(copy)
+        return replace(outcome, job=job, jobs=[*outcome.jobs, self._links.job(request, key)])
 
     def _as_original(self, visit: Visit, *, is_stored: bool) -> Original:
         directives = visit.directives

@@ -9,6 +9,7 @@ item that has a key.
 import contextlib
 import functools
 import hashlib
+import itertools
 import logging
 import re
 from collections import defaultdict
@@ -33,6 +34,7 @@ from persist.outputs.stale import Stale
 from persist.outputs.tables import as_text, sql_name
 from persist.stores.store import Store
 from support.text import redact
+from support.urls import dedupe_key
 
 ID = "_id"
 MAX_NAME = 63  # bytes in the name of a table or a column
@@ -116,6 +118,7 @@ class PostgresSink(Sink):
 
     def delete_stale(self, stale: Stale) -> None:
         """Delete this crawl's rows whose items are gone, or now stand under other ids."""
+        self._rewrite_duplicates(stale.store)
         with self._transaction() as db:
             # Only this output's tables: the crawl may have written others by another ?table=.
             ours = [t for t in set(map(self._table_of, stale.types)) if is_ours(db, t)]
@@ -140,6 +143,17 @@ class PostgresSink(Sink):
                 names = {"table": Identifier(table), "crawl": f"{self._crawl}:%"}
                 names |= {"kept": f"kept {table}", "stale": f"stale {table}"}
                 db.execute(_DELETE.format(whole=stale.is_whole, **names))
+
+    def _rewrite_duplicates(self, store: Store) -> None:
+        """A row that was written during the crawl may have got a duplicate's better URL since."""
+        rows = (
+            row
+            for _, page in read_pages(store)
+            if page.content and not page.key.endswith(dedupe_key(page.url))
+            for row in placed(page)
+        )
+        while batch := list(itertools.islice(rows, self.batch)):
+            self.deliver(batch, is_good=True)
 
     def close(self) -> None:
         if self._connection:

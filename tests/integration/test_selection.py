@@ -1,5 +1,6 @@
 """Which pages a bare URL stores: directives, clean URLs, duplicates and the start folder."""
 
+import contextlib
 import itertools
 import random
 from pathlib import Path
@@ -168,6 +169,20 @@ def test_the_summary_does_not_give_one_original_for_all_duplicates(web):
     assert "2 skipped: the same content as another page" in cli(web.url, "--rate", "0").text
 
 
+def test_a_row_that_was_written_during_the_crawl_gets_the_better_url(web, postgres):
+    def rows():
+        with contextlib.suppress(Exception):  # the table is made with its first row
+            return sorted(url for (url,) in postgres.query("SELECT url FROM items"))
+
+    def late(hit):
+        wait_until(rows)
+        return real("a")
+
+    web["/copy-of-a"], web["/a"] = real("a", "/a"), late
+    bare(f"{web.url}copy-of-a", output=postgres.url)
+    assert rows() == [f"{web.url}a"]
+
+
 def test_a_re_crawl_in_another_order_changes_nothing(web):
     web.otherwise = real("a", "/a", "/long")
     for first in ("/long", "/a", "/long"):
@@ -274,6 +289,16 @@ def test_later_pages_that_name_the_first_as_canonical_are_stored(web):
     web["/list"] = article("List", prose(1), ["?page=2"], canonical("/list"))
     web["/list?page=2"] = article("List", prose(2), [], canonical("/list"))
     assert stored(bare(web.url)) == ["/", "/list", "/list?page=2"]
+
+
+@pytest.mark.parametrize("links", [["/post", "/copy"], ["/copy", "/post"], ["/copy"]])
+def test_a_link_that_only_a_copy_has_is_followed(web, monkeypatch, links):
+    """The crawl remembers no page here, as when another process has stored the canonical one."""
+    monkeypatch.setattr("crawler.selection.canonical.MAX_REMEMBERED", 0)
+    web["/"], web["/new"] = real("home", *links), real("new")
+    web["/post"] = real("post")
+    web["/copy"] = real("post", "/new", head=canonical("/post"))
+    assert stored(bare(web.url, engine="simple")) == ["/", "/new", "/post"]
 
 
 def test_two_pages_that_name_each_other_are_stored_once(web):
