@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from commands.console import plural, program, say
+from commands.logs import show_logs
 from commands.options import fetch_options, given
 from model.errors import SkitterError, UsageError
 from support.text import printable
@@ -68,7 +69,11 @@ def new(name: str, url: str) -> None:
 @click.argument("url", required=False)
 @click.option("--parser", metavar="NAME", help="The function to run.  [the site's first]")
 @click.option(
-    "--arg", "args", metavar="NAME=VALUE", multiple=True, help="An argument for it: JSON or text."
+    "--arg",
+    "own_args",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="An argument for it: JSON or text.",
 )
 @click.option(
     "--url", "base", metavar="URL", help="Where a saved file came from.  [the site's start]"
@@ -79,7 +84,7 @@ def try_(
     site: str,
     url: str | None,
     parser: str | None,
-    args: tuple[str, ...],
+    own_args: tuple[str, ...],
     base: str | None,
     save: bool,
     **options: Any,
@@ -90,8 +95,9 @@ def try_(
     from support.loader import load_site
 
     loaded = load_site(site)
-    preview = Preview(loaded, given(options))
-    keywords = dict(map(_read_arg, args))
+    show_logs()
+    preview = Preview(loaded, given(options), base or url)
+    keywords = preview.start_args(parser) | dict(map(_read_arg, own_args))
     name = preview.choose_parser(parser, keywords)
     page = preview.page(url, base)
     say(f"{name} on {page.url}\n")  # first, as a redirect may be why the parser raises
@@ -155,7 +161,7 @@ def check(site: str, update: bool) -> None:
     from support.loader import load_site
 
     loaded = load_site(site)
-    preview = Preview(loaded, {})
+    preview = Preview(loaded, {}, "http://localhost/")
     folder = samples.folder_of(loaded)
     paths = sorted(folder.glob("*.json"))
     if not paths:

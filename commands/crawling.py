@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from commands.console import plural, say
+from commands.logs import show_logs
 from commands.options import crawl_options, given, queue_option
 from commands.queues import find_queue
 from commands.watching import beside_crawl
@@ -165,15 +166,17 @@ def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Pla
     parser_args = generic.read_options(
         settings.pop("field", ()), settings.pop("follow", ()), settings.pop("each", None)
     )
+    loudness = {name: settings.pop(name, False) for name in ("verbose", "quiet")}
     if target is not None and not loader.is_url(target):
         if parser_args:
             raise UsageError("--field and --follow are for a bare URL; a site has its own parsers")
         site = loader.load_site(target)
         if start := settings.pop("demo_start", None):  # unlike --start, it makes no trial
             site.start = [start]
-        return Plan(site, settings)
-    site = Site([target] if target else [], generic.parse_page)
-    site.args = parser_args
+    else:
+        site = Site([target] if target else [], generic.parse_page)
+        site.args = parser_args
+    show_logs(**loudness)
     return Plan(site, settings)
 
 
@@ -190,15 +193,18 @@ def run_crawl(
     from commands.progress import show_progress
     from commands.summary import summarise
     from crawler.report import CANNOT_RUN, INTERRUPTED
-    from crawler.run import Crawl
+    from crawler.run import Crawl, unwatched
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     has_dashboard = settings.pop("dashboard", False)
+    is_quiet = settings.get("quiet", False)
+    if is_quiet and settings.get("verbose"):
+        raise UsageError("-v and -q ask for opposite things. Give one of them.")
     command = _command_to_store(words, settings)  # now, as loading a site may change the folder
     run = Crawl(
         functools.partial(make_plan, os.getcwd(), target, settings),
         warn=functools.partial(say, err=True),
-        watch=show_progress,
+        watch=unwatched if is_quiet else show_progress,
         command=command,
     )
     if retrying:
@@ -207,7 +213,7 @@ def run_crawl(
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
     with beside_crawl(run.plan.folder) if has_dashboard else contextlib.nullcontext():
         report = run.run()
-    for line in summarise(report):
+    for line in summarise(report) if report.status or not is_quiet else ():
         say(line, err="-" in run.plan.outputs or report.status in (CANNOT_RUN, INTERRUPTED))
     sys.exit(report.status)
 

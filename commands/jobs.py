@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ from model.errors import SkitterError, UsageError
 from support.text import redact
 
 if TYPE_CHECKING:
+    from crawler.report import Failure
+    from persist.analysis.diff import Change
     from persist.folder import CrawlFolder
     from persist.history import History
     from persist.stores.store import Store
@@ -94,7 +96,7 @@ def _show_crawl(folder: "CrawlFolder") -> None:
 @click.option("--traceback", is_flag=True, help="Show the tracebacks too.")
 def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool) -> None:
     """List what failed or was skipped, why, and what linked to it."""
-    from crawler.report import read_failures
+    from crawler.report import read_with_parents
     from persist.finding import find_crawl
 
     def show(failure: Any, state: str, subject: str, *more: str) -> None:
@@ -111,12 +113,18 @@ def failures(job: str | None, queue: str | None, as_json: bool, traceback: bool)
         return
     count = 0
     with find_crawl(job, queue).current_run() as store:
-        for each in read_failures(store):
+        for each in read_with_parents(store):
             count += 1
-            origin = f"linked from {each.parent}" if each.parent else "a start URL"
-            show(each, each.state.replace("done", "partial"), each.url, origin)
+            show(each, each.state.replace("done", "partial"), each.url, _origin(each))
     if not count:
         say("Nothing failed, and nothing was skipped.", err=True)
+
+
+def _origin(failure: "Failure") -> str:
+    if failure.parent_count > 1:
+        more = ", ..." if failure.parent_count > len(failure.parents) else ""
+        return f"linked from {failure.parent_count:,} pages: {', '.join(failure.parents)}{more}"
+    return f"linked from {failure.parent}" if failure.parent else "a start URL"
 
 
 @job_command
@@ -213,13 +221,28 @@ def _export_to(
 
 @job_command
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
-def diff(job: str | None, queue: str | None, as_json: bool) -> None:
+@click.option("--ignore", metavar="FIELD...", multiple=True, help="Leave this field out of it.")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if anything has changed.")
+def diff(
+    job: str | None, queue: str | None, as_json: bool, ignore: tuple[str, ...], exit_code: bool
+) -> None:
     """List the items added, changed and removed since the last good run."""
     from persist.analysis.diff import changes_of
     from persist.finding import find_crawl
 
+    try:
+        totals = _show_changes(changes_of(find_crawl(job, queue), ignore), as_json=as_json)
+    except SkitterError as error:
+        # With --exit-code, status 1 must mean a change and nothing else.
+        raise UsageError(str(error)) if exit_code else error from None
+    if exit_code and totals.total():
+        sys.exit(1 if totals.total() > totals["unknown"] else 3)
+
+
+def _show_changes(changes: Iterable["Change"], *, as_json: bool) -> Counter[str]:
+    """Print the changes, and return how many there were of each kind."""
     totals: Counter[str] = Counter()
-    for change in changes_of(find_crawl(job, queue)):
+    for change in changes:
         totals[change.kind] += 1
         if change.kind == "unknown":
             continue
@@ -237,6 +260,7 @@ def diff(job: str | None, queue: str | None, as_json: bool) -> None:
     if unknown := totals["unknown"]:
         line += f"; {unknown:,} not compared, as this run did not see their pages"
     say(line, err=as_json)
+    return totals
 
 
 def _show(value: Any) -> str:

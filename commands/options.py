@@ -34,7 +34,11 @@ _COMMAND_LINE_ONLY = {
             help="With a bare URL: follow only these links.",
         ),
     ],
-    "scheduler": [click.option("--dashboard", is_flag=True, help="Watch it in a browser.")],
+    "scheduler": [
+        click.option("--dashboard", is_flag=True, help="Watch it in a browser."),
+        click.option("-v", "--verbose", is_flag=True, help="Log each request, and debug lines."),
+        click.option("-q", "--quiet", is_flag=True, help="Show only warnings and trouble."),
+    ],
 }
 
 
@@ -91,7 +95,7 @@ def _click_option(setting: Field[Any]) -> Callable[[F], F]:
     elif setting.type == bool | str:  # its value may be left out
         details.update(is_flag=False, flag_value=_NO_VALUE, callback=_true_if_no_value)
         details.update(metavar=f"[{option.metavar}]")
-    elif setting.type in (tuple[str, ...], dict[str, str]):
+    elif setting.type in (tuple[str, ...], dict[str, str], dict[str, Any]):
         details.update(multiple=True, metavar=f"{option.metavar}...")
     elif setting.type in (int, int | None) and not option.size:
         details.update(type=int)

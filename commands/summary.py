@@ -104,9 +104,10 @@ def _drops(report: Report) -> Iterator[str]:
         (
             report.merged,
             "request",
-            "merged with one that had other args or another User-Agent (see repeat=)",
+            "merged with one that had other args, User-Agent or proxy (see repeat=)",
         ),
         (report.dropped, "item", "dropped, as an earlier item had the same key"),
+        (report.invalid, "item", "failed validation"),
         (report.filtered, "item", "dropped by the pipeline"),
         *((tally, "item", f"with {change}") for change, tally in report.changed.items()),
     ]

@@ -11,7 +11,7 @@ import msgspec
 
 from crawler.plan import Plan
 from model.metadata import LIMITS_CHANGED
-from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, PAGE_LIMIT, REFUSED, STOPPED, TOO_DEEP
+from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, REFUSED, STOP_LIMITS, STOPPED, TOO_DEEP
 from model.settings import Settings
 from model.stored_request import decode_request
 from page.generic import parse_page
@@ -103,11 +103,11 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
 
 def _coverage(store: Store, history: History, failures: _Failures) -> str:
     seeds = store.get_metadata("seeds") or ""
-    # Which pages come before the page limit, or a Stop, is a matter of chance.
+    # Which pages come before a limit, or a Stop, is a matter of chance.
     if (
         store.get_metadata(LIMITS_CHANGED)
         or seeds == "mixed"
-        or {PAGE_LIMIT, STOPPED} & failures.limits
+        or {*STOP_LIMITS, STOPPED} & failures.limits
     ):
         return ""
     return f"{history.purpose.scope} {seeds}"
@@ -176,7 +176,7 @@ def _forget_fields(before: RunAssessment, health: Health) -> None:
 def _read_failures(store: Store, baseline: Store | None) -> _Failures:
     failures = _Failures()
     for each in store.failures():
-        if each.reason.startswith((PAGE_LIMIT, TOO_DEEP, EXCLUDED, OUTSIDE_FOLDER, STOPPED)):
+        if each.reason.startswith((*STOP_LIMITS, TOO_DEEP, EXCLUDED, OUTSIDE_FOLDER, STOPPED)):
             failures.limits.add(each.reason.partition(":")[0])
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
             failures.may_hide_pages = True

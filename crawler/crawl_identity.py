@@ -61,14 +61,16 @@ class CrawlIdentity:
     @property
     def starts(self) -> list[str]:
         """A digest of each place at which the crawl begins."""
+        # A bare URL's args are its --field and --follow, and other ones make an edit of it.
+        # A site module's args come from -a, and other ones make another crawl.
+        site_args = None if self.site.parser is parse_page else self.site.args
         if self.settings.seeds:
-            return [start_digest(os.path.basename(self.settings.seeds))]
+            return [start_digest(os.path.basename(self.settings.seeds), site_args)]
         starts = []
         for request in self.requests:
-            # The site's own args are a bare URL's --field and --follow.
-            args = None if request.args is self.site.args else request.args
+            args = site_args if request.args is self.site.args else request.args
             starts.append(start_digest(request.url, request.data, request.json, args))
-        return starts or [start_digest(self.sitemap_url)]
+        return starts or [start_digest(self.sitemap_url, site_args)]
 
     @property
     def reach(self) -> str:

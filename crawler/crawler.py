@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from crawler.parsing.hints import Hints
 from crawler.parsing.results import Parsers
+from crawler.request import responses
 from crawler.request.blocks import Blocks
 from crawler.request.cache import Caching
 from crawler.request.downloader import Downloader
@@ -65,6 +66,8 @@ class PageCrawler:
     def fetch(self, job: Job) -> Page | Outcome:
         if not isinstance(job, CrawlJob):
             return self.prober.send(job)
+        if job.failure:
+            return self._call_on_error(job, job.failure)
         if self.state.stopped and (reason := self.state.skip_reason(job)):
             return Outcome(job, State.SKIPPED, reason)
         try:
@@ -119,7 +122,8 @@ class PageCrawler:
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
         """Fail a job whose parser or hook never returns. A fetch has a deadline of its own."""
-        limit = 2 * self.settings.timeout + 5
+        own_timeout = job.request.timeout if isinstance(job, CrawlJob) else 0.0
+        limit = 2 * max(self.settings.timeout, own_timeout) + 5
         if isinstance(job, CrawlJob) and job.request.kind == "file":
             limit += self.settings.file_timeout
         if min(seconds, self.budget.seconds_since_wait(job)) < limit:
@@ -127,8 +131,32 @@ class PageCrawler:
         if job.is_probe:
             problem = HostProblem(ProblemKind.ERROR)
             return Outcome(job, State.FAILED, f"a hook hung for {limit:g} s", problem=problem)
+        if job.failure:
+            reason = f"{job.failure.reason}, and on_error hung for {limit:g} s"
+            return Outcome(job, State.FAILED, reason, is_gap=True, is_page=True)
         self.budget.abandon(job)
         return retry_or_fail(job, self.settings.retries, f"the parser hung for {limit:g} s")
+
+    def _call_on_error(self, job: CrawlJob, failure: Outcome) -> Outcome:
+        """Return the failure with what the request's `on_error` has yielded."""
+        try:
+            outcome = self.parsers.on_error(job, failure)
+        except BaseException as error:
+            outcome = self.errors.outcome_of(replace(job, is_cached=False), error)
+            if outcome.state is not State.FAILED:  # it has raised Skip, Retry or Stop
+                return replace(outcome, is_page=outcome.state is State.SKIPPED)
+            reason = f"{failure.reason}, and then on_error failed with {outcome.reason}"
+            return replace(outcome, reason=reason, problem=None)
+        return Outcome(
+            job,
+            State.FAILED,
+            failure.reason,
+            failure.detail,
+            is_gap=failure.is_gap or outcome.is_gap,
+            is_page=failure.is_page,
+            jobs=outcome.jobs,
+            record=outcome.record,
+        )
 
     def _prepare_one(self, job: Job, request: StoredRequest, *, is_bare_url: bool) -> Job | Outcome:
         if self.state.stopped and (reason := self.state.skip_reason(job)):
@@ -149,6 +177,7 @@ class PageCrawler:
             id=job.id,
             attempts=job.attempts,
             crashes=job.crashes,
+            has_on_error=bool(request.on_error),
             request=request,
             url=request.url,
             method=request.method,
@@ -163,9 +192,14 @@ class PageCrawler:
         if self.budget.is_in_use:
             self.budget.release(job, page)
         crawl_delay = self.robots.crawl_delay(job.url)
+        if page and responses.is_transient(page.status) and outcome.state is State.DONE:
+            # The parser has asked for this status, but the host still gets the rest that it wants.
+            outcome = replace(
+                responses.with_backoff(outcome, page.status, page.headers), problem=None
+            )
         if outcome.problem:
             return replace(self.blocks.examine(job, outcome), crawl_delay=crawl_delay)
-        if page is None or job.is_cached:
+        if page is None or job.is_cached or page.status >= 300:
             return replace(outcome, crawl_delay=crawl_delay)
         section = self.blocks.remember_served(job)
         return replace(outcome, crawl_delay=crawl_delay, is_served=True, section=section)

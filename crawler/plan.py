@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from crawler.crawl_identity import CrawlIdentity, output_digest, short_digest
+from crawler.site_args import with_site_args
 from engine.pools.registry import prepare_process
 from fetcher.fetcher import check_settings
 from model.errors import UsageError, require
@@ -32,6 +33,7 @@ class Plan:
 
     def __init__(self, site: Site, overrides: Mapping[str, Any]) -> None:
         settings = Settings.of(site.settings, overrides)
+        site, settings = with_site_args(site, settings)
         self.site = site = _with_content_options(site, settings)
         if settings.engine == "asyncio" and _has_async_hook(settings):
             # A worker waits for the event loop to run such a hook, so it cannot be on that loop.
@@ -65,11 +67,11 @@ class Plan:
         # --start makes a trial only of a site that has a start of its own.
         own = self._own_start() if overrides.get("start") else []
         starts_elsewhere = bool(own) and own != given
-        page_limit = overrides.get("max_pages")
-        is_trial = starts_elsewhere or page_limit is not None or bool(settings.replay)
-        self.is_only_elsewhere = starts_elsewhere and page_limit is None
-        scope = short_digest((self.identity.target, self.limits, settings.max_pages))
-        trial = short_digest((self.identity.target, page_limit)) if is_trial else ""
+        stop_limits = _stop_limits(overrides)
+        is_trial = starts_elsewhere or stop_limits is not None or bool(settings.replay)
+        self.is_only_elsewhere = starts_elsewhere and stop_limits is None
+        scope = short_digest((self.identity.target, self.limits, _stop_limits(vars(settings))))
+        trial = short_digest((self.identity.target, stop_limits)) if is_trial else ""
         self.purpose = Purpose(self.identity.target, scope, trial)
 
         # A trial on the site's own hosts writes the full crawl's rows, and not copies of them.
@@ -122,7 +124,8 @@ class Plan:
 
     def label(self, command: list[str] | None, *, is_trial: bool = False) -> Label:
         """Describe the crawl for job.json, by which later commands find it."""
-        follow = self.site.args.get("follow", "").split(",")
+        options = self.site.args if self.site.parser is parse_page else {}
+        follow = options.get("follow", "").split(",")
         return Label(
             self.folder.name,
             redact(self.folder.queue),
@@ -130,7 +133,7 @@ class Plan:
             from_here(self.file) if self.file and self.file != _file_of(parse_page) else "",
             is_trial,
             tuple(self.identity.starts[:100]),
-            tuple(self.site.args.get("fields", ())),
+            tuple(options.get("fields", ())),
             tuple(css.strip() for css in follow if css),
             tuple(output_digest(each) for each in self.outputs if each != STDOUT),
         )
@@ -209,6 +212,14 @@ def _with_content_options(site: Site, settings: Settings) -> Site:
     site = copy.copy(site)
     site.args = site.args | dict.fromkeys(chosen, True)
     return site
+
+
+def _stop_limits(settings: Mapping[str, Any]) -> object:
+    """Return the limits on pages, items and time, or None. It goes into stored digests."""
+    pages, items, seconds = map(settings.get, ("max_pages", "max_items", "max_time"))
+    return (
+        pages if items is None and seconds is None else (pages, items, seconds and float(seconds))
+    )
 
 
 def _for_replay(settings: Settings, folder: str) -> Settings:

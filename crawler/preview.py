@@ -1,6 +1,7 @@
 """One parser on one page, for `try`, `shell` and `check`. Nothing is kept."""
 
 import contextlib
+import copy
 import inspect
 import logging
 import sys
@@ -13,12 +14,13 @@ from msgspec.structs import replace
 from crawler.lifecycle.login import log_in
 from crawler.lifecycle.side_crawl import side_crawl
 from crawler.parsing.hints import Hints
-from crawler.parsing.results import checked
+from crawler.parsing.results import checked, start
 from crawler.plan import Plan
 from crawler.request.hooks import Hooks
 from crawler.request.links import Links
 from crawler.request.parser_names import ParserNames
 from crawler.scope.scope import Scope
+from crawler.site_args import MissingArgError, keywords_for
 from crawler.user_errors import BadResultError
 from crawler.wiring import wire
 from engine.protocols import Crawler
@@ -26,14 +28,14 @@ from engine.runtime.event_loop import EventLoop
 from model.control import Control
 from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
-from model.request import ParseResult
+from model.request import ParseResult, Request
 from model.site import Site
 from model.stored_request import StoredRequest
-from page.page import Page
+from page.page import Page, file_item
 from persist.analysis.health import Health
 from persist.items import StoredPage, store_item
 from persist.stores.sqlite.store import SqliteStore
-from support.loader import shadowed
+from support.loader import is_url, shadowed
 from support.text import blame
 from support.urls import typed_url
 
@@ -56,7 +58,8 @@ class PageKeeper:
 class Preview:
     """Shows what a site's parser makes of one page."""
 
-    def __init__(self, site: Site, settings: dict[str, Any]) -> None:
+    def __init__(self, site: Site, settings: dict[str, Any], url: str | None = None) -> None:
+        """With a `url`, a site that lacks its -a options starts there instead."""
         self._site = site
         self._settings = settings | {
             "seeds": None,
@@ -64,8 +67,22 @@ class Preview:
             "record": False,
             "replay": False,
         }
-        self._plan = Plan(site, self._settings)
+        try:
+            self._plan = Plan(site, self._settings)
+        except MissingArgError:
+            if url is None:
+                raise
+            start = url if is_url(url) and not Path(url[:250]).is_file() else "http://localhost/"
+            stand_in = copy.copy(site)
+            stand_in.start = [Request(start, file_item)]
+            self._plan = Plan(stand_in, self._settings | {"start": ()})
         self._names = ParserNames(site.parser)
+
+    def start_args(self, name: str | None) -> dict[str, Any]:
+        """Return what -a gives to the named parser, if that is the site's first."""
+        if name and self._names.find(name) is not self._site.parser:
+            return {}
+        return keywords_for(self._site.parser, self._plan.settings.args)
 
     def choose_parser(self, name: str | None, args: dict[str, Any]) -> str:
         """Return the parser's stored name, and check that it takes these arguments."""
@@ -96,7 +113,7 @@ class Preview:
             wire(plan, store, loop) as node,
         ):
             given = plan.request(where) if where else plan.start[0]
-            request = replace(node.links.describe(given, plan.own_urls[0]), parser="")
+            request = replace(node.links.describe(given, plan.own_urls[0]), parser="", on_error="")
             node.links.scope.allow_named_host(request.url)
             if plan.login:
                 log_in(node, plan.login)
@@ -115,21 +132,23 @@ class Preview:
             links = Links(settings, Scope(settings, [], store), self._names)
         try:
             with contextlib.closing(EventLoop()) as loop:
-                returned = parser(page, **args)
+                returned = start(parser, name, page, args)
                 if inspect.isawaitable(returned):
                     returned = loop.run(returned)
                 result = checked(returned, parser, name)
-                kept, _ = Hooks(settings, None, loop).run_pipeline(result.items)
+                passed = Hooks(settings, None, loop).run_pipeline(result.items)
             base = page.base_url
             requests = [links.describe(each, base, page.encoding) for each in result.requests]
-            items = [msgspec.json.decode(store_item(each).json) for each in kept]
+            items = [msgspec.json.decode(store_item(each).json) for each in passed.items]
         except BadResultError as error:
             raise SkitterError(str(error)) from None
         except Control as control:
             raise SkitterError(blame(control)[0]) from None
         except Exception as error:
             raise SkitterError("\n".join(blame(error))) from None
-        if dropped := len(result.items) - len(items):
+        for problem in passed.invalid:
+            log.warning("An item failed validation: %s", problem)
+        if dropped := len(result.items) - len(items) - len(passed.invalid):
             log.warning(
                 "The pipeline dropped %s of the parser's %s items.", dropped, len(result.items)
             )

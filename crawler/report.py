@@ -4,14 +4,16 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from crawler.request.validation import INVALID
 from model.job import Counts
 from model.reasons import NOTHING_NEW
 from model.stored_request import decode_request
 from persist.analysis.health import ParserHealth, Tally
+from persist.analysis.parents import find_parents
 from persist.items import read_items
 from persist.stores.store import MERGED, Failures, Store
 
@@ -30,6 +32,9 @@ class Failure:
     parent: str  # the page that linked to it
     traceback: str
     is_gap: bool
+    # For a failed request: several of the pages that link to it, and how many there are.
+    parents: tuple[str, ...] = ()
+    parent_count: int = 0
 
 
 def read_failures(store: Failures) -> Iterator[Failure]:
@@ -41,6 +46,16 @@ def read_failures(store: Failures) -> Iterator[Failure]:
         yield Failure(
             request.url, each.state, each.reason, request.parent, each.detail, each.is_gap
         )
+
+
+def read_with_parents(store: Store) -> Iterator[Failure]:
+    """Do what `read_failures` does, and find the pages that link to each failed request."""
+    failed = [each for each in read_failures(store) if each.state == "failed"]
+    parents = find_parents(store, {each.url: each.parent for each in failed})
+    for each in read_failures(store):
+        if each.state == "failed" and (found := parents.get(each.url)):
+            each = replace(each, parents=tuple(found.examples), parent_count=found.count)
+        yield each
 
 
 def group_by_reason(
@@ -109,7 +124,17 @@ class Report:
     @property
     def failures(self) -> list[Failure]:
         """The requests that failed, or were parsed only in part."""
-        return [each for each in self.setbacks() if each.state != "skipped"]
+        with self._open() as store:
+            return [each for each in read_with_parents(store) if each.state != "skipped"]
+
+    @property
+    def invalid(self) -> Tally:
+        """The items that failed their class's validation."""
+        tally = Tally()
+        for each in self.setbacks() if self.counts.gaps else ():
+            if found := INVALID.match(each.reason):
+                tally.add(each.url, int(found[1].replace(",", "")))
+        return tally
 
     @property
     def skips(self) -> list[Failure]:

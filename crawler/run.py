@@ -10,8 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from crawler.lifecycle.conclusion import conclude, new_report, skip_the_rest
+from crawler.lifecycle.conclusion import conclude, new_report
 from crawler.lifecycle.feeding import Feeding
+from crawler.lifecycle.limits import Limits
 from crawler.lifecycle.login import log_in
 from crawler.lifecycle.resuming import apply_changes
 from crawler.lifecycle.seeding import seed
@@ -37,6 +38,11 @@ log = logging.getLogger("skitter")
 Watcher = Callable[[Plan, Store, bool], contextlib.AbstractContextManager[object]]
 
 
+def unwatched(plan: Plan, store: Store, resumed: bool) -> contextlib.nullcontext[None]:
+    """Show nothing while the engine runs."""
+    return contextlib.nullcontext()
+
+
 class Crawl:
     """One run of a crawl in this process, whether it is new or resumed."""
 
@@ -47,7 +53,7 @@ class Crawl:
         loop: EventLoop | None = None,
         *,
         warn: Callable[[str], None] = log.warning,
-        watch: Watcher = lambda plan, store, resumed: contextlib.nullcontext(),
+        watch: Watcher = unwatched,
         command: list[str] | None = None,
     ) -> None:
         """`command` is kept in job.json, so that `retry` can run it again."""
@@ -127,17 +133,28 @@ class Crawl:
     ) -> dict[str, str] | None:
         """Return None once every request has ended. If it stops short, return the blocked hosts."""
         store = parts.store
+        limits = Limits(self.plan.settings, store)
         while True:  # another node may add requests just as this one runs out of them
-            self._work(parts, history, feeding)
+            if not limits.reached():
+                self._work(parts, history, feeding, limits)
             if self._stopped and not store.is_empty():
                 return {}
-            skip_the_rest(store, self.plan.settings.max_pages)
+            limits.skip_the_rest()
             if store.is_empty():
                 return None
             if blocked := blocked_hosts(store):
                 return blocked
 
-    def _work(self, parts: Parts, history: History, feeding: Feeding) -> None:
+    def _work(self, parts: Parts, history: History, feeding: Feeding, limits: Limits) -> None:
+        def stop_engine() -> None:
+            if self._engine:
+                self._engine.stop(GRACE)
+
+        def after_commit() -> None:
+            if self.plan.settings.max_items and limits.reached():
+                stop_engine()
+            feeding.pump_local()
+
         alive: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if (count := self.plan.settings.processes) > 1:
             from engine.pools.processes import Supervisor
@@ -148,12 +165,13 @@ class Crawl:
             child = functools.partial(child_engine, self._make_plan, self.plan.folder, history)
             self._engine = Supervisor(child, count, parts.store, feeding.pump_local)
         else:
-            self._engine = parts.new_engine(feeding.pump_local)
+            self._engine = parts.new_engine(after_commit)
         with (
             on_interrupt(self.stop),
             feeding.in_background(),
             alive,
             pacing(parts.store),
+            limits.watching(stop_engine),
         ):
             if not self._stopped:
                 self._engine.run()

@@ -13,12 +13,16 @@ BAD_VALUE_ERRORS = (TypeError, ValueError, OverflowError, RecursionError)
 class BadResultError(Exception):
     """A parser or a hook gave something that cannot be used.
 
-    It has returned by then, so the message points at its definition, and not at a traceback.
+    It has returned by then, so the message points at its definition, or at the `place` of a yield.
     """
 
-    def __init__(self, function: Callable[..., object], name: str, problem: object) -> None:
+    def __init__(
+        self, function: Callable[..., object], name: str, problem: object, place: str = ""
+    ) -> None:
         code = getattr(inspect.unwrap(function), "__code__", None)
-        where = f" ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else ""
+        if code and not place:
+            place = f"{Path(code.co_filename).name}:{code.co_firstlineno}"
+        where = f" ({place})" if place else ""
         super().__init__(f"bad result from {name}{where}: {problem}")
 
 

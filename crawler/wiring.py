@@ -26,6 +26,7 @@ from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import Sitemaps
 from crawler.request.subresources import Subresources
+from crawler.request_log import log_outcomes
 from crawler.scope.private_start import starts_in_private
 from crawler.scope.scope import Scope
 from crawler.selection.trap_warning import TrapWarning
@@ -169,6 +170,7 @@ def wire(
             def on_committed(outcomes: list[Outcome]) -> None:
                 if trace:
                     trace.committed(outcomes)
+                log_outcomes(outcomes)
                 links.remember(outcomes)
                 cache.on_committed(outcomes)
                 if trap_warning:

@@ -36,6 +36,8 @@ class Job(Struct, frozen=True):
     is_cached: bool = False  # it makes no request, so it takes no tick
     is_probe: bool = False  # it only finds out whether its host works
     is_last_resort: bool = False  # it is a probe, and no queued page is left to give that answer
+    has_on_error: bool = False  # once it has failed for good, it goes to a worker one more time...
+    failure: "Outcome | None" = None  # ...with that failure
 
 
 class Channel(Protocol):

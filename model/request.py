@@ -1,10 +1,10 @@
 """What a parser function returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-# Called as parser(page, **request.args). It returns a ParseResult, or an awaitable of one.
+# Called as parser(page, **request.args). It yields requests and items, or returns a ParseResult.
 Parser = Callable[..., object]
 
 
@@ -25,11 +25,15 @@ class Request:
     download: bool = False  # stream the body to a file, and give the parser `page.path`
     # Whether a page that was already seen is parsed again. None does so if `args` holds a dict.
     repeat: bool | None = None
+    statuses: Collection[int] = ()  # the parser gets these responses too, besides 2xx
+    on_error: Parser | None = None  # it gets the final failure, and may yield as a parser does
+    proxy: str | None = field(default=None, repr=False)  # "" is a direct connection
+    timeout: float | None = None
 
 
 @dataclass(slots=True)
 class ParseResult:
-    """The requests to follow and the items to keep. An item is a dict or a dataclass."""
+    """The requests to follow and the items to keep."""
 
     requests: list[Request] = field(default_factory=list)
     items: list[Any] = field(default_factory=list)

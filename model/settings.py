@@ -77,6 +77,13 @@ class Settings:
 
     # Where to begin, and how far to go.
     start: tuple[str, ...] = option((), "Begin here instead of at the site's start.", "URL")
+    args: dict[str, Any] = option(
+        {},
+        "A keyword for the start parser. It also fills {NAME} in start URLs.",
+        "NAME=VALUE",
+        flags=("-a",),
+        fetch=True,
+    )
     seeds: str | None = option(
         None, "Begin at the URLs in a text, CSV, JSON or .xlsx file.", "FILE"
     )
@@ -87,6 +94,8 @@ class Settings:
         None, "How many links deep to go. A start URL has depth 0.", "N", least=0
     )
     max_pages: int | None = option(None, "Stop after this many pages.", "N", least=1)
+    max_items: int | None = option(None, "Stop after this many items.", "N", least=1)
+    max_time: float | None = option(None, "Stop after this many seconds.", "S", least=0.001)
     allow_host: tuple[str, ...] = option((), "Add a host, *.domain or * to the scope.", "HOST")
     include: tuple[str, ...] = option((), "Follow only links that match.", "REGEX")
     exclude: tuple[str, ...] = option((), "Never follow links that match.", "REGEX")
@@ -183,6 +192,7 @@ class Settings:
     # Only in Python.
     login: Request | None = None
     adapter: Any = None
+    statuses: tuple[int, ...] = ()  # every parser gets these responses too
     pipeline: tuple[Hook, ...] = ()
     before_request: Hook | None = None
     after_response: Hook | None = None
@@ -198,6 +208,8 @@ class Settings:
                     raise UsageError(f"unknown setting {name!r}. {_suggestion(name, known)}")
                 if name == "headers":  # a later layer adds to the headers of an earlier one
                     merged[name] = merged.get(name, {}) | read_headers(value or ())
+                elif name == "args":
+                    merged[name] = merged.get(name, {}) | _read_args(value or ())
                 else:
                     merged[name] = _convert(known[name], value)
         return cls(**merged)
@@ -228,6 +240,8 @@ def _convert(setting: Field[Any], value: Any) -> Any:
         return _read_strings(setting.name, value)
     if setting.type == tuple[Hook, ...]:
         return _read_functions(setting.name, value)
+    if setting.name == "statuses":
+        return read_statuses(value)
     if option_of(setting).size:
         return _read_size(setting.name, value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -283,6 +297,30 @@ def read_headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
             raise UsageError(f"the {name} header holds a line break or a non-Latin-1 character")
         headers[name.strip().title()] = text  # one spelling, so that a plain dict can hold them
     return headers
+
+
+def _read_args(given: Any) -> dict[str, Any]:
+    """Read a mapping, or the NAME=VALUE words of a command."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    args: dict[str, Any] = {}
+    for word in [given] if isinstance(given, str) else given:
+        name, equals, value = str(word).partition("=")
+        if not (equals and name.isidentifier()):
+            raise UsageError(f"-a must look like NAME=VALUE, not {word!r}")
+        if name in args:
+            raise UsageError(f"-a {name} is given twice")
+        args[name] = value
+    return args
+
+
+def read_statuses(given: Any) -> tuple[int, ...]:
+    """Read one HTTP status or several."""
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    statuses = tuple(values) if given is not None else ()
+    if not all(isinstance(each, int) and 200 <= each <= 999 for each in statuses):
+        raise UsageError(f"statuses must be numbers, as in [404, 410], not {given!r}")
+    return tuple(map(int, statuses))
 
 
 def _read_strings(name: str, value: Any) -> tuple[str, ...]:

@@ -27,6 +27,11 @@ class StoredRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     repeat_key: str = ""  # if set, the page is parsed once for each of these, seen before or not
     link: str = ""  # with a repeat key: a digest of the link, which stays when its args change
     via: tuple[str, ...] = ()  # the parsers that a dict in `args` has been through on its way here
+    has_tags: bool = False  # its args hold more than JSON can: see crawler/request/typed_args.py
+    statuses: tuple[int, ...] = ()
+    on_error: str = ""  # a function's name
+    proxy: str | None = None
+    timeout: float = 0.0
     # How a bare URL's crawl has judged the link. crawler/selection/families.py explains these.
     is_variant: bool = False  # it may only show known things another way, so it waits its turn
     family: str = ""  # set if it is a suspect, which is skipped once this family is fruitless

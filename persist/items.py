@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import msgspec
 
+from model.item_classes import KINDS, field_names, fields_of
 from persist.stores.store import Store
 from support.arguments import MAX_NESTING
 
@@ -61,10 +62,15 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
     has_form: bool = False  # known only with a likeness
     is_logged_in: bool = False  # it offers a way to log out
     filtered: int = 0  # how many items the site's pipeline dropped
-    is_cut_short: bool = False  # the pipeline raised Stop, so its later items are missing
+    is_cut_short: bool = False  # some of its items are missing, as after a Stop
+    invalid: int = 0  # how many items failed validation
+    status: int = 0  # if it is not 2xx
+    is_failure: bool = False  # it has no page, and its items come from `on_error`
+    links: bytes = b""  # a checksum of each URL that it links to
     content: str = ""  # a bare URL's page: a digest that it shares with its duplicates
     is_canonical: bool = False  # it names itself as the canonical page
     dropped: list[Item] = []  # never stored: `read_pages` moves the repeated items here
+    over_limit: int = 0  # never stored: how many items were beyond --max-items
 
     @property
     def place(self) -> str:
@@ -75,6 +81,12 @@ class StoredPage(msgspec.Struct, omit_defaults=True):
 def _to_builtin(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if (fields := fields_of(value)) is not None:
+        return fields
+    if type(value).__module__.startswith(
+        "pydantic"
+    ):  # such as a URL, or a secret that stays hidden
+        return str(value)
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
@@ -89,7 +101,7 @@ decode_page = msgspec.json.Decoder(StoredPage).decode
 def store_item(
     item: object, key: Sequence[str] = (), kind_of: Callable[[Fields], int] | None = None
 ) -> Item:
-    """Turn a parser's dict or dataclass into its stored form.
+    """Turn a parser's item into its stored form.
 
     `kind_of` numbers the kinds of dict that a site gives, so that a user and a product can both
     have the id 7. It is asked only about a dict that has the key.
@@ -97,11 +109,10 @@ def store_item(
     fields: Fields
     if isinstance(item, dict):
         fields, type_name = item, DICT_TYPE
-    elif dataclasses.is_dataclass(item) and not isinstance(item, type):
-        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
-        type_name = type(item).__name__
+    elif (found := fields_of(item)) is not None:
+        fields, type_name = found, type(item).__name__
     else:
-        raise TypeError(f"an item must be a dict or a dataclass, not a {type(item).__name__}")
+        raise TypeError(f"an item must be {KINDS}, not a {type(item).__name__}")
     changes: dict[str, str] = {}
     for name, value in fields.items():
         if type(value) not in _EXACT:
@@ -142,8 +153,8 @@ def _inspect(value: object, field: str, depth: int, changes: dict[str, str]) -> 
         changes.setdefault("NaN or infinity, stored as null", field)
     elif isinstance(value, bytes | bytearray | memoryview):
         changes.setdefault("bytes, stored as base64", field)
-    elif dataclasses.is_dataclass(value):
-        inner = [getattr(value, each.name) for each in dataclasses.fields(value)]
+    elif type(value) is not float and (names := field_names(type(value))):
+        inner = [getattr(value, name) for name in names]
     for element in inner:
         if type(element) not in _EXACT:
             _inspect(element, field, depth + 1, changes)
@@ -179,11 +190,18 @@ def read_pages(store: Store, after: int = 0) -> Iterator[tuple[int, StoredPage]]
     """Yield each stored page with its position, less the items that repeat earlier ones."""
     for position, body, repeats in store.records(after):
         page = decode_page(body)
-        if repeated := set(repeats):
-            kept = [item for index, item in enumerate(page.items) if index not in repeated]
-            dropped = [page.items[index] for index in repeats]
-            page = msgspec.structs.replace(page, items=kept, dropped=dropped)
-        yield position, page
+        yield position, _without(page, repeats) if repeats else page
+
+
+def _without(page: StoredPage, repeats: list[int]) -> StoredPage:
+    left_out = {index if index >= 0 else ~index for index in repeats}
+    kept = [item for index, item in enumerate(page.items) if index not in left_out]
+    dropped = [page.items[index] for index in repeats if index >= 0]
+    over_limit = len(repeats) - len(dropped)
+    is_cut_short = page.is_cut_short or over_limit > 0
+    return msgspec.structs.replace(
+        page, items=kept, dropped=dropped, over_limit=over_limit, is_cut_short=is_cut_short
+    )
 
 
 def of_type(page: StoredPage, wanted: str | None) -> list[Item]:

@@ -82,7 +82,16 @@ class Frontier:
     def take_outcomes(self) -> list[Outcome]:
         """Hand over the outcomes to commit. Their jobs count as held until `committed`."""
         outcomes, self.outcomes = self.outcomes, []
-        return outcomes
+        ready = []
+        for outcome in outcomes:
+            job = outcome.job
+            if job.has_on_error and outcome.state is State.FAILED and job.failure is None:
+                # Only now is the failure final. What `on_error` yields is committed with it.
+                again = replace(job, failure=outcome, first_host=job.host, is_cached=True)
+                self._push_front(again, self._last_poll)
+            else:
+                ready.append(outcome)
+        return ready
 
     def committed(self, count: int, now: float) -> None:
         """Note that this many outcomes are in the store, which may now have new jobs."""

@@ -7,8 +7,10 @@ its author's page and passes itself along.
 
 import hashlib
 import re
+import struct
+import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from msgspec.structs import replace
@@ -31,6 +33,12 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 def digest(data: bytes) -> str:
     """Return a short hash. Such hashes are stored, so this one must not change."""
     return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def link_checksums(urls: Iterable[str]) -> bytes:
+    """Return four bytes for each URL. A page keeps these, so that a dead link can be traced."""
+    checksums = {zlib.crc32(dedupe_key(url).encode(errors="replace")) for url in urls}
+    return struct.pack(f"<{len(checksums)}I", *checksums)
 
 
 def url_key(url: str, request: StoredRequest) -> str:
@@ -118,6 +126,8 @@ def with_keys(job: Job, request: StoredRequest, *, has_own_args: bool) -> Job:
     by_url = job.key
     by_request = f"{by_url} {request.parser}{headers_digest(request.headers)}"
     agent = request.headers.get("User-Agent") if request.headers else None
+    if request.proxy:  # it counts as a User-Agent does, since links may pick one at random
+        agent = f"{agent} {request.proxy}"
     variant = ""
     if request.repeat_key:
         variant = f"{by_request} {request.repeat_key}"

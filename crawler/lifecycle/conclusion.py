@@ -1,7 +1,6 @@
 """The end of a run: assess it, pass its outputs through the gate, and close its history."""
 
 import contextlib
-import time
 from pathlib import Path
 
 from crawler.assessment import RunAssessment, assess
@@ -13,14 +12,11 @@ from crawler.report import CANNOT_RUN, GAPS, Report
 from crawler.wiring import Parts
 from fetcher.files import delete_other_versions
 from model.errors import SkitterError
-from model.job import Outcome, State
-from model.reasons import PAGE_LIMIT
 from page.generic import parse_page
 from persist.history import History
 from persist.items import read_items, read_pages
 from persist.outputs.registry import format_of, is_file, is_folder
 from persist.stores.store import Store
-from scheduler.job_queue import POLL
 
 
 def new_report(plan: Plan, history: History, store: Store) -> Report:
@@ -88,19 +84,6 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
     if report.counts.gaps or result.alarms or not delivered:
         report.status = GAPS
     return report
-
-
-def skip_the_rest(store: Store, max_pages: int | None) -> None:
-    """At the page limit, end what is still waiting, with that as its reason."""
-    while max_pages and store.counts().pages >= max_pages and not store.is_empty():
-        store.end_delays()
-        hosts = store.due_hosts()
-        for host in hosts:
-            jobs = store.claim(host, 5000)
-            store.commit([Outcome(job, State.SKIPPED, PAGE_LIMIT) for job in jobs], {})
-        if not hosts:  # another node is skipping some, or has died doing so
-            store.heartbeat("")
-            time.sleep(POLL)
 
 
 def fetched_nothing(store: Store) -> bool:

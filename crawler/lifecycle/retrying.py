@@ -2,8 +2,13 @@
 
 import contextlib
 
-from model.metadata import LOGGED_IN, STOP
+import msgspec
+from msgspec.structs import replace
+
+from model.metadata import LOGGED_IN, SECONDS_SPENT, STOP
 from persist.folder import CrawlFolder
+from persist.items import read_pages
+from persist.stores.store import Store
 
 
 def revive(folder: CrawlFolder) -> int:
@@ -15,4 +20,14 @@ def revive(folder: CrawlFolder) -> int:
         folder.set_state(run, "unfinished")
         store.set_metadata(LOGGED_IN, "")  # they may have failed because the session ended
         store.set_metadata(STOP, "")  # it would skip them
+        store.set_metadata(SECONDS_SPENT, "")  # and so would --max-time
+        _take_back_on_error_items(store)
         return store.requeue_failed()
+
+
+def _take_back_on_error_items(store: Store) -> None:
+    """They stood in for pages that may now arrive. A page that fails again gives them again."""
+    for position, page in read_pages(store):
+        if page.is_failure and (page.items or page.dropped):
+            body = msgspec.json.encode(replace(page, items=[], dropped=[], over_limit=0)).decode()
+            store.take_back_items(position, body, [item.identity for item in page.items])

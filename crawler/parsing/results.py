@@ -2,18 +2,22 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import AsyncGeneratorType, GeneratorType
 
 import msgspec
 from msgspec.structs import replace
 
 from crawler.parsing.item_kinds import ItemKinds
 from crawler.parsing.parser_lock import ParserLock
+from crawler.parsing.yielding import StoppedResult, gather, gather_async
 from crawler.plan import Plan
 from crawler.request.challenges import likeness, offers_to_log_out
-from crawler.request.hooks import Hooks
+from crawler.request.hooks import Hooks, Passed
 from crawler.request.links import Links
+from crawler.request.typed_args import without_tags
+from crawler.request.validation import invalid_reason
 from crawler.scope.unsafe_links import unsafe_reasons
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
@@ -21,10 +25,10 @@ from model.control import Stop
 from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, Record, State
 from model.request import Parser, ParseResult
-from model.stored_request import CrawlJob
+from model.stored_request import CrawlJob, StoredRequest
 from page.page import Page
 from persist.items import Item, StoredPage, store_item
-from support.identity import headers_digest, page_key, with_repeat_keys
+from support.identity import headers_digest, link_checksums, page_key, with_repeat_keys
 
 
 @dataclass(frozen=True)
@@ -41,54 +45,93 @@ class Parsers:
 
     def parse(self, job: CrawlJob, page: Page) -> ParseResult:
         """Call the job's parser. An `async def` one runs on the event loop."""
-        parser = self._parser_of(job)
-        call = functools.partial(parser, page, **(job.request.args or {}))
-        result = self.lock.call(job.request.parser, call)
-        if type(result) is not ParseResult and inspect.isawaitable(result):
-            result = self.loop.run(result)
-        return checked(result, parser, job.request.parser)
+        name = job.request.parser
+        parser, args = self._function(name), self._args_of(job.request)
+        call = functools.partial(start, parser, name, page, args)
+        return self._finish(self.lock.call(name, call), parser, name)
 
     async def parse_async(self, job: CrawlJob, page: Page) -> ParseResult:
         """Do what `parse` does, on the event loop."""
-        parser = self._parser_of(job)
-        result = parser(page, **(job.request.args or {}))
+        name = job.request.parser
+        parser = self._function(name)
+        result = start(parser, name, page, self._args_of(job.request))
         if inspect.isawaitable(result):
             result = await result
-        return checked(result, parser, job.request.parser)
+        return checked(result, parser, name)
+
+    def on_error(self, job: CrawlJob, failure: Outcome) -> Outcome:
+        """Call the request's `on_error`, and treat what it gives as a parser's result."""
+        from crawler.parsing.on_error import accepted_by, describe_failure
+
+        name, args = job.request.on_error, self._args_of(job.request)
+        function = self._function(name)
+        described = describe_failure(job.request, failure, args)
+        returned = start(function, name, described, accepted_by(function, args))
+        if inspect.isawaitable(returned):
+            returned = self.loop.run(returned)
+        result = checked(ParseResult() if returned is None else returned, function, name)
+        return self.to_outcome(
+            replace(job, url=job.request.url), Page(job.request.url, b""), result
+        )
 
     def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
         """Pass the items through the pipeline, and make jobs of the requests."""
-        items, stop = result.items, None
+        passed = Passed(result.items)
         if self.plan.settings.pipeline:
-            items, stop = self.hooks.run_pipeline(result.items)
+            passed = self.hooks.run_pipeline(result.items)
         # A page that is done and yet has a reason was stored only in part.
-        reason = self.on_stop(job, stop) if stop else page.warning
+        reason = page.warning
+        stop = passed.stop or (result.stop if isinstance(result, StoppedResult) else None)
+        if stop:
+            reason = self.on_stop(job, stop)
+        if passed.invalid:
+            reason = invalid_reason(len(passed.invalid), passed.invalid[0])
         try:
-            record = self._record(job, page, items, len(result.items) - len(items), stop)
-            jobs = self._jobs(job, page, result) if result.requests else []
+            requests = self._requests(job, page, result) if result.requests else []
+            jobs = self._jobs(job, page, result, requests) if requests else []
+            record = self._record(job, page, result, passed, requests)
         except BAD_VALUE_ERRORS as error:
-            raise BadResultError(self._parser_of(job), job.request.parser, error) from None
+            name = _name_of(job)
+            raise BadResultError(self._function(name), name, error) from None
         return Outcome(
             job,
             State.DONE,
             reason,
-            is_gap=bool(page.warning),
+            is_gap=bool(page.warning or passed.invalid),
             is_page=job.request.kind == "page",
             jobs=jobs,
             record=record,
         )
 
-    def _parser_of(self, job: CrawlJob) -> Parser:
-        parser = self.links.names.find(job.request.parser)
-        assert parser is not None  # a job whose parser is missing never reaches a worker
-        return parser
+    def _function(self, name: str) -> Parser:
+        function = self.links.names.find(name)
+        if function is None:
+            raise TypeError(f"the site no longer has a function {name}")
+        return function
+
+    def _args_of(self, request: StoredRequest) -> dict[str, object]:
+        if not request.has_tags:
+            return request.args or {}
+        args: dict[str, object] = without_tags(request.args, self.links.names)
+        return args
+
+    def _finish(self, result: object, parser: Parser, name: str) -> ParseResult:
+        if type(result) is not ParseResult and inspect.isawaitable(result):
+            result = self.loop.run(result)
+        return checked(result, parser, name)
 
     def _record(
-        self, job: CrawlJob, page: Page, items: list[object], filtered: int, stop: Stop | None
+        self,
+        job: CrawlJob,
+        page: Page,
+        result: ParseResult,
+        passed: Passed,
+        requests: list[StoredRequest],
     ) -> Record:
         """Put the items in their stored form, with what later runs compare about their page."""
         request, key = job.request, page_key(job.request, job.url)
-        kind_of = functools.partial(self.kinds.number, request.parser)
+        name, items = _name_of(job), passed.items
+        kind_of = functools.partial(self.kinds.number, name)
         stored: list[Item] = [store_item(item, self.plan.settings.key, kind_of) for item in items]
         is_data = not page.path and media_type(page.headers) not in PAGE_TYPES
         checksum = 0 if is_data else likeness(job.url, page.body)
@@ -97,7 +140,7 @@ class Parsers:
             job.url,
             request.url if request.url != job.url else "",
             request.parent,
-            request.parser,
+            name,
             key,
             stored,
             instance=own_headers + request.link,
@@ -108,20 +151,30 @@ class Parsers:
             likeness=checksum,
             has_form=bool(checksum) and b"<form" in page.body,
             is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),
-            filtered=filtered,
-            is_cut_short=stop is not None,
+            filtered=len(result.items) - len(items) - len(passed.invalid),
+            is_cut_short=passed.stop is not None or isinstance(result, StoppedResult),
+            invalid=len(passed.invalid),
+            status=page.status if page.status >= 300 else 0,
+            is_failure=job.failure is not None,
+            links=link_checksums([each.url for each in requests]) if requests else b"",
         )
-        variant = own_headers + request.repeat_key
+        if variant := own_headers + request.repeat_key:
+            key = f"{key} {variant}"
         return Record(
-            f"{key} {variant}" if variant else key,
+            "" if job.failure else key,  # `retry` may yet store the page itself
             msgspec.json.encode(body).decode(),
             [item.identity for item in stored],
         )
 
-    def _jobs(self, job: CrawlJob, page: Page, result: ParseResult) -> list[Job]:
-        source, base, encoding = job.request, page.base_url, page.encoding
+    def _requests(self, job: CrawlJob, page: Page, result: ParseResult) -> list[StoredRequest]:
+        base, encoding = page.base_url, page.encoding
         requests = [self.links.describe(each, base, encoding) for each in result.requests]
-        requests = with_repeat_keys(requests, source, self.plan.site.args)
+        return with_repeat_keys(requests, job.request, self.plan.site.args)
+
+    def _jobs(
+        self, job: CrawlJob, page: Page, result: ParseResult, requests: list[StoredRequest]
+    ) -> list[Job]:
+        source = job.request
         skips: list[Job] = []
         if self.plan.has_credentials:
             reasons = unsafe_reasons(result.requests, [each.url for each in requests], page)
@@ -136,11 +189,25 @@ class Parsers:
         return self.links.admit(requests, job.url, 0) + skips
 
 
+def _name_of(job: CrawlJob) -> str:
+    return job.request.on_error if job.failure else job.request.parser
+
+
+def start(function: Parser, name: str, argument: object, args: Mapping[str, object]) -> object:
+    """Call a parser, and gather what it yields. For an `async def`, return something to await."""
+    result = function(argument, **args)
+    if isinstance(result, GeneratorType):
+        return gather(result, function, name)
+    if isinstance(result, AsyncGeneratorType):
+        return gather_async(result, function, name)
+    return result
+
+
 def checked(result: object, parser: Parser, name: str) -> ParseResult:
     """Return what a parser gave as a ParseResult of two lists, or raise BadResultError."""
     if not isinstance(result, ParseResult):
         got = "None" if result is None else f"a {type(result).__name__}"
-        problem = f"a parser must return a ParseResult(requests, items), not {got}"
+        problem = f"a parser must yield, or return a ParseResult(requests, items), not {got}"
         raise BadResultError(parser, name, problem)
     if type(result.requests) is list and type(result.items) is list:
         return result

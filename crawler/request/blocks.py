@@ -99,6 +99,7 @@ class Blocks:
                 self._changes[PROBE + job.host] = encode_request(probe)
         if reason.startswith(NO_ROBOTS):  # nothing else may be fetched until that has been read
             probe = StoredRequest(f"{origin_of(job.url)}/robots.txt", kind="ping")
+        probe = replace(probe, proxy=job.request.proxy)  # it must go the way that has failed
         return Job(job.host, encode_request(probe), first_host=job.host, is_probe=True)
 
     def _is_waited_for(self, host: str) -> bool:

@@ -53,7 +53,7 @@ class Caching:
     def keep(self, job: CrawlJob, page: Page) -> None:
         """Save a page that has just been downloaded, if it may be of use."""
         request, cache = job.request, self._cache
-        if request.kind == "login" or not cache.limit:
+        if request.kind == "login" or not cache.limit or page.status >= 300:
             return
         validator = _validator(page.headers) if _can_be_revalidated(request) else Validator.NONE
         if job.redirects and request.repeat_key:  # the next request must find it without a request
@@ -158,6 +158,8 @@ class Caching:
         if job.cache_key and url == request.url:
             return job.cache_key
         key = f"{url_key(url, request)} {self._credentials_key}{headers_digest(request.headers)}"
+        if request.proxy and request.repeat_key:  # the page may differ from country to country
+            key += digest(request.proxy.encode())
         return f"{key} rendered" if request.render else key
 
     def _is_usable(self, head: Head) -> bool:

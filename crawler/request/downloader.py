@@ -83,7 +83,8 @@ class Downloader:
         """Say whether `fetch_async` can do the job. The others need a thread."""
         if not isinstance(job, CrawlJob) or job.request.render or job.request.kind == "file":
             return False
-        return not self.fetcher.must_block
+        has_socks = (job.request.proxy or "").startswith("socks")
+        return not (self.fetcher.must_block or has_socks or job.failure)
 
     async def fetch_async(self, job: CrawlJob) -> Page | Outcome:
         """Do what `fetch` does, with its waits awaited."""
@@ -143,6 +144,7 @@ class Downloader:
             folder = self.plan.folder.path / "files"
         elif request.kind == "sitemap":
             max_size = SITEMAP_SIZE
+        timeout = request.timeout or timeout
         return HttpRequest(
             job.url,
             "HEAD" if job.asks_head_first else job.method,
@@ -151,6 +153,7 @@ class Downloader:
             timeout=timeout,
             deadline=time.monotonic() + timeout - job.seconds_spent,
             max_size=max_size,
+            proxy=request.proxy,
             accepts=job.accepts,
             is_private=request.kind == "login",
             variant=headers_digest(request.headers) if request.headers else "",
@@ -167,6 +170,8 @@ class Downloader:
         is_success, is_sitemap = 200 <= response.status < 300, job.request.kind == "sitemap"
         if is_success and not job.asks_head_first:
             return self.sitemaps.read(job, response.body) if is_sitemap else response
+        if self._is_wanted(job, response.status):
+            return replace(response, location=None)
         if self.hooks.has_after and not (job.asks_head_first or is_sitemap):
             page = Page(job.url, response.body, response.headers, response.status)
             if outcome := self._show_to_hook(job, page):
@@ -181,6 +186,12 @@ class Downloader:
             return others
         return responses.of_status(job, response, self.plan, self.plan.needs_session(job.request))
 
+    def _is_wanted(self, job: CrawlJob, status: int) -> bool:
+        """Say whether the parser has asked for responses with this status."""
+        if job.asks_head_first or "sitemap" in job.request.kind:
+            return False
+        return status in job.request.statuses or status in self.plan.settings.statuses
+
     def _to_page(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
         """Make the page, rendered if need be, unless a captcha or the like came in its place."""
         if job.is_cached and response.from_cache:  # it has been through the checks below
@@ -188,10 +199,12 @@ class Downloader:
                 return Outcome(replace(job, url=response.url), State.AGAIN)
             return Page(job.url, response.body, response.headers, response.status, response.path)
         is_html = media_type(response.headers) in PAGE_TYPES
-        if job.request.render and is_html:
-            seconds = self.plan.settings.timeout - job.seconds_spent - response.seconds
+        is_success = response.status < 300
+        if job.request.render and is_html and is_success:
+            timeout = job.request.timeout or self.plan.settings.timeout
+            seconds = timeout - job.seconds_spent - response.seconds
             try:
-                response = self.browser.render(job.url, response, seconds)
+                response = self.browser.render(job.url, response, seconds, job.request.proxy)
             except FetchError as error:
                 return responses.of_error(job, error, self.plan.settings)
         page = Page(
@@ -204,7 +217,7 @@ class Downloader:
         )
         if self.hooks.has_after and (outcome := self._show_to_hook(job, page)):
             return outcome
-        if outcome := self._check_content(job, response, page, is_html):
+        if is_success and (outcome := self._check_content(job, response, page, is_html)):
             return outcome
         if not response.from_cache:
             self.cache.keep(job, page)

@@ -1,5 +1,6 @@
 """Turns what a parser, a hook or a library raises into an outcome, which costs one page only."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from crawler.request import responses
 from crawler.request.cache import Caching
+from crawler.request.validation import invalid_reason, validation_problem
 from crawler.user_errors import BadResultError, reason_of
 from engine.runtime.interrupting import is_interruption
 from model.control import Blocked, Retry, Skip, Stop
@@ -42,7 +44,11 @@ class ErrorHandler:
         elif isinstance(error, BadResultError):
             outcome = responses.failure(job, str(error), str(error))
         else:
-            outcome = responses.failure(job, *blame(error))
+            reason, traceback = blame(error)
+            if problem := validation_problem(error):
+                place = re.search(r" \(\S+:\d+ in \S+\)$", reason)
+                reason = invalid_reason(1, problem) + (place[0] if place else "")
+            outcome = responses.failure(job, reason, traceback)
         if page and responses.is_transient(page.status):
             return responses.with_backoff(outcome, page.status, page.headers)
         return outcome

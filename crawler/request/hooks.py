@@ -3,17 +3,19 @@
 import inspect
 import threading
 import time
-from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from crawler.request.validation import validation_problem
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
 from engine.runtime.event_loop import EventLoop
 from fetcher.fetcher import Fetcher
 from fetcher.policy.proxy_list import proxy_url
 from model.control import Skip, Stop
 from model.http import HttpRequest
+from model.item_classes import is_item
 from model.settings import Settings, read_headers
 from page.page import Page
 from scheduler.job_queue import MAX_HOSTS
@@ -30,6 +32,15 @@ class OutgoingRequest:
     headers: MutableMapping[str, str]
     body: bytes
     proxy: str | None  # None is a direct connection
+
+
+@dataclass(frozen=True, slots=True)
+class Passed:
+    """What came out of the pipeline."""
+
+    items: list[object]
+    invalid: Sequence[str] = ()  # what is wrong with each item that failed validation
+    stop: Stop | None = None
 
 
 class Hooks:
@@ -84,17 +95,23 @@ class Hooks:
             problem = "it must return nothing. To reject a page, raise Retry, Skip or Blocked."
             raise BadResultError(self._after, "after_response", problem)
 
-    def run_pipeline(self, items: list[object]) -> tuple[list[object], Stop | None]:
-        """Return the items that pass. If a function raises Stop, return those so far, and that."""
+    def run_pipeline(self, items: list[object]) -> Passed:
+        """Pass each item through. An invalid one costs only itself, and a Stop costs the rest."""
         kept: list[object] = []
+        invalid: list[str] = []
         for item in items:
             try:
                 item = self._pass_through(item)
             except Stop as stop:
-                return kept, stop
+                return Passed(kept, invalid, stop)
+            except Exception as error:
+                if not (problem := validation_problem(error)):
+                    raise
+                invalid.append(problem)
+                continue
             if item is not None:
                 kept.append(item)
-        return kept, None
+        return Passed(kept, invalid)
 
     def _pass_through(self, item: object) -> object:
         for step in self._pipeline:
@@ -104,7 +121,7 @@ class Hooks:
                 return None
             if item is None:
                 return None
-            if not (isinstance(item, dict) or is_dataclass(item)):
+            if not (type(item) is dict or is_item(item)):
                 problem = f"it must return the item or None, not a {type(item).__name__}"
                 raise BadResultError(step, "the pipeline", problem)
         return item

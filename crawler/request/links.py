@@ -1,19 +1,19 @@
 """Turns the requests that a parser returns into the jobs that the store keeps."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from crawler.request.parser_names import ParserNames
+from crawler.request.request_options import with_method_and_body, with_options
+from crawler.request.typed_args import is_plain, with_tags
 from crawler.scope.scope import MAX_URL, Scope
 from model.job import FailureRecord, Job, Outcome, check_priority
 from model.reasons import PROVISIONAL, TOO_DEEP
 from model.request import Request
-from model.settings import Settings, read_headers
+from model.settings import Settings
 from model.stored_request import StoredRequest, encode_request
-from support.arguments import check_json
 from support.identity import digest, url_key, with_keys
 from support.text import printable, redact
 from support.urls import WEB_SCHEMES, Resolved, host_key, resolve, split_credentials
@@ -54,8 +54,9 @@ class Links:
         url = request.url if type(request.url) is Resolved else resolve(base, request.url, encoding)
         url = split_credentials(str(url))[0] if url else f"({printable(redact(request.url[:200]))})"
         parser = self.names.name(request.parser)
-        if request.args:
-            check_json(request.args, f"the args for {parser}")
+        args, has_tags = dict(request.args) if request.args else None, False
+        if args and not is_plain(args):
+            args, has_tags = with_tags(args, self.names, f"the args for {parser}"), True
         if request.priority:
             check_priority(request.priority)
         render = self._settings.render if request.render is None else bool(request.render)
@@ -67,15 +68,18 @@ class Links:
         stored = StoredRequest(
             url,
             parser,
-            dict(request.args) if request.args else None,
+            args,
             priority=request.priority or 0,
             render=render,
             kind="file" if request.download else "page",
             repeat=None if request.repeat is None else bool(request.repeat),
+            has_tags=has_tags,
         )
+        if request.statuses or request.on_error or (request.proxy, request.timeout) != (None, None):
+            stored = with_options(stored, request, self.names)
         has_body = request.data is not None or request.json is not None
         if request.method or request.headers or has_body:
-            return _with_method_and_body(stored, request, has_body)
+            return with_method_and_body(stored, request, has_body)
         return stored
 
     def admit(self, requests: Iterable[StoredRequest], parent: str, depth: int) -> list[Job]:
@@ -83,7 +87,12 @@ class Links:
         jobs = []
         for request in requests:
             key = url_key(request.url, request)
-            has_extras = request.repeat_key or request.headers or request.args != self._site_args
+            has_extras = (
+                request.repeat_key
+                or request.headers
+                or request.proxy
+                or request.args != self._site_args
+            )
             if not has_extras and f"{key} {request.parser}" in self._stored:
                 continue
             request = replace(request, parent=parent, depth=depth)
@@ -174,28 +183,3 @@ def skipped_key(skip: FailureRecord) -> str:
     A link that was queued first, and skipped by a resume's filters, already has it, and gives "".
     """
     return skip.key.removeprefix(f"{skip.reason} ") if skip.key.startswith(skip.reason) else ""
-
-
-def _with_method_and_body(stored: StoredRequest, request: Request, has_body: bool) -> StoredRequest:
-    from requests import PreparedRequest
-
-    method = (request.method or ("POST" if has_body else "GET")).upper()
-    if not re.fullmatch("[A-Z-]+", method):
-        raise ValueError(f"{request.method!r} is not an HTTP method")
-    draft = PreparedRequest()  # `requests` knows how to encode a form
-    draft.prepare_method(method)
-    draft.prepare_headers(read_headers(request.headers or {}))
-    if request.json is not None:
-        if request.data is not None:
-            raise ValueError("a Request takes data or json, not both")
-        check_json(request.json, "the request's json")
-        draft.prepare_body(json.dumps(request.json), None)
-        draft.headers.setdefault("Content-Type", "application/json")
-    elif isinstance(request.data, str | bytes | dict | list | tuple):
-        draft.prepare_body(request.data, None)
-    elif has_body:
-        raise TypeError("a Request's data must be text, bytes, a dict or a list of pairs")
-    body = draft.body.encode() if isinstance(draft.body, str) else draft.body
-    draft.headers.pop("Content-Length", None)
-    headers = {name.title(): str(value) for name, value in draft.headers.items()}
-    return replace(stored, method=method, body=body or b"", headers=headers or None)

@@ -34,7 +34,10 @@ class Prober:
         """Return an outcome that has a problem if the host no longer serves the page."""
         probe = decode_request(job.payload)
         try:
-            request = HttpRequest(probe.url, headers=probe.headers or {}, referrer=probe.parent)
+            headers = probe.headers or {}
+            request = HttpRequest(
+                probe.url, headers=headers, proxy=probe.proxy, referrer=probe.parent
+            )
             request = self.fetcher.prepare(request)
             response = self.fetcher.fetch(self.hooks.before_own_request(request))
         except TransientError as error:

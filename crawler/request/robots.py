@@ -76,7 +76,7 @@ class RobotsPolicy:
     def request_for(self, job: CrawlJob) -> HttpRequest:
         """Return that request, ready to send."""
         url = job.robots_url or f"{origin_of(job.url)}/robots.txt"
-        request = self._fetcher.prepare(HttpRequest(url, max_size=32 * MB))
+        request = self._fetcher.prepare(HttpRequest(url, max_size=32 * MB, proxy=job.request.proxy))
         return self._hooks.before_own_request(request)
 
     def read(self, job: CrawlJob, response: HttpResponse) -> Outcome:

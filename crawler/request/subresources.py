@@ -33,7 +33,7 @@ class Subresources:
 
     def fetch(self, request: HttpRequest) -> HttpResponse:
         """Send a prepared request."""
-        self._read_robots(request.url)
+        self._read_robots(request.url, request.proxy)
         if self.robots.allows(request.url) is False:
             raise ForbiddenError(FORBIDDEN)
         host, delay = host_key(request.url), self.robots.crawl_delay(request.url) or 0.0
@@ -43,8 +43,8 @@ class Subresources:
         except Skip as skip:  # it leaves out this file, and not the whole page
             raise ForbiddenError(str(skip)) from None
 
-    def _read_robots(self, url: str) -> None:
-        job = CrawlJob("", "", request=StoredRequest(url), url=url, method="GET")
+    def _read_robots(self, url: str, proxy: str | None) -> None:
+        job = CrawlJob("", "", request=StoredRequest(url, proxy=proxy), url=url, method="GET")
         while self.robots.must_read(job):
             try:
                 self._wait_for_tick(host_key(url), 0.0, self.settings.timeout)

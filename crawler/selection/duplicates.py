@@ -59,7 +59,7 @@ def settle_duplicates(store: Store) -> None:
 
 
 def _copies_by_content(store: Store) -> list[list[_Copy]]:
-    repeated = {decode_page(body).content for _, body, repeats in store.records() if repeats}
+    repeated = {decode_page(body).content for _, body, repeats in store.records() if 0 in repeats}
     repeated.discard("")
     groups: defaultdict[str, list[_Copy]] = defaultdict(list)
     for position, body, _ in store.records() if repeated else ():

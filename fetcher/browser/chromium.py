@@ -63,6 +63,7 @@ class Tab:
 
     document: HttpResponse
     context: BrowserContext
+    proxy: str | None  # the request's own
     served: bool = False
     leaves_for: str | None = None
     error: Exception | None = None
@@ -84,7 +85,9 @@ class Chromium:
         self._starting = asyncio.Lock()
         self._tabs = asyncio.Semaphore(PAGES_AT_ONCE)
 
-    async def render(self, url: str, response: HttpResponse, seconds: float) -> HttpResponse:
+    async def render(
+        self, url: str, response: HttpResponse, seconds: float, proxy: str | None
+    ) -> HttpResponse:
         """Return the page once its scripts have run, or a redirect if they leave it."""
         async with self._tabs:
             browser = await self._running()
@@ -95,7 +98,7 @@ class Chromium:
                     context = await browser.new_context(
                         user_agent=agent, service_workers="block", accept_downloads=False
                     )
-                    tab = Tab(response, context)
+                    tab = Tab(response, context, proxy)
                     return await self._load(url, tab)
             except TimeoutError:
                 raise TransientError(f"rendering timed out after {seconds:.0f} s") from None
@@ -158,7 +161,7 @@ class Chromium:
         request = route.request
         headers = {k.title(): v for k, v in request.headers.items() if k not in _FETCHERS_OWN}
         await self._share_cookies(tab)
-        exchange = request.url, request.method, request.post_data_buffer or b"", headers
+        exchange = request.url, request.method, request.post_data_buffer or b"", headers, tab.proxy
         is_own = host_key(request.url) == host_key(tab.document.url)
         try:
             response = await asyncio.get_running_loop().run_in_executor(
@@ -179,11 +182,14 @@ class Chromium:
             await self._share_cookies(tab)
             await _answer(route, response)
 
-    def _follow(self, url: str, method: str, body: bytes, headers: dict[str, str]) -> HttpResponse:
+    def _follow(
+        self, url: str, method: str, body: bytes, headers: dict[str, str], proxy: str | None
+    ) -> HttpResponse:
         """The browser would follow a redirect by itself, past the routing."""
         for _ in range(20):
             url = split_credentials(url)[0]
-            response = self._fetch(self._fetcher.prepare(HttpRequest(url, method, body, headers)))
+            request = HttpRequest(url, method, body, headers, proxy=proxy)
+            response = self._fetch(self._fetcher.prepare(request))
             if not response.location or not (target := resolve(url, response.location)):
                 return response
             if response.status not in (307, 308):

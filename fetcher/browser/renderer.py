@@ -31,7 +31,9 @@ class Browser:
         self._chromium: Chromium | None = None
         self._lock = threading.Lock()
 
-    def render(self, url: str, response: HttpResponse, seconds: float) -> HttpResponse:
+    def render(
+        self, url: str, response: HttpResponse, seconds: float, proxy: str | None = None
+    ) -> HttpResponse:
         """The page as it stands once its scripts have run, or a redirect if they leave it."""
         with self._lock:
             if self._chromium is None:
@@ -39,7 +41,9 @@ class Browser:
                 from fetcher.browser.chromium import Chromium
 
                 self._chromium = Chromium(self._fetcher, self._fetch)
-        rendered: HttpResponse = self._loop.run(self._chromium.render(url, response, seconds))
+        rendered: HttpResponse = self._loop.run(
+            self._chromium.render(url, response, seconds, proxy)
+        )
         return rendered
 
     def close(self) -> None:

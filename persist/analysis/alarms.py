@@ -30,6 +30,8 @@ def updated_norms(norms: dict[str, Norm], health: Health) -> dict[str, Norm]:
     earlier = {_current_name(name, norms, health): norm for name, norm in norms.items()}
     result = {}
     for name, parser in health.parsers.items():
+        if parser.is_on_error:
+            continue
         old = earlier.get(name, Norm())
         best = old if old.items > parser.items else parser
         norm = result[name] = Norm(

@@ -5,13 +5,13 @@ The work is done in a temporary database, in flat memory.
 
 import contextlib
 import sqlite3
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any
 
 from model.job import FailureRecord
-from model.metadata import STOP
 from model.reasons import (
     FORBIDDEN,
     GONE,
@@ -38,7 +38,7 @@ class PageState(StrEnum):
 
 
 _COLUMNS = "place, url, asked, parent, is_plain, "
-_COLUMNS += "size, least_size, weight, is_login, refused_calls, likeness"
+_COLUMNS += "size, least_size, weight, is_login, refused_calls, likeness, is_cut_short"
 _TABLES = f"""
 CREATE TABLE old ({_COLUMNS}, state);
 CREATE TABLE new ({_COLUMNS});
@@ -54,7 +54,7 @@ UPDATE old SET state = 'seen' WHERE state IS NULL AND is_plain
 UPDATE old SET state = (SELECT max(state) FROM ended WHERE ended.url IN (old.asked, old.url))
     WHERE state IS NULL;
 -- An error can come with status 200. Such a page is a login form, or it gives less than before
--- and is also empty, far smaller, or has had more of its own requests refused.
+-- and is also empty, far smaller, or has had more of its own requests or items refused.
 WITH pairs AS (
     SELECT old.rowid AS was, new.rowid AS now FROM old JOIN new USING (place)
     UNION SELECT old.rowid, new.rowid FROM old JOIN new USING (asked)
@@ -76,6 +76,10 @@ UPDATE old SET state = (
 ) WHERE state = 'merged';
 UPDATE old SET state = 'left out' WHERE state IS NULL AND parent = '';
 """
+# A page that was cut short may still have its other items.
+_CUT_SHORT = (
+    "UPDATE old SET state = 'left out' WHERE place IN (SELECT place FROM new WHERE is_cut_short)"
+)
 # Sitemaps and logins are not stored as pages, so what they led to has no parent among them.
 _FROM_SITEMAPS = """
 UPDATE old SET state = iif(:lost, 'lost',
@@ -100,8 +104,10 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript(_TABLES)
         for table, store in (("old", old), ("new", new)):
-            insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({', '.join('?' * 11)})"
-            db.executemany(insert, (_row(page) for _, page in read_pages(store)))
+            insert = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({', '.join('?' * 12)})"
+            pages = (page for _, page in read_pages(store))
+            # What `on_error` gave for a page is no sign that the page was seen.
+            db.executemany(insert, (_row(p) for p in pages if store is old or not p.is_failure))
         failed_before = {
             place_of(decode_request(each.payload))
             for each in old.failures()
@@ -118,9 +124,7 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
                 )
                 has_lost_a_sitemap |= "sitemap" in request.kind and state is PageState.LOST
         db.executescript(_OWN_STATES)
-        if new.get_metadata(STOP):  # a page that it cut short may still have its other items
-            cut_short = ([page.place] for _, page in read_pages(new) if page.is_cut_short)
-            db.executemany("UPDATE old SET state = 'left out' WHERE place = ?", cut_short)
+        db.executescript(_CUT_SHORT)
         is_same = old.get_metadata("target") == new.get_metadata("target")
         db.execute(_FROM_SITEMAPS, {"lost": has_lost_a_sitemap, "same": is_same})
         db.executescript(_INHERITED_STATES)
@@ -139,7 +143,11 @@ def _row(page: StoredPage) -> tuple[Any, ...]:
     least_size = 0 if page.is_data or page.size < 500 else page.size / 10
     is_login = bool(page.asked and LOGIN_PATH.search(page.url.partition("?")[0]))
     where = page.place, page.url, page.asked or page.url, page.parent, is_plain
-    return *where, page.size, least_size, weight, is_login, page.refused_calls, page.likeness
+    size, likeness = page.size, page.likeness
+    if f"HTTP {page.status}" in GONE:  # its parser has been told, so it is no error in disguise
+        size, likeness = sys.maxsize, 0
+    body = size, least_size, weight, is_login, page.refused_calls + page.invalid, likeness
+    return *where, *body, page.is_cut_short
 
 
 def may_still_exist(failure: FailureRecord) -> bool:

@@ -3,13 +3,13 @@
 import contextlib
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
-from model.errors import SkitterError
+from model.errors import SkitterError, UsageError
 from persist.analysis.comparison import PageState, compare_pages
 from persist.folder import CrawlFolder
 from persist.items import StoredPage, key_in, read_pages
@@ -49,7 +49,7 @@ class Change:
         ]
 
 
-def changes_of(folder: CrawlFolder) -> Iterator[Change]:
+def changes_of(folder: CrawlFolder, ignored: Sequence[str] = ()) -> Iterator[Change]:
     """Compare a crawl's latest run with the last good run, or else the run, before it."""
     history = folder.history()
     if history.last_finished != history.current:
@@ -61,14 +61,16 @@ def changes_of(folder: CrawlFolder) -> Iterator[Change]:
         contextlib.closing(folder.open(history.compared_with)) as old,
         contextlib.closing(folder.open(history.current)) as new,
     ):
-        yield from diff(old, new)
+        yield from diff(old, new, ignored)
 
 
-def diff(old: Store, new: Store) -> Iterator[Change]:
+def diff(old: Store, new: Store, ignored: Sequence[str] = ()) -> Iterator[Change]:
     """Yield the changes from one run to another.
 
     Items are matched by the site's key, or else by being the one item that changed on a page.
+    The `ignored` fields are left out of both. "offer.seen" names a field inside another.
     """
+    unmet = set(ignored)
     with contextlib.closing(sqlite3.connect("")) as db:
         db.executescript("""
             CREATE TABLE items (is_new, page, type, identity, json, is_unseen, digest);
@@ -76,21 +78,42 @@ def diff(old: Store, new: Store) -> Iterator[Change]:
         insert = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)"
         for page, state in compare_pages(old, new):
             is_unseen = state in (PageState.LOST, PageState.LEFT_OUT)
-            db.executemany(insert, _rows(page, is_new=False, is_unseen=is_unseen))
+            db.executemany(insert, _rows(page, ignored, unmet, is_new=False, is_unseen=is_unseen))
         for _, page in read_pages(new):
-            db.executemany(insert, _rows(page, is_new=True, is_unseen=False))
+            db.executemany(insert, _rows(page, ignored, unmet, is_new=True, is_unseen=False))
+        if unmet and db.execute("SELECT 1 FROM items").fetchone():
+            raise UsageError(f"--ignore {min(unmet)}: no item of either run has that field")
         db.executescript(_COMPARE)
         for group, identity in db.execute(_CHANGES):
             key = key_in(identity) if identity.startswith("item ") else ""
             yield from _changes(sorted(msgspec.json.decode(group), key=lambda row: row[0]), key)
 
 
-def _rows(page: StoredPage, *, is_new: bool, is_unseen: bool) -> Iterator[tuple[Any, ...]]:
+def _rows(
+    page: StoredPage, ignored: Sequence[str], unmet: set[str], *, is_new: bool, is_unseen: bool
+) -> Iterator[tuple[Any, ...]]:
+    """Yield a row for each item, and take the ignored fields that it has out of `unmet`."""
     for item in page.items:
-        plain = msgspec.json.encode([item.type, msgspec.json.decode(item.json)], order="sorted")
+        fields = msgspec.json.decode(item.json)
+        unmet.difference_update([name for name in ignored if _remove(fields, name)])
+        json = msgspec.json.encode(fields) if ignored else bytes(item.json)
+        plain = msgspec.json.encode([item.type, fields], order="sorted")
         identity = item.identity or f"page {item.type} {page.url}"
         digest = hashlib.blake2b(plain, digest_size=16).digest()
-        yield is_new, page.url, item.type, identity, bytes(item.json).decode(), is_unseen, digest
+        yield is_new, page.url, item.type, identity, json.decode(), is_unseen, digest
+
+
+def _remove(value: object, path: str) -> bool:
+    """Delete a field, and say whether it was there. In a list, each member loses it."""
+    if isinstance(value, list):
+        return sum(_remove(member, path) for member in value) > 0
+    if not isinstance(value, dict):
+        return False
+    if path in value:
+        del value[path]
+        return True
+    name, _, rest = path.partition(".")
+    return bool(rest) and _remove(value.get(name), rest)
 
 
 def _changes(group: list[list[Any]], key: str) -> Iterator[Change]:

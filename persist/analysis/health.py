@@ -29,6 +29,7 @@ class ParserHealth:
     largest_page: int = 0  # the most items that one page gave
     commonest: dict[str, int] = field(default_factory=dict)  # about how many share one text
     page_without: dict[str, str] = field(default_factory=dict)  # where each field was empty
+    is_on_error: bool = False  # it runs only for failures, so nothing is expected of it
 
     def could_fill(self, name: str) -> int:
         """Count the items that could have a field: all dicts, and dataclasses that declare it."""
@@ -129,6 +130,7 @@ class Health:
         if parser is None:
             parser = self.parsers[page.parser] = ParserHealth()
         parser.pages += 1
+        parser.is_on_error = page.is_failure
         self.logged_in += page.is_logged_in
         parser.items += len(page.items)
         if len(page.items) > parser.largest_page:

@@ -43,13 +43,19 @@ class Store(TaskStore, Protocol):
     """A back end that can keep a crawl."""
 
     def records(self, after: int = 0) -> Iterator[tuple[int, str, list[int]]]:
-        """Yield each parsed page's position, body and indexes of repeated items, oldest first."""
+        """Yield each parsed page's position, body and indexes of repeated items, oldest first.
+
+        An item that was beyond the metadata MAX_ITEMS is among them as ~index, which is negative.
+        """
 
     def record_at(self, position: int) -> str:
         """Return the body of one record."""
 
     def rewrite_records(self, bodies: Mapping[int, str]) -> None:
         """Give the records at these positions new bodies, in one transaction."""
+
+    def take_back_items(self, position: int, body: str, identities: Sequence[str]) -> None:
+        """Give a record a body with no items, and forget the items that it had."""
 
     def mark_seen(self, keys: Sequence[str]) -> None:
         """Add keys to the set by which repeated jobs, pages and items are found."""

@@ -190,6 +190,9 @@ class RedisStore:
     def rewrite_records(self, bodies: Mapping[int, str]) -> None:
         self._run("rewrite_records", list(bodies.items()), writes=True)
 
+    def take_back_items(self, position: int, body: str, identities: Sequence[str]) -> None:
+        self._run("take_back_items", position, body, identities, writes=True)
+
     def _scan(self, key: str, start: int) -> Iterator[Any]:
         while entries := self._read("LRANGE", self._prefix + key, start, start + CHUNK - 1):
             yield from map(msgpack.decode, entries)

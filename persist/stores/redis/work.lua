@@ -85,10 +85,18 @@ function op.claim(host, most, max_pages)
   return entries
 end
 
+local room -- for items, under --max-items
+
 local function store_record(record) -- {key, body, identities}
+  if not room then
+    local limit = tonumber(call("HGET", metadata, "max items") or "")
+    room = limit and limit - (call("HGET", counts, "items") or 0) or math.huge
+  end
   local repeats = {}
   for i, identity in ipairs(record[3]) do
-    if not is_new(identity) then repeats[#repeats + 1] = i - 1 end
+    if not is_new(identity) then repeats[#repeats + 1] = i - 1
+    elseif room > 0 then room = room - 1
+    else repeats[#repeats + 1] = -i end
   end
   count("items", #record[3] - #repeats)
   call("RPUSH", records, cmsgpack.pack({record[2], repeats}))
@@ -203,6 +211,12 @@ function op.rewrite_records(changes)
     local repeats = cmsgpack.unpack(call("LINDEX", records, index))[2]
     call("LSET", records, index, cmsgpack.pack({body, repeats}))
   end
+end
+
+function op.take_back_items(position, body, identities)
+  call("LSET", records, position - 1, cmsgpack.pack({body, {}}))
+  in_chunks("SREM", seen, identities)
+  count("items", -#identities)
 end
 
 function op.has_work_outside(these)

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from model.job import Counts, FailureRecord, Job, Outcome, State
+from model.metadata import MAX_ITEMS
 from model.reasons import SAME_PAGE
 from persist.stores.sqlite.database import IN_LIST, Database, as_json
 from persist.stores.sqlite.node import SqliteNode
@@ -130,14 +131,22 @@ class SqliteStore(SqliteNode):
         """Store each page's record, with the indexes of the items that were seen before."""
         records = [outcome.record for outcome in outcomes if outcome.record]
         are_new = self._are_new([identity for record in records for identity in record.identities])
-        rows, start = [], 0
+        limit = self.get_metadata(MAX_ITEMS) if any(are_new) else None
+        room = int(limit) - self.counts().items if limit else math.inf
+        rows, start, stored = [], 0, 0
         for record in records:
-            size = len(record.identities)
-            repeats = [index for index in range(size) if not are_new[start + index]]
+            size, repeats = len(record.identities), []
+            for index in range(size):
+                if not are_new[start + index]:
+                    repeats.append(index)
+                elif stored < room:
+                    stored += 1
+                else:
+                    repeats.append(~index)
             rows.append((record.key, as_json(repeats) if repeats else "", record.body))
             start += size
         self._db.insert("INSERT INTO records (key, repeats, body)", rows)
-        return Counter(items=sum(are_new))
+        return Counter(items=stored)
 
     def _add_jobs(self, jobs: Sequence[Job]) -> Counter[str]:
         """Queue the new jobs. One that comes with a skip reason is only recorded as skipped."""
@@ -283,6 +292,12 @@ class SqliteStore(SqliteNode):
         with self._db.transaction():
             for position, body in bodies.items():
                 self._db.run("UPDATE records SET body = ? WHERE id = ?", body, position)
+
+    def take_back_items(self, position: int, body: str, identities: Sequence[str]) -> None:
+        with self._db.transaction():
+            self._db.run("UPDATE records SET body = ?, repeats = '' WHERE id = ?", body, position)
+            self._db.run(f"DELETE FROM seen WHERE key {IN_LIST}", as_json(identities))
+            self._add_counts({"items": -len(identities)})
 
     def failures(self) -> Iterator[FailureRecord]:
         rows = self._db.scan("setbacks", "state, reason, detail, is_gap, payload, key")
