@@ -23,21 +23,20 @@ Keep a sample: add --save, and later run {program} check {file}
 Crawl:         {program} {file}
 """
 
-from skitter import Page, ParseResult, Site
+from skitter import Page, Site
 
 
-def parse_list(page: Page) -> ParseResult:
-    # Narrow "a" to the links that lead to items, and name the link to the next page.
+def parse_list(page: Page):
     more = page.follow("a[rel=next], a.next, .next a", parse_list)
+    yield from more
+    # Narrow "a" to the links that lead to items.
     lists = {{page.url, *(request.url for request in more)}}
-    items = [request for request in page.follow("a", parse_item) if request.url not in lists]
-    return ParseResult(requests=more + items)
+    yield from (request for request in page.follow("a", parse_item) if request.url not in lists)
 
 
-def parse_item(page: Page) -> ParseResult:
+def parse_item(page: Page):
     # A string takes the first match, and a list takes them all.
-    fields = page.extract(title="title::text", headings=["h1::text"])
-    return ParseResult(items=[{{"url": page.url, **fields}}])
+    yield {{"url": page.url, **page.fields(title="title", headings=["h1"])}}
 
 
 site = Site({url}, parse_list)

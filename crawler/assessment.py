@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from crawler.plan import Plan
+from crawler.request.validation import INVALID
 from model.metadata import LIMITS_CHANGED
 from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, REFUSED, STOP_LIMITS, STOPPED, TOO_DEEP
 from model.settings import Settings
@@ -181,7 +182,7 @@ def _read_failures(store: Store, baseline: Store | None) -> _Failures:
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
             failures.may_hide_pages = True
             url = decode_request(each.payload).url
-            if each.is_gap:
+            if each.is_gap and not (each.state == "done" and INVALID.match(each.reason)):
                 failures.gaps[url] = None
             if each.reason in REFUSED:
                 failures.refused[url] = None

@@ -35,19 +35,24 @@ def with_site_args(site: Site, settings: Settings) -> tuple[Site, Settings]:
         raise UsageError(str(error)) from None
     starts = [*site.start, *settings.start]
     requests = [each for each in starts if isinstance(each, Request)]
-    _check_names(given, starts, [site.parser, *(request.parser for request in requests)])
+    logins = [settings.login] if settings.login else []
+    parsers = [site.parser, *(request.parser for request in requests + logins)]
+    _check_names(given, [*starts, *logins], parsers)
 
     site = copy.copy(site)
     if len(requests) < len(starts) or settings.seeds or settings.sitemap:
         site.args = _whole_args(site.parser, site.args, given)
     site.start = [_start(each, site.parser, given) for each in site.start]
     typed = tuple(_filled(url, site.parser, given) for url in settings.start)
-    return site, replace(settings, start=typed)
+    login = _request(settings.login, given) if settings.login else None
+    return site, replace(settings, start=typed, login=login)
 
 
 def _start(start: str | Request, parser: Parser, given: Mapping[str, Any]) -> str | Request:
-    if not isinstance(start, Request):
-        return _filled(start, parser, given)
+    return _request(start, given) if isinstance(start, Request) else _filled(start, parser, given)
+
+
+def _request(start: Request, given: Mapping[str, Any]) -> Request:
     args = _whole_args(start.parser, start.args, given)
     return replace(start, url=_filled(start.url, start.parser, args | dict(given)), args=args)
 
@@ -92,6 +97,8 @@ def keywords_for(parser: Parser, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _whole_args(parser: Parser, own: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     args = own | keywords_for(parser, given)
+    if hasattr(parser, "__wrapped__"):  # its decorator may supply the rest
+        return args
     for name, parameter in _parameters(parser).items():
         is_starred = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if parameter.default is parameter.empty and not (is_starred or name in args):

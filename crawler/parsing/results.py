@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from crawler.parsing.item_kinds import ItemKinds
 from crawler.parsing.parser_lock import ParserLock
-from crawler.parsing.yielding import StoppedResult, gather, gather_async
+from crawler.parsing.yielding import YieldedResult, gather, gather_async
 from crawler.plan import Plan
 from crawler.request.challenges import likeness, offers_to_log_out
 from crawler.request.hooks import Hooks, Passed
@@ -24,7 +24,7 @@ from engine.runtime.event_loop import EventLoop
 from model.control import Stop
 from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, Record, State
-from model.request import Parser, ParseResult
+from model.request import Parser, ParseResult, Request
 from model.stored_request import CrawlJob, StoredRequest
 from page.page import Page
 from persist.items import Item, StoredPage, store_item
@@ -48,7 +48,10 @@ class Parsers:
         name = job.request.parser
         parser, args = self._function(name), self._args_of(job.request)
         call = functools.partial(start, parser, name, page, args)
-        return self._finish(self.lock.call(name, call), parser, name)
+        result = self.lock.call(name, call)
+        if not isinstance(result, ParseResult) and inspect.isawaitable(result):
+            result = self.loop.run(result)
+        return checked(_none_allowed(job, result), parser, name)
 
     async def parse_async(self, job: CrawlJob, page: Page) -> ParseResult:
         """Do what `parse` does, on the event loop."""
@@ -57,7 +60,7 @@ class Parsers:
         result = start(parser, name, page, self._args_of(job.request))
         if inspect.isawaitable(result):
             result = await result
-        return checked(result, parser, name)
+        return checked(_none_allowed(job, result), parser, name)
 
     def on_error(self, job: CrawlJob, failure: Outcome) -> Outcome:
         """Call the request's `on_error`, and treat what it gives as a parser's result."""
@@ -69,7 +72,7 @@ class Parsers:
         returned = start(function, name, described, accepted_by(function, args))
         if inspect.isawaitable(returned):
             returned = self.loop.run(returned)
-        result = checked(ParseResult() if returned is None else returned, function, name)
+        result = checked(_none_allowed(job, returned), function, name)
         return self.to_outcome(
             replace(job, url=job.request.url), Page(job.request.url, b""), result
         )
@@ -81,9 +84,10 @@ class Parsers:
             passed = self.hooks.run_pipeline(result.items)
         # A page that is done and yet has a reason was stored only in part.
         reason = page.warning
-        stop = passed.stop or (result.stop if isinstance(result, StoppedResult) else None)
-        if stop:
-            reason = self.on_stop(job, stop)
+        if isinstance(result, YieldedResult) and result.stop and not passed.stop:
+            passed = Passed(passed.items, passed.invalid, result.stop)
+        if passed.stop:
+            reason = self.on_stop(job, passed.stop)
         if passed.invalid:
             reason = invalid_reason(len(passed.invalid), passed.invalid[0])
         try:
@@ -92,7 +96,8 @@ class Parsers:
             record = self._record(job, page, result, passed, requests)
         except BAD_VALUE_ERRORS as error:
             name = _name_of(job)
-            raise BadResultError(self._function(name), name, error) from None
+            place = self._place_of_fault(page, result) if isinstance(result, YieldedResult) else ""
+            raise BadResultError(self._function(name), name, error, place) from None
         return Outcome(
             job,
             State.DONE,
@@ -102,6 +107,18 @@ class Parsers:
             jobs=jobs,
             record=record,
         )
+
+    def _place_of_fault(self, page: Page, result: YieldedResult) -> str:
+        """Find the first value that cannot be stored, and return where it was yielded."""
+        for value in [*result.requests, *result.items]:
+            try:
+                if isinstance(value, Request):
+                    self.links.describe(value, page.url)
+                else:
+                    store_item(value)
+            except BAD_VALUE_ERRORS:
+                return result.place_of(value)
+        return ""
 
     def _function(self, name: str) -> Parser:
         function = self.links.names.find(name)
@@ -114,11 +131,6 @@ class Parsers:
             return request.args or {}
         args: dict[str, object] = without_tags(request.args, self.links.names)
         return args
-
-    def _finish(self, result: object, parser: Parser, name: str) -> ParseResult:
-        if type(result) is not ParseResult and inspect.isawaitable(result):
-            result = self.loop.run(result)
-        return checked(result, parser, name)
 
     def _record(
         self,
@@ -152,7 +164,7 @@ class Parsers:
             has_form=bool(checksum) and b"<form" in page.body,
             is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),
             filtered=len(result.items) - len(items) - len(passed.invalid),
-            is_cut_short=passed.stop is not None or isinstance(result, StoppedResult),
+            is_cut_short=passed.stop is not None,
             invalid=len(passed.invalid),
             status=page.status if page.status >= 300 else 0,
             is_failure=job.failure is not None,
@@ -191,6 +203,12 @@ class Parsers:
 
 def _name_of(job: CrawlJob) -> str:
     return job.request.on_error if job.failure else job.request.parser
+
+
+def _none_allowed(job: CrawlJob, result: object) -> object:
+    """A login's check and an `on_error` often have nothing to give. A parser has forgotten to."""
+    may_give_nothing = job.failure or job.request.kind == "login"
+    return ParseResult() if result is None and may_give_nothing else result
 
 
 def start(function: Parser, name: str, argument: object, args: Mapping[str, object]) -> object:

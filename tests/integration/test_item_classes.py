@@ -127,6 +127,12 @@ def test_an_item_that_turns_invalid_in_the_pipeline_leaves_the_good_output_alone
     assert len(read_jsonl()) == 29
 
 
+def test_invalid_items_on_many_pages_are_gaps_but_no_alarm(web):
+    web["/"], web.otherwise = html(*range(9)), "<b>1</b><b>soon</b>"
+    report = crawl(web.url, give_prices, pipeline=Model.model_validate)
+    assert (report.invalid.count, report.alarms, report.status) == (9, [], 3)
+
+
 def test_any_other_error_in_the_pipeline_still_fails_the_page(web):
     web["/"] = "<b>x</b>"
     report = crawl(web.url, give_prices, pipeline=lambda item: int(item["price"]))

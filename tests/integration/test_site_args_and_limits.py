@@ -1,5 +1,6 @@
 """-a, --max-items, --max-time, -v and -q."""
 
+import functools
 import threading
 from pathlib import Path
 
@@ -81,6 +82,31 @@ def test_args_in_python_reach_seeds_and_a_start_request_and_may_be_the_whole_url
     assert list(report.items()) == [{"follow": 2}]
     with pytest.raises(UsageError, match=r"the start URL has \{base\}"):
         skitter.crawl(site)
+
+
+def with_title(parser):
+    return functools.wraps(parser)(lambda page: parser(page, page.css("title::text").get()))
+
+
+@with_title
+def parse_titled(page, title):
+    yield {"title": title}
+
+
+def test_a_parameter_that_a_decorator_supplies_needs_no_arg(web):
+    web["/"] = html(title="Shop")
+    assert list(crawl(web.url, parse_titled).items()) == [{"title": "Shop"}]
+
+
+def check_login(page, user):
+    assert page.url.endswith(user)
+
+
+def test_args_reach_a_login_whose_check_need_give_nothing(web):
+    web.otherwise = html()
+    login = Request("{base}login/{user}", check_login)
+    crawl("{base}", login=login, args={"base": web.url, "user": "ann"})
+    assert web.paths == ["/login/ann", "/"]
 
 
 def test_jobs_with_other_args_keep_their_own_rows(web, postgres):
