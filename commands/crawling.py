@@ -66,8 +66,9 @@ def _is_url_with_path(value: str) -> bool:
     "--latency", type=click.FloatRange(0), default=0.0, help="Seconds that each page takes."
 )
 @click.option(
-    "--serve", is_flag=True, help=f"Only serve the site, at http://127.0.0.1:{DEMO_PORT}/."
+    "--port", type=click.IntRange(0, 65535), default=DEMO_PORT, show_default=True, help="Its port."
 )
+@click.option("--serve", is_flag=True, help="Only serve the site.")
 @crawl_options
 def demo(serve: bool, **options: Any) -> None:
     """Start a site of invented people on this machine, and crawl it."""
@@ -85,8 +86,8 @@ def _demo_site(options: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Serve the demo site for the block. Yield its URL, and the settings of a crawl of it."""
     from demo import server
 
-    settings = {k: v for k, v in given(options).items() if k not in ("people", "latency")}
-    with server.serve(options["people"], DEMO_PORT, options["latency"]) as url:
+    settings = {k: v for k, v in given(options).items() if k not in ("people", "latency", "port")}
+    with server.serve(options["people"], options["port"], options["latency"]) as url:
         # The size is part of the URL, so that sites of two sizes are two crawls.
         yield url, settings | {"demo_start": f"{url}?people={options['people']}"}
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from crawler.plan import Plan
-from crawler.request.validation import INVALID
+from crawler.validation import INVALID
 from model.metadata import LIMITS_CHANGED
 from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, REFUSED, STOP_LIMITS, STOPPED, TOO_DEEP
 from model.settings import Settings

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from crawler.request.validation import INVALID
+from crawler.validation import INVALID
 from model.job import Counts
 from model.reasons import NOTHING_NEW
 from model.stored_request import decode_request

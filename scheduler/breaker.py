@@ -153,11 +153,13 @@ class Breaker:
 
         A short block looks like a row of broken pages, so a long row is asked for once more.
         """
+        # A slow crawl retries a page before many others have had their turn, so those count twice.
+        retried = sum(each.held.job.attempts > 0 for each in failures if each.held)
+        is_long = len(failures) + retried >= FAILURES_BEFORE_PROBE
         outcomes = []
         for failure in (each for each in failures if each.held):
             outcome = self._take(failure)
             is_suspect = failure.problem.kind is not ProblemKind.ERROR
-            is_long = len(failures) >= FAILURES_BEFORE_PROBE
             outcomes.append(self._again(outcome, 1) if is_suspect and is_long else outcome)
         return outcomes
 

@@ -86,7 +86,7 @@ MUTATIONS = [
     Mutation("a node commits a job that it has lost", STORE,
              "self._still_leased(outcomes))", "list(outcomes))", STORES),
     Mutation("parsers take no lock", "crawler/parsing/results.py",
-             "self.lock.call(job.request.parser, call)", "call()", f"{ENGINE} -k one_at_a_time"),
+             "self.lock.call(name, call)", "call()", f"{ENGINE} -k one_at_a_time"),
     Mutation("threads are never pinned", "engine/runtime/one_core.py",
              "self._pinning.pin()", "self._pinning = None",
              "tests/integration/test_pinning.py -k busy_crawl"),

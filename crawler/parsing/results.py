@@ -17,9 +17,9 @@ from crawler.request.challenges import likeness, offers_to_log_out
 from crawler.request.hooks import Hooks, Passed
 from crawler.request.links import Links
 from crawler.request.typed_args import without_tags
-from crawler.request.validation import invalid_reason
 from crawler.scope.unsafe_links import unsafe_reasons
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
+from crawler.validation import invalid_reason
 from engine.runtime.event_loop import EventLoop
 from model.control import Stop
 from model.http import PAGE_TYPES, media_type
@@ -225,7 +225,9 @@ def checked(result: object, parser: Parser, name: str) -> ParseResult:
     """Return what a parser gave as a ParseResult of two lists, or raise BadResultError."""
     if not isinstance(result, ParseResult):
         got = "None" if result is None else f"a {type(result).__name__}"
-        problem = f"a parser must yield, or return a ParseResult(requests, items), not {got}"
+        problem = (
+            f"a parser must return a ParseResult(requests, items) or yield them, but gave {got}"
+        )
         raise BadResultError(parser, name, problem)
     if type(result.requests) is list and type(result.items) is list:
         return result

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from crawler.request import responses
 from crawler.request.cache import Caching
-from crawler.request.validation import invalid_reason, validation_problem
 from crawler.user_errors import BadResultError, reason_of
+from crawler.validation import invalid_reason, validation_problem
 from engine.runtime.interrupting import is_interruption
 from model.control import Blocked, Retry, Skip, Stop
 from model.errors import SkitterError

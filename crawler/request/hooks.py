@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from crawler.request.validation import validation_problem
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
+from crawler.validation import validation_problem
 from engine.runtime.event_loop import EventLoop
 from fetcher.fetcher import Fetcher
 from fetcher.policy.proxy_list import proxy_url

@@ -16,6 +16,7 @@ from crawler.selection.duplicates import with_content_digest
 from crawler.selection.families import Families, chain_skip_reason, combines_filters
 from crawler.selection.novelty import SOME, Novelty
 from crawler.selection.seen import Seen
+from crawler.selection.url_parts import UrlParts
 from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, State
 from model.reasons import NOFOLLOW, NOINDEX, NOT_CANONICAL, ONLY_REARRANGES
@@ -42,6 +43,12 @@ class Visit:
         """Return the URLs that the page lets a crawler follow."""
         urls = () if self.directives.nofollow else self.result.requests
         return {request.url for request in urls} - self.nofollow
+
+    def discourages(self, url: str) -> bool:
+        """Say whether the link is nofollow. A pager's never is, as real pages lie behind it."""
+        if url not in self.nofollow:
+            return False
+        return not UrlParts.of(url).is_later_page_of(UrlParts.of(self.job.url))
 
     def digest(self) -> str:
         """Return what the page shares with its duplicates, or "" for an API's records."""
@@ -264,7 +271,7 @@ class SelectiveCrawler:
             return outcome
         jobs, links = [job for job in outcome.jobs if job.skip_reason], []
         for link in [decode_request(job.payload) for job in outcome.jobs if not job.skip_reason]:
-            if visit.directives.nofollow or link.url in visit.nofollow:
+            if visit.directives.nofollow or visit.discourages(link.url):
                 jobs.append(self._links.skipped_job(link, url_key(link.url, link), NOFOLLOW))
             else:
                 links.append(link)

@@ -38,14 +38,14 @@ def test_from_a_url_to_a_tested_site(web):
 
     asked = len(web.log)
     assert "2 samples: 0 changed" in cli("check", "shop.py").stdout
-    write("shop.py", Path("shop.py").read_text().replace("title::text", "h1::text"))
+    write("shop.py", Path("shop.py").read_text().replace('title="title"', 'title="h1"'))
     changes = [
         " ".join(line.split()) for line in cli("check", "shop.py", status=3).stdout.splitlines()
     ]
     assert {'- "title": "Chair",', '+ "title": null,'} <= set(changes)
     cli("check", "shop.py", "--update")
     cli("check", "shop.py")
-    write("shop.py", Path("shop.py").read_text().replace("**fields", "**oops"))
+    write("shop.py", Path("shop.py").read_text().replace("**page.", "**oops."))
     assert "NameError" in cli("check", "shop.py", "--update", status=3).stdout
     assert len(web.log) == asked
 

@@ -65,6 +65,14 @@ def test_a_spell_of_trouble_loses_nothing(web, trouble, width):
     assert (report.status, paths(report)) == (0, tree_paths(30))
 
 
+def test_a_spell_loses_nothing_although_each_page_is_retried_at_once(web, monkeypatch):
+    monkeypatch.setattr("scheduler.retry.backoff", lambda attempts: 0.0)
+    url = web.tree(8, 30)
+    Spell(web, TROUBLES["503"], after=2, requests=7)
+    report = crawl(url, retries=1, engine="simple", rate=4)
+    assert (report.status, paths(report)) == (0, tree_paths(8))
+
+
 @pytest.mark.parametrize(
     "options", [(), ("--engine", "asyncio"), ("--engine", "simple"), ("--processes", 2)], ids=str
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import cli, exported, tree_paths, write_site
-from tests.web import Answer, in_turn
+from tests.web import Answer, free_port, in_turn
 
 
 def fail_once(web):
@@ -30,7 +30,7 @@ def test_the_command_is_run_again_and_stays_as_it_was(web, before):
 
 
 def test_the_demos_site_is_served_again():
-    cli("demo", "--people", 3, "--job", "job", "--max-size", 10, status=1)
+    cli("demo", "--port", free_port(), "--people", 3, "--job", "job", "--max-size", 10, status=1)
     output = cli("retry", "job", status=1).text
     assert "Queued 1 failed page again" in output
     assert "larger than" in output

@@ -75,6 +75,12 @@ def test_a_page_whose_link_comes_to_say_nofollow_leaves_the_output(web):
         assert len(list(Path("pages").glob("*/reply.md"))) == (0 if rel else 1)
 
 
+def test_a_pager_is_followed_although_it_says_nofollow(web):
+    web["/"] = real("home") + '<a rel="nofollow" href="?page=2">2</a>'
+    web["/?page=2"], web["/a"] = real("more", "/a"), real("a")
+    assert stored(bare(web.url)) == ["/", "/?page=2", "/a"]
+
+
 def test_links_that_the_user_has_chosen_are_followed_whatever_they_say(web):
     web["/"] = real("home") + '<a rel="nofollow" href="/a">x</a>'
     web["/a"], web["/b"] = real("a", "/b", head=robots("nofollow")), real("b")
