@@ -89,17 +89,21 @@ class Blocks:
         if not (probe or is_blocking) or not self._is_waited_for(job.host):
             return replace(outcome, section=section, problem=None)
         should_work = worked_before or sibling is not None or outcome.reason.startswith(CHALLENGE)
-        probe_job = self._probe_job(job, probe, outcome.reason) if probe else None
+        probe_job = self._probe_job(job, probe, outcome) if probe else None
         problem = HostProblem(kind, url_key(request.url, request), probe_job, should_work)
         return replace(outcome, section=section, problem=problem)
 
-    def _probe_job(self, job: CrawlJob, probe: StoredRequest, reason: str) -> Job:
+    def _probe_job(self, job: CrawlJob, probe: StoredRequest, outcome: Outcome) -> Job:
         if job.host in self._served:
             with self._lock:
                 self._changes[PROBE + job.host] = encode_request(probe)
-        if reason.startswith(NO_ROBOTS):  # nothing else may be fetched until that has been read
+        # A probe goes the way that has failed. But if a request's own proxy has given no answer,
+        # it goes the way that has worked, so that one dead proxy does not pause the whole host.
+        is_outage = outcome.problem is not None and outcome.problem.kind is ProblemKind.OUTAGE
+        proxy = probe.proxy if job.request.proxy and is_outage else job.request.proxy
+        if outcome.reason.startswith(NO_ROBOTS):  # nothing else may be fetched before that
             probe = StoredRequest(f"{origin_of(job.url)}/robots.txt", kind="ping")
-        probe = replace(probe, proxy=job.request.proxy)  # it must go the way that has failed
+        probe = replace(probe, proxy=proxy)
         return Job(job.host, encode_request(probe), first_host=job.host, is_probe=True)
 
     def _is_waited_for(self, host: str) -> bool:
@@ -114,15 +118,16 @@ class Blocks:
         if stored := self._store.get_metadata(PROBE + host):
             return decode_request(stored)
         if failed.depth and failed.parent.startswith("http") and host_key(failed.parent) == host:
-            return StoredRequest(failed.parent, kind="ping")
+            return StoredRequest(failed.parent, kind="ping", proxy=failed.proxy)
         return None
 
     def _probe_of(self, served: CrawlJob) -> StoredRequest:
+        proxy = served.request.proxy
         if _can_be_asked_again(served):
             headers = what_to_resend(served)[1] or None
-            return StoredRequest(served.url, headers=headers, parent=served.referrer)
+            return StoredRequest(served.url, headers=headers, parent=served.referrer, proxy=proxy)
         path = "/" if self._settings.ignore_robots else "/robots.txt"
-        return StoredRequest(origin_of(served.url) + path, kind="ping")
+        return StoredRequest(origin_of(served.url) + path, kind="ping", proxy=proxy)
 
     def _was_fetched_before(self, request: StoredRequest) -> bool:
         return bool(self._baseline and self._baseline.seen([url_key(request.url, request)]))

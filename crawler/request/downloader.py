@@ -30,7 +30,7 @@ from model.http import (
     media_type,
 )
 from model.job import Job, Outcome, ProblemKind, State
-from model.reasons import CHALLENGE, LOGGED_OUT
+from model.reasons import CHALLENGE, LOGGED_OUT, NO_ROBOTS
 from model.stored_request import CrawlJob
 from page.page import Page
 from persist.page_cache import CachedPage
@@ -265,7 +265,10 @@ class Downloader:
             job = replace(job, proxies_tried=job.proxies_tried + 1)
             if job.proxies_tried < len(proxies.listed):
                 return Outcome(job, State.AGAIN, str(error))  # a dead proxy costs the page no retry
-        if for_robots:
+        if for_robots and job.request.proxy and isinstance(error, TransientError):
+            # The fault may be that proxy's, so the host's other requests get their own tries.
+            error = TransientError(f"{NO_ROBOTS}: {error}")
+        elif for_robots:
             return self.robots.failed(job, error)
         if job.asks_head_first and isinstance(error, TransientError):
             return Outcome(replace(job, asks_head_first=False), State.AGAIN)  # some hang up on HEAD

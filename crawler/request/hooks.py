@@ -135,11 +135,13 @@ class Hooks:
             if not url or split_credentials(url)[1]:
                 raise ValueError("the url must be an http or https URL with no password in it")
         is_same_origin = origin_of(url) == origin_of(request.url)
-        proxy = request.proxy if is_same_origin else None
+        assert self._fetcher is not None
+        proxy = request.proxy
+        if not is_same_origin and self._fetcher.proxies.is_for_origin(proxy, request.url):
+            proxy = None
         if (outgoing.proxy or "") != request.proxy:
             proxy = proxy_url(outgoing.proxy, "its proxy") if outgoing.proxy else ""
         # Preparing it again applies the address rule to the new URL and the new proxy.
-        assert self._fetcher is not None
         prepared = self._fetcher.prepare(replace(request, url=url, proxy=proxy, headers={}))
         headers = read_headers(outgoing.headers)
         if not is_same_origin:  # the first origin's cookies and credentials must stay behind

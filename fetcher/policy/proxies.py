@@ -36,6 +36,10 @@ class Proxies:
         choices = self.working() or self.listed
         return choices[next(self._picks) % len(choices)]
 
+    def is_for_origin(self, proxy: str | None, url: str) -> bool:
+        """Say whether the environment has chosen this proxy, or none, for the URL's origin only."""
+        return not self.listed and proxy == self._from_environment(origin_of(url))
+
     def working(self) -> list[str]:
         """Return the listed proxies that are not resting."""
         now = time.monotonic()
