@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import inspect
 import logging
 import sys
@@ -113,6 +114,7 @@ class Preview:
             wire(plan, store, loop) as node,
         ):
             given = plan.request(where) if where else plan.start[0]
+            given = dataclasses.replace(given, parser=file_item, args={})  # no parser will run
             request = replace(node.links.describe(given, plan.own_urls[0]), parser="", on_error="")
             node.links.scope.allow_named_host(request.url)
             if plan.login:

@@ -16,7 +16,6 @@ def log_outcomes(outcomes: list[Outcome]) -> None:
         request = decode_request(outcome.job.payload)
         facts = [outcome.reason] if outcome.reason else []
         if outcome.record:
-            facts.append(
-                f"{request.parser.rpartition(':')[2]}, items: {len(outcome.record.identities):,}"
-            )
+            name = request.on_error if outcome.job.failure else request.parser
+            facts.append(f"{name.rpartition(':')[2]}, items: {len(outcome.record.identities):,}")
         log.debug("%s %s %s %s", outcome.state, request.method, request.url, "; ".join(facts))

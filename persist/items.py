@@ -83,10 +83,8 @@ def _to_builtin(value: object) -> object:
         return os.fspath(value)
     if (fields := fields_of(value)) is not None:
         return fields
-    if type(value).__module__.startswith(
-        "pydantic"
-    ):  # such as a URL, or a secret that stays hidden
-        return str(value)
+    if type(value).__module__.startswith("pydantic"):
+        return str(value)  # such as a URL, or a secret that stays hidden
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
@@ -109,7 +107,7 @@ def store_item(
     fields: Fields
     if isinstance(item, dict):
         fields, type_name = item, DICT_TYPE
-    elif (found := fields_of(item)) is not None:
+    elif isinstance(found := fields_of(item), dict):  # a pydantic RootModel may give a list
         fields, type_name = found, type(item).__name__
     else:
         raise TypeError(f"an item must be {KINDS}, not a {type(item).__name__}")

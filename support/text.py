@@ -68,6 +68,8 @@ def blame(error: BaseException) -> tuple[str, str]:
     users = [frame for frame in frames if not is_library(frame.filename)]
     # The __init__ that a dataclass generates has no file to point into.
     users = [f for f in users if (f.filename, f.name) != ("<string>", "__init__")]
+    if not users and isinstance(error.__cause__, StopIteration) and report.__cause__:
+        users = list(report.__cause__.stack[:1])  # Python raises another error past a generator
     if not users:  # the user's function may itself be in an installed package
         users = [f for f in frames[:1] if not _own_folder(Path(f.filename))]
     line = f"{type(error).__name__}: {str(error)[:500]}".removesuffix(": ")

@@ -43,25 +43,33 @@ class _Gatherer:
 
     def add(self, value: object) -> None:
         """Take in a value, or raise BadResultError."""
-        result = self.result
         self._count += 1
         if self._count > MAX_YIELDS:
             self._refuse(f"it has yielded more than {MAX_YIELDS:,} values from one page")
         if isinstance(value, Request):
-            if value.args:
-                value = replace(value, args=_snapshot(value.args))
-            result.requests.append(value)
+            self._keep(value, self.result.requests)
+        elif type(value) is dict or (is_item(value) and not isinstance(value, ParseResult)):
+            self._keep(value, self.result.items)
         elif isinstance(value, ParseResult):
-            result.requests += value.requests
-            result.items += value.items
-        elif type(value) is dict or is_item(value):
-            value = _snapshot(value)
-            result.items.append(value)
+            for request in value.requests:
+                self._keep(request, self.result.requests)
+            for item in value.items:
+                self._keep(item, self.result.items)
         elif isinstance(value, list) and all(isinstance(each, Request) for each in value):
-            result.requests += value  # `async def` has no `yield from` for page.follow
+            for request in value:  # `async def` has no `yield from` for page.follow
+                self._keep(request, self.result.requests)
         elif value is not None:
             self._refuse(_advice(value))
-        result.lines[id(value)] = self._frame.f_lineno
+
+    def _keep(self, value: object, kept: list[Any]) -> None:
+        try:
+            value = _copy_request(value) if isinstance(value, Request) else _snapshot(value)
+        except RecursionError:
+            self._refuse("it yielded a value that nests too deeply, or holds itself")
+        except AttributeError as error:  # a field has never been given a value
+            self._refuse(str(error))
+        kept.append(value)
+        self.result.lines[id(value)] = self._frame.f_lineno
 
     def stopped(self, stop: Stop) -> ParseResult:
         """Keep what was yielded before the Stop. With no item, the page is skipped as usual."""
@@ -103,21 +111,37 @@ async def gather_async(
     return gatherer.result
 
 
+def _copy_request(request: Request) -> Request:
+    """Copy a request as it is now. A loop over an API's pages often changes one body in place."""
+    clone = replace(request, args=_snapshot(request.args))
+    if (request.data, request.json, request.headers) != (None, None, None):
+        clone.data, clone.json = _snapshot(request.data), _snapshot(request.json)
+        clone.headers = _snapshot(request.headers)
+    return clone
+
+
 def _snapshot(value: Any) -> Any:
     """Copy a value as it is now, since a loop may change it and yield it again."""
     if type(value) is dict:
         return {k: v if type(v) in _PLAIN else _snapshot(v) for k, v in value.items()}
-    if type(value) is list:
+    if isinstance(value, list):
         return [each if type(each) in _PLAIN else _snapshot(each) for each in value]
-    if isinstance(value, MutableMapping | list | set):
-        return copy.copy(value)
+    if type(value) is tuple:
+        return tuple(map(_snapshot, value))
+    if isinstance(value, set):
+        return value.copy()
+    if isinstance(value, MutableMapping):
+        clone = value.copy() if hasattr(value, "copy") else copy.copy(value)
+        for key, each in list(value.items()):
+            clone[key] = _snapshot(each)
+        return clone
     if (names := field_names(type(value))) is None:
         return value
     if isinstance(value, tuple):
         return type(value)(*map(_snapshot, value))
     clone = copy.copy(value)
     for name in names:
-        if type(each := getattr(value, name, None)) not in _PLAIN:
+        if type(each := getattr(value, name)) not in _PLAIN:
             object.__setattr__(clone, name, _snapshot(each))  # the class may be frozen
     return clone
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from crawler.request.parser_names import ParserNames
-from crawler.request.request_options import with_method_and_body, with_options
+from crawler.request.request_options import check_args, with_method_and_body, with_options
 from crawler.request.typed_args import is_plain, with_tags
 from crawler.scope.scope import MAX_URL, Scope
 from model.job import FailureRecord, Job, Outcome, check_priority
@@ -57,6 +57,7 @@ class Links:
         args, has_tags = dict(request.args) if request.args else None, False
         if args and not is_plain(args):
             args, has_tags = with_tags(args, self.names, f"the args for {parser}"), True
+        check_args(request.parser, tuple(args or ()))
         if request.priority:
             check_priority(request.priority)
         render = self._settings.render if request.render is None else bool(request.render)

@@ -37,6 +37,23 @@ def with_options(stored: StoredRequest, request: Request, names: ParserNames) ->
 
 
 @functools.lru_cache(maxsize=256)
+def check_args(parser: Parser, args: tuple[str, ...]) -> None:
+    """Refuse args that do not fit the parser now, while the line that gave them is known."""
+    try:
+        signature = inspect.signature(parser, follow_wrapped=False)  # a decorator may add some
+    except ValueError:  # it is not written in Python
+        return
+    try:
+        signature.bind(None, **dict.fromkeys(args))
+    except TypeError as error:
+        problem = f"the request's args do not fit {parser.__name__}: {error}."
+        for name in args:
+            if name not in signature.parameters and name in Request.__dataclass_fields__:
+                problem += f" To set its {name}, write Request(url, parser, {name}=...)."
+        raise TypeError(problem) from None
+
+
+@functools.lru_cache(maxsize=256)
 def _check_on_error(function: Parser, args: frozenset[str]) -> None:
     """Find a wrong signature now, and not on the day that a request fails."""
     signature = inspect.signature(function)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from crawler.request.parser_names import ParserNames
 from model.item_classes import field_names, is_pydantic
@@ -22,8 +23,12 @@ _SCALARS: dict[str, tuple[type, Callable[[str], object]]] = {
     "$date": (date, date.fromisoformat),
     "$time": (time, time.fromisoformat),
     "$decimal": (Decimal, Decimal),
+    "$uuid": (UUID, UUID),
 }
 _PLAIN = frozenset([str, int, bool, type(None)])
+# What a pydantic model keeps beside its fields.
+_PYDANTIC_STATE = ("__pydantic_extra__", "__pydantic_private__")
+_FIELDS_SET = "__pydantic_fields_set__"
 
 
 def is_plain(value: object, depth: int = 0) -> bool:
@@ -47,12 +52,15 @@ def with_tags(value: Any, names: ParserNames, where: str, depth: int = 0) -> Any
     if depth > MAX_NESTING:
         raise TypeError(f"{where[:80]}... nests more than {MAX_NESTING} deep")
     if isinstance(value, enum.Enum):
-        return ["$enum", _name_of(type(value), names, where), value.name]
+        member = value.value if isinstance(value, enum.Flag) else value.name  # A | B has no name
+        return ["$enum", _name_of(type(value), names, where), member]
+    if _is_url_class(type(value)):
+        return ["$url", _name_of(type(value), names, where), str(value)]
     for tag, (cls, _) in _SCALARS.items():
         if isinstance(value, cls):
             return [tag, str(value)]
-    if (fields := field_names(type(value))) is not None:
-        tagged = {name: inner(getattr(value, name), name) for name in fields}
+    if field_names(type(value)) is not None:
+        tagged = {name: inner(each, name) for name, each in _state_of(value).items()}
         return {CLASS: _name_of(type(value), names, where), "fields": tagged}
     if isinstance(value, dict):
         if bad_keys := [key for key in value if type(key) is not str]:
@@ -77,7 +85,10 @@ def without_tags(value: Any, names: ParserNames) -> Any:
         if tag == "$list":
             return [without_tags(each, names) for each in rest]
         if tag == "$enum":
-            return _class_named(rest[0], names)[rest[1]]
+            cls = _class_named(rest[0], names)
+            return cls(rest[1]) if isinstance(rest[1], int) else cls[rest[1]]
+        if tag == "$url":
+            return _class_named(rest[0], names)(rest[1])
         return _SCALARS[tag][1](rest[0])
     if not isinstance(value, dict):
         return value
@@ -97,19 +108,35 @@ def _name_of(cls: type, names: ParserNames, where: str) -> str:
 def _class_named(name: str, names: ParserNames) -> Any:
     cls = names.find(name)
     if not isinstance(cls, type) or not (
-        issubclass(cls, enum.Enum) or field_names(cls) is not None
+        issubclass(cls, enum.Enum) or _is_url_class(cls) or field_names(cls) is not None
     ):
         raise TypeError(f"the site no longer has the class {name}, which a request's args hold")
     return cls
 
 
-def _rebuilt(cls: Any, fields: dict[str, object]) -> object:
+def _is_url_class(cls: type) -> bool:
+    """Say whether the class is one of pydantic's for a URL, such as HttpUrl."""
+    return cls.__module__.startswith("pydantic") and hasattr(cls, "unicode_string")
+
+
+def _state_of(item: Any) -> dict[str, Any]:
+    """Return an item's fields, and whatever else it holds, such as what __post_init__ has set."""
+    state = {name: getattr(item, name) for name in field_names(type(item)) or ()}
+    if not is_pydantic(type(item)):
+        others = getattr(item, "__dict__", {})
+        return state | {name: each for name, each in others.items() if not name.startswith("__")}
+    state |= {name: each for name in _PYDANTIC_STATE if (each := getattr(item, name)) is not None}
+    return state | {_FIELDS_SET: sorted(item.model_fields_set)}
+
+
+def _rebuilt(cls: Any, state: dict[str, Any]) -> object:
     """Make the object again without its validators and converters, which have had their turn."""
-    if is_pydantic(cls):
-        return cls.model_construct(**fields)
     if issubclass(cls, tuple):
-        return cls(**fields)
+        return cls(*(state[name] for name in field_names(cls) or ()))
+    if is_pydantic(cls):  # `model_construct` would take one field's name for another's alias
+        empty = {name: None for name in _PYDANTIC_STATE if getattr(cls, name) is not None}
+        state = empty | state | {_FIELDS_SET: set(state[_FIELDS_SET])}
     instance = object.__new__(cls)
-    for name, value in fields.items():
+    for name, value in state.items():
         object.__setattr__(instance, name, value)
     return instance

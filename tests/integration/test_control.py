@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import skitter
 from skitter import ParseResult, Request, Retry, Site, Skip, Stop
 from tests.helpers import cli, crawl, need_module, read_jsonl, reasons, wait_until, write
-from tests.web import Answer, Raw, html, in_turn, redirect
+from tests.web import Answer, Raw, free_port, html, in_turn, redirect
 
 ENGINES = ["threads", "simple", "asyncio"]
 
@@ -74,6 +75,26 @@ def test_a_value_is_kept_as_it_was_when_it_was_yielded(web):
     assert sorted(found[5:]) == [1, 2]
 
 
+def change_one_request(page):
+    body, headers, row = {"query": {}}, {}, defaultdict(list)
+    request = Request("/", note_status)
+    for n in "12":
+        body["query"]["page"] = headers["X-Page"] = n
+        row["pages"].append(n)
+        request.url = f"/url{n}"
+        yield request
+        yield Request("/json", note_status, json=body)
+        yield [Request("/data", note_status, data=body["query"])]
+        yield ParseResult([Request("/header", note_status, headers=headers)], [row])
+
+
+def test_a_request_is_kept_as_it_was_when_it_was_yielded(web):
+    web.otherwise = html()
+    found = list(crawl(web.url, change_one_request).items())
+    assert found[:2] == [{"pages": ["1"]}, {"pages": ["1", "2"]}]
+    assert sorted(web.paths[1:]) == sorted(["/url1", "/url2", *["/json", "/data", "/header"] * 2])
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -82,6 +103,11 @@ def test_a_value_is_kept_as_it_was_when_it_was_yielded(web):
         ("yield helper()", "(shop.py:5): it yielded a generator."),
         ("yield from helper()", "(shop.py:5): it yielded a int, which is neither"),
         ("yield {'a': object()}", "(shop.py:5): an item holds a object"),
+        ("yield {'a': page.css('*')}", "(shop.py:5): an item holds a Selector"),
+        ("a = {}; a['a'] = a; yield a", "(shop.py:5): it yielded a value that nests too deeply"),
+        ("yield next(iter([]))", "StopIteration (shop.py:5 in parse)"),
+        ("yield Request('/', parse, {'a': 1})", "(shop.py:5): the request's args do not fit parse"),
+        ("yield Request('/', parse, {'proxy': 'u:secret@p'})", "Request(url, parser, proxy=...)"),
         ("yield Request(None, parse)", "(shop.py:5): a Request's URL must be a string"),
         ("yield 1 / 0", "ZeroDivisionError: division by zero (shop.py:5 in parse)"),
         ("yield Request('/', parse, statuses='404')", "(shop.py:5): statuses must be numbers"),
@@ -381,3 +407,33 @@ def test_a_rendered_page_loads_its_scripts_through_its_proxy(other, chromium):
     start = Request("http://shop.invalid/", note_status, proxy=other.host, render=True)
     [item] = skitter.crawl(Site(start, note_status), rate=0).items()
     assert "byproxy" in item["text"]
+
+
+def test_a_hook_that_changes_the_host_keeps_the_requests_proxy(other):
+    def move(request):
+        request.url = request.url.replace("shop.invalid", "mirror.invalid")
+
+    other.otherwise = "by proxy"
+    start = Request("http://shop.invalid/a", note_status, proxy=other.host)
+    [item] = skitter.crawl(Site(start, note_status, before_request=move), rate=0).items()
+    assert (item["text"], other.paths[-1]) == ("by proxy", "http://mirror.invalid/a")
+
+
+def ask_through_good_and_dead(page, url, good, dead):
+    for n in range(8):
+        yield Request(
+            f"{url}{n}", note_status, proxy=dead if n < 4 else good, on_error=handle_async
+        )
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("is_new_host", [False, True])
+def test_a_dead_proxy_fails_only_the_requests_that_name_it(web, other, engine, is_new_host):
+    web.otherwise, other.otherwise = html(), "by proxy"
+    url = "http://shop.invalid/" if is_new_host else web.url
+    args = {"url": url, "good": other.host, "dead": f"127.0.0.1:{free_port()}"}
+    settings = {"allow_host": "shop.invalid", "engine": engine, "retries": 1}
+    report = crawl(web.url, ask_through_good_and_dead, args=args, **settings)
+    assert sorted(reasons(report)) == ["/0", "/1", "/2", "/3"]
+    assert (report.counts.items, report.counts.waiting, report.status) == (8, 0, 3)
+    assert set(web.paths) == {"/"}

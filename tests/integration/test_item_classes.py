@@ -3,6 +3,7 @@
 import enum
 import json
 import random
+import uuid
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -167,6 +168,40 @@ def test_any_args_come_back_from_json_as_they_were(seed):
         args = {"value": random_value(rng)}
         stored = json.dumps(with_tags(args, ParserNames(give_prices), "args"))
         assert repr(without_tags(json.loads(stored), ParserNames(give_prices))) == repr(args)
+
+
+class Loose(pydantic.BaseModel, extra="allow"):
+    title: str = pydantic.Field(alias="name")
+    name: str = pydantic.Field(alias="seller")
+    _note: str = ""
+
+
+class Sizes(pydantic.RootModel[list[int]]):
+    pass
+
+
+class Finish(enum.Flag):
+    MATT = 1
+    OILED = 2
+
+
+@dataclass
+class Box:
+    side: int
+
+    def __post_init__(self):
+        self.volume = self.side**3
+
+
+def test_args_keep_all_that_an_object_holds():
+    loose = Loose(name="Lamp", seller="Ann", colour="red")
+    loose._note = "private"
+    maker = Maker(site="https://a.test/")
+    args = {"a": [loose, maker, Sizes([1]), Finish.MATT | Finish.OILED, uuid.uuid4()], "b": Box(2)}
+    stored = json.dumps(with_tags(args, ParserNames(give_prices), "args"))
+    back = without_tags(json.loads(stored), ParserNames(give_prices))
+    assert (back, back["b"].volume) == (args, 8)
+    assert back["a"][1].model_dump(exclude_unset=True) == {"site": maker.site}
 
 
 def pass_things_on(page):
