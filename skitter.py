@@ -5,7 +5,7 @@ from crawler.report import Failure, Report
 from model.control import Blocked, Retry, Skip, Stop
 from model.errors import SkitterError
 from model.http import Headers, HttpRequest, HttpResponse
-from model.request import ParseResult, Request
+from model.request import ParseResult, Render, Request
 from model.site import Site
 from page.page import Page
 from page.reading.dates import parse_date
@@ -21,6 +21,7 @@ __all__ = [
     "HttpResponse",
     "Page",
     "ParseResult",
+    "Render",
     "Report",
     "Request",
     "Retry",

@@ -8,6 +8,17 @@ from typing import Any
 Parser = Callable[..., object]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Render:
+    """How to render one request's page, where `render=True` is not enough."""
+
+    wait_for: str = ""  # a CSS selector. The page is parsed only once something matches it.
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.wait_for, str):
+            raise TypeError(f"wait_for must be a CSS selector, not {self.wait_for!r}")
+
+
 @dataclass(slots=True)
 class Request:
     """A page to fetch, and the function that will parse it."""
@@ -21,7 +32,7 @@ class Request:
     json: Any = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     priority: int = 0
-    render: bool | None = None  # None follows the site's setting
+    render: bool | Render | None = None  # None follows the site's setting
     download: bool = False  # stream the body to a file, and give the parser `page.path`
     # Whether a page that was already seen is parsed again. None does so if `args` holds a dict.
     repeat: bool | None = None

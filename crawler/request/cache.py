@@ -160,7 +160,7 @@ class Caching:
         key = f"{url_key(url, request)} {self._credentials_key}{headers_digest(request.headers)}"
         if request.proxy and request.repeat_key:  # the page may differ from country to country
             key += digest(request.proxy.encode())
-        return f"{key} rendered" if request.render else key
+        return f"{key} rendered{request.wait_for}" if request.render else key
 
     def _is_usable(self, head: Head) -> bool:
         if not head.file:

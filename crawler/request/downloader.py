@@ -204,7 +204,9 @@ class Downloader:
             timeout = job.request.timeout or self.plan.settings.timeout
             seconds = timeout - job.seconds_spent - response.seconds
             try:
-                response = self.browser.render(job.url, response, seconds, job.request.proxy)
+                response = self.browser.render(
+                    job.url, response, seconds, job.request.proxy, job.request.wait_for
+                )
             except FetchError as error:
                 return responses.of_error(job, error, self.plan.settings)
         page = Page(

@@ -11,7 +11,7 @@ from crawler.request.typed_args import is_plain, with_tags
 from crawler.scope.scope import MAX_URL, Scope
 from model.job import FailureRecord, Job, Outcome, check_priority
 from model.reasons import PROVISIONAL, TOO_DEEP
-from model.request import Request
+from model.request import Render, Request
 from model.settings import Settings
 from model.stored_request import StoredRequest, encode_request
 from support.identity import digest, url_key, with_keys
@@ -75,6 +75,7 @@ class Links:
             kind="file" if request.download else "page",
             repeat=None if request.repeat is None else bool(request.repeat),
             has_tags=has_tags,
+            wait_for=request.render.wait_for if isinstance(request.render, Render) else "",
         )
         if request.statuses or request.on_error or (request.proxy, request.timeout) != (None, None):
             stored = with_options(stored, request, self.names)

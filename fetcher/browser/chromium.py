@@ -86,7 +86,7 @@ class Chromium:
         self._tabs = asyncio.Semaphore(PAGES_AT_ONCE)
 
     async def render(
-        self, url: str, response: HttpResponse, seconds: float, proxy: str | None
+        self, url: str, response: HttpResponse, seconds: float, proxy: str | None, wait_for: str
     ) -> HttpResponse:
         """Return the page once its scripts have run, or a redirect if they leave it."""
         async with self._tabs:
@@ -99,9 +99,10 @@ class Chromium:
                         user_agent=agent, service_workers="block", accept_downloads=False
                     )
                     tab = Tab(response, context, proxy)
-                    return await self._load(url, tab)
+                    return await self._load(url, tab, wait_for)
             except TimeoutError:
-                raise TransientError(f"rendering timed out after {seconds:.0f} s") from None
+                goal = f", waiting for {wait_for!r}" if wait_for else ""
+                raise TransientError(f"rendering timed out after {seconds:.0f} s{goal}") from None
             except BrowserError as error:
                 raise TransientError(
                     f"the browser failed: {error.message.splitlines()[0]}"
@@ -111,7 +112,7 @@ class Chromium:
                     if tab:
                         await asyncio.wait_for(tab.context.close(), 5)
 
-    async def _load(self, url: str, tab: Tab) -> HttpResponse:
+    async def _load(self, url: str, tab: Tab, wait_for: str) -> HttpResponse:
         await self._share_cookies(tab)
         await tab.context.route("**/*", lambda route: self._route(route, tab))
         page = await tab.context.new_page()
@@ -121,6 +122,11 @@ class Chromium:
             if not tab.leaves_for:
                 raise
         await _wait_for_quiet(page, tab)
+        while wait_for and not (tab.leaves_for or tab.error):
+            is_there = await page.locator(f"css={wait_for}").count()
+            await _wait_for_quiet(page, tab)  # what has just appeared may still be loading
+            if is_there:
+                break
         if tab.error:
             raise tab.error
         await self._share_cookies(tab)

@@ -32,7 +32,12 @@ class Browser:
         self._lock = threading.Lock()
 
     def render(
-        self, url: str, response: HttpResponse, seconds: float, proxy: str | None = None
+        self,
+        url: str,
+        response: HttpResponse,
+        seconds: float,
+        proxy: str | None = None,
+        wait_for: str = "",
     ) -> HttpResponse:
         """The page as it stands once its scripts have run, or a redirect if they leave it."""
         with self._lock:
@@ -42,7 +47,7 @@ class Browser:
 
                 self._chromium = Chromium(self._fetcher, self._fetch)
         rendered: HttpResponse = self._loop.run(
-            self._chromium.render(url, response, seconds, proxy)
+            self._chromium.render(url, response, seconds, proxy, wait_for)
         )
         return rendered
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import skitter
-from skitter import ParseResult, Request, Retry, Site, Skip, Stop
+from skitter import ParseResult, Render, Request, Retry, Site, Skip, Stop
 from tests.helpers import cli, crawl, need_module, read_jsonl, reasons, wait_until, write
 from tests.web import Answer, Raw, free_port, html, in_turn, redirect
 
@@ -437,3 +437,11 @@ def test_a_dead_proxy_fails_only_the_requests_that_name_it(web, other, engine, i
     assert sorted(reasons(report)) == ["/0", "/1", "/2", "/3"]
     assert (report.counts.items, report.counts.waiting, report.status) == (8, 0, 3)
     assert set(web.paths) == {"/"}
+
+
+def test_a_rendered_page_is_parsed_once_what_it_waits_for_is_there(web, chromium):
+    add = "document.body.append(document.createElement('hr'))"
+    web["/"] = f"<body><script>setTimeout(() => {add}, 1500)</script>"
+    start = Request(web.url, note_status, render=Render(wait_for="hr"), timeout=120)
+    [item] = skitter.crawl(Site(start, note_status), rate=0).items()
+    assert "<hr>" in item["text"]
