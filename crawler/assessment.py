@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import msgspec
 
 from crawler.plan import Plan
-from crawler.validation import INVALID
 from model.metadata import LIMITS_CHANGED
 from model.reasons import EXCLUDED, GONE, OUTSIDE_FOLDER, REFUSED, STOP_LIMITS, STOPPED, TOO_DEEP
 from model.settings import Settings
@@ -29,6 +28,7 @@ from persist.analysis.health import Health, Tally
 from persist.history import History
 from persist.items import StoredPage
 from persist.stores.store import Store
+from support.validation import INVALID
 
 ASSESSMENT = "verdict"  # the metadata's stored name
 

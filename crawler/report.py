@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from crawler.validation import INVALID
 from model.job import Counts
 from model.reasons import NOTHING_NEW
 from model.stored_request import decode_request
@@ -16,6 +15,7 @@ from persist.analysis.health import ParserHealth, Tally
 from persist.analysis.parents import find_parents
 from persist.items import read_items
 from persist.stores.store import MERGED, Failures, Store
+from support.validation import INVALID
 
 FINISHED, CANNOT_RUN, GAPS, INTERRUPTED = 0, 1, 3, 130
 _DETAILS = re.compile(r": .*(?= \(\S+:\d+ in )", re.DOTALL)

@@ -11,6 +11,7 @@ from crawler.crawler import PageCrawler
 from crawler.lineage import open_baseline
 from crawler.parsing.hints import Hints
 from crawler.parsing.item_kinds import ItemKinds
+from crawler.parsing.request_log import log_outcomes
 from crawler.parsing.results import Parsers
 from crawler.plan import Plan
 from crawler.request.blocks import Blocks
@@ -26,7 +27,6 @@ from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import Sitemaps
 from crawler.request.subresources import Subresources
-from crawler.request_log import log_outcomes
 from crawler.scope.private_start import starts_in_private
 from crawler.scope.scope import Scope
 from crawler.selection.trap_warning import TrapWarning

@@ -19,7 +19,6 @@ from crawler.request.links import Links
 from crawler.request.typed_args import without_tags
 from crawler.scope.unsafe_links import unsafe_reasons
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
-from crawler.validation import invalid_reason
 from engine.runtime.event_loop import EventLoop
 from model.control import Stop
 from model.http import PAGE_TYPES, media_type
@@ -29,6 +28,7 @@ from model.stored_request import CrawlJob, StoredRequest
 from page.page import Page
 from persist.items import Item, StoredPage, store_item
 from support.identity import headers_digest, link_checksums, page_key, with_repeat_keys
+from support.validation import invalid_reason
 
 
 @dataclass(frozen=True)

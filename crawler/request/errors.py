@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from crawler.request import responses
 from crawler.request.cache import Caching
 from crawler.user_errors import BadResultError, reason_of
-from crawler.validation import invalid_reason, validation_problem
 from engine.runtime.interrupting import is_interruption
 from model.control import Blocked, Retry, Skip, Stop
 from model.errors import SkitterError
@@ -19,6 +18,7 @@ from model.stored_request import CrawlJob
 from page.page import Page
 from scheduler.retry import retry_or_fail
 from support.text import blame
+from support.validation import invalid_reason, validation_problem
 
 RAISED = "The site's own code asked for this."  # it stands where a failure has its traceback
 

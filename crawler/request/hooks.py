@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from crawler.user_errors import BAD_VALUE_ERRORS, BadResultError
-from crawler.validation import validation_problem
 from engine.runtime.event_loop import EventLoop
 from fetcher.fetcher import Fetcher
 from fetcher.policy.proxy_list import proxy_url
@@ -21,6 +20,7 @@ from page.page import Page
 from scheduler.job_queue import MAX_HOSTS
 from scheduler.ticker import Ticker
 from support.urls import host_key, origin_of, resolve, split_credentials
+from support.validation import validation_problem
 
 
 @dataclass(slots=True)
