@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import inspect
 import logging
 import sys
@@ -114,7 +113,6 @@ class Preview:
             wire(plan, store, loop) as node,
         ):
             given = plan.request(where) if where else plan.start[0]
-            given = dataclasses.replace(given, parser=file_item, args={})  # no parser will run
             request = replace(node.links.describe(given, plan.own_urls[0]), parser="", on_error="")
             node.links.scope.allow_named_host(request.url)
             if plan.login:
@@ -140,7 +138,7 @@ class Preview:
                 result = checked(returned, parser, name)
                 passed = Hooks(settings, None, loop).run_pipeline(result.items)
             base = page.base_url
-            requests = [links.describe(each, base, page.encoding) for each in result.requests]
+            requests = [links.checked(each, base, page.encoding) for each in result.requests]
             items = [msgspec.json.decode(store_item(each).json) for each in passed.items]
         except BadResultError as error:
             raise SkitterError(str(error)) from None

@@ -5,3 +5,4 @@ LOGGED_IN = "logged in"  # the login has run, and its cookies are stored
 STOP = "stop"  # the site's code has raised Stop: why, and at which job
 MAX_ITEMS = "max items"  # a store keeps no more items than this
 SECONDS_SPENT = "seconds spent"  # by all the run's processes in turn, if it has a time limit
+TAKEN_BACK = "taken back"  # it changes whenever `retry` takes back what `on_error` gave

@@ -5,7 +5,7 @@ import contextlib
 import msgspec
 from msgspec.structs import replace
 
-from model.metadata import LOGGED_IN, SECONDS_SPENT, STOP
+from model.metadata import LOGGED_IN, SECONDS_SPENT, STOP, TAKEN_BACK
 from persist.folder import CrawlFolder
 from persist.items import read_pages
 from persist.stores.store import Store
@@ -31,3 +31,4 @@ def _take_back_on_error_items(store: Store) -> None:
         if page.is_failure and (page.items or page.dropped):
             body = msgspec.json.encode(replace(page, items=[], dropped=[], over_limit=0)).decode()
             store.take_back_items(position, body, [item.identity for item in page.items])
+            store.set_metadata(TAKEN_BACK, str(position))  # a search index must start again

@@ -113,7 +113,7 @@ class Parsers:
         for value in [*result.requests, *result.items]:
             try:
                 if isinstance(value, Request):
-                    self.links.describe(value, page.url)
+                    self.links.checked(value, page.url)
                 else:
                     store_item(value)
             except BAD_VALUE_ERRORS:
@@ -180,7 +180,7 @@ class Parsers:
 
     def _requests(self, job: CrawlJob, page: Page, result: ParseResult) -> list[StoredRequest]:
         base, encoding = page.base_url, page.encoding
-        requests = [self.links.describe(each, base, encoding) for each in result.requests]
+        requests = [self.links.checked(each, base, encoding) for each in result.requests]
         return with_repeat_keys(requests, job.request, self.plan.site.args)
 
     def _jobs(

@@ -57,7 +57,6 @@ class Links:
         args, has_tags = dict(request.args) if request.args else None, False
         if args and not is_plain(args):
             args, has_tags = with_tags(args, self.names, f"the args for {parser}"), True
-        check_args(request.parser, tuple(args or ()))
         if request.priority:
             check_priority(request.priority)
         render = self._settings.render if request.render is None else bool(request.render)
@@ -82,6 +81,12 @@ class Links:
         has_body = request.data is not None or request.json is not None
         if request.method or request.headers or has_body:
             return with_method_and_body(stored, request, has_body)
+        return stored
+
+    def checked(self, request: Request, base: str, encoding: str = "utf-8") -> StoredRequest:
+        """Describe a request that a parser has given, and refuse args that its parser would."""
+        stored = self.describe(request, base, encoding)
+        check_args(request.parser, tuple(request.args or ()))
         return stored
 
     def admit(self, requests: Iterable[StoredRequest], parent: str, depth: int) -> list[Job]:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from model.errors import SkitterError
+from model.metadata import TAKEN_BACK
 from persist.analysis.query import column_of, comparable, parse, spaced
 from persist.items import Item, read_pages
 from persist.stores.store import FORMAT_VERSION, Store
@@ -69,7 +70,7 @@ class SearchIndex:
 
     def update(self, store: Store) -> None:
         """Take in the pages that were stored since the last time."""
-        run = f"{FORMAT_VERSION} {store.get_metadata('run')}"
+        run = f"{FORMAT_VERSION} {store.get_metadata('run')} {store.get_metadata(TAKEN_BACK)}"
         while True:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")

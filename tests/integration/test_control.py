@@ -319,8 +319,10 @@ def test_retry_puts_the_page_in_the_place_of_what_on_error_gave(web, queue):
     web["/b"] = web["/c"] = Answer("", 500)
     cli(write_join(web), "--queue", queue, "--job", "shop", status=3)
     assert texts() == [("a", "A"), ("b", None), ("c", None)]
+    assert "1 item found" in cli("search", "shop", "b").text
     web["/b"] = "B"
     assert "3 items" in cli("retry", "shop", status=3).text
+    assert "1 item found" in cli("search", "shop", "b").text
     assert texts() == [("a", "A"), ("b", "B"), ("c", None)]
 
 
