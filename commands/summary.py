@@ -104,7 +104,7 @@ def _drops(report: Report) -> Iterator[str]:
         (
             report.merged,
             "request",
-            "merged with one that had other args, User-Agent or proxy (see repeat=)",
+            "merged with one that had other args or options (see repeat=)",
         ),
         (report.dropped, "item", "dropped, as an earlier item had the same key"),
         (report.invalid, "item", "failed validation"),

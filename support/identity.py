@@ -128,6 +128,8 @@ def with_keys(job: Job, request: StoredRequest, *, has_own_args: bool) -> Job:
     agent = request.headers.get("User-Agent") if request.headers else None
     if request.proxy:  # it counts as a User-Agent does, since links may pick one at random
         agent = f"{agent} {request.proxy}"
+    if request.statuses or request.on_error:  # they are lost in a merge, so it must be counted
+        agent = f"{agent} {request.statuses} {request.on_error}"
     variant = ""
     if request.repeat_key:
         variant = f"{by_request} {request.repeat_key}"

@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 from crawler.scope.scope import SEED_HOST
 from crawler.wiring import Parts
+from fetcher.policy.proxy_list import proxy_url
 from model.errors import UsageError
 from model.job import Job
+from model.request import Request
+from model.site import Site
 from model.stored_request import StoredRequest, encode_request
 from support.atomic import version_of
 from support.identity import with_repeat_keys
-from support.urls import origin_of
+from support.urls import origin_of, typed_url
 
 BATCH = 5000
 
@@ -27,15 +30,23 @@ def seed(parts: Parts, warn: Callable[[str], None]) -> None:
     args = plan.site.args or None
     requests = with_repeat_keys(requests, None, args)
     if plan.sitemap_url:
-        requests.append(StoredRequest(plan.sitemap_url, parser, args, kind="sitemap"))
+        proxy = _proxy_for(plan.sitemap_url, plan.site)
+        requests.append(StoredRequest(plan.sitemap_url, parser, args, kind="sitemap", proxy=proxy))
     elif plan.settings.sitemap:
         for origin in dict.fromkeys(map(origin_of, plan.own_urls)):
-            requests.append(
-                StoredRequest(f"{origin}/robots.txt", parser, args, kind="find sitemaps")
-            )
+            url, proxy = f"{origin}/robots.txt", _proxy_for(origin + "/", plan.site)
+            requests.append(StoredRequest(url, parser, args, kind="find sitemaps", proxy=proxy))
     if plan.settings.seeds:
         _seed_from_file(parts, plan.settings.seeds, parser, warn)
     parts.store.add(links.admit(requests, "", 0))
+
+
+def _proxy_for(url: str, site: Site) -> str | None:
+    """A sitemap takes the place of the site's start request, so it goes through the same proxy."""
+    for start in site.start:
+        if isinstance(start, Request) and origin_of(typed_url(start.url)) == origin_of(url):
+            return start.proxy and proxy_url(start.proxy, "a Request's proxy")
+    return None
 
 
 def _seed_from_file(parts: Parts, file: str, parser: str, warn: Callable[[str], None]) -> None:

@@ -15,6 +15,7 @@ from crawler.request.cache import Caching
 from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.memory import LARGE, ParseBudget
+from crawler.request.parser_names import BUILT_IN
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from crawler.scope.scope import Scope
@@ -32,7 +33,7 @@ from model.http import (
 from model.job import Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT, NO_ROBOTS
 from model.stored_request import CrawlJob
-from page.page import Page
+from page.page import Page, file_item
 from persist.page_cache import CachedPage
 from support.identity import headers_digest
 from support.urls import resolve
@@ -190,7 +191,11 @@ class Downloader:
         """Say whether the parser has asked for responses with this status."""
         if job.asks_head_first or "sitemap" in job.request.kind:
             return False
-        return status in job.request.statuses or status in self.plan.settings.statuses
+        # The site's statuses must not make a refused login look good, or a missing file an item.
+        is_exempt = job.request.kind == "login" or BUILT_IN.get(job.request.parser) is file_item
+        return status in job.request.statuses or (
+            status in self.plan.settings.statuses and not is_exempt
+        )
 
     def _to_page(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
         """Make the page, rendered if need be, unless a captcha or the like came in its place."""

@@ -98,6 +98,8 @@ class Links:
                 request.repeat_key
                 or request.headers
                 or request.proxy
+                or request.statuses
+                or request.on_error
                 or request.args != self._site_args
             )
             if not has_extras and f"{key} {request.parser}" in self._stored:

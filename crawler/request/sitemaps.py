@@ -67,5 +67,9 @@ class Sitemaps:
     def _entry(self, source: StoredRequest, url: str, *, is_sitemap: bool) -> StoredRequest:
         url = split_credentials(url)[0] if url.startswith("http") else url
         if is_sitemap:
-            return StoredRequest(url, source.parser, source.args, kind="sitemap")
-        return StoredRequest(url, source.parser, source.args, render=self.render)
+            return StoredRequest(
+                url, source.parser, source.args, kind="sitemap", proxy=source.proxy
+            )
+        return StoredRequest(
+            url, source.parser, source.args, render=self.render, proxy=source.proxy
+        )

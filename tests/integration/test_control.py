@@ -201,6 +201,32 @@ def test_a_page_that_turns_into_a_wanted_404_raises_no_alarm_and_is_never_cached
     assert "If-None-Match" not in web.hits("/a")[-1].headers
 
 
+def download_all(page):
+    yield from page.download("a")
+
+
+def test_a_sites_statuses_hide_neither_a_missing_file_nor_a_refused_login(web):
+    web["/"], web["/login"] = html("/missing.bin"), Answer("", 401)
+    report = crawl(web.url, download_all, statuses=[401, 404])
+    assert (items(report), reasons(report)) == ([], {"/missing.bin": "HTTP 404"})
+    login = Request(f"{web.url}login", note_status, data={"password": "wrong"})
+    with pytest.raises(skitter.SkitterError, match="the login failed"):
+        crawl(web.url, download_all, statuses=[401, 404], login=login)
+
+
+def ask_twice(page):
+    yield Request("/a", note_status)
+    yield Request("/a", note_status, statuses=[404])
+    yield Request("/a", note_status, on_error=handle_quietly)
+    for _ in range(2):
+        yield Request("/b", note_status, statuses=[404])
+
+
+def test_statuses_or_an_on_error_that_a_merge_loses_are_counted(web, queue):
+    web["/"] = html()
+    assert crawl(web.url, ask_twice, queue=queue).merged.count == 2
+
+
 # on_error.
 
 calls = []
@@ -419,6 +445,15 @@ def test_a_hook_that_changes_the_host_keeps_the_requests_proxy(other):
     start = Request("http://shop.invalid/a", note_status, proxy=other.host)
     [item] = skitter.crawl(Site(start, note_status, before_request=move), rate=0).items()
     assert (item["text"], other.paths[-1]) == ("by proxy", "http://mirror.invalid/a")
+
+
+@pytest.mark.parametrize("sitemap", [True, "http://shop.invalid/sitemap.xml"])
+def test_a_start_requests_sitemap_goes_through_its_proxy(other, sitemap):
+    listed = "<urlset><url><loc>http://shop.invalid/a</loc></url></urlset>"
+    other["http://shop.invalid/sitemap.xml"], other["http://shop.invalid/a"] = listed, "by proxy"
+    start = Request("http://shop.invalid/", note_status, proxy=other.host)
+    [item] = skitter.crawl(Site(start, note_status), sitemap=sitemap, rate=0).items()
+    assert item["text"] == "by proxy"
 
 
 def ask_through_good_and_dead(page, url, good, dead):
