@@ -108,7 +108,8 @@ def _whole_args(parser: Parser, own: dict[str, Any], given: Mapping[str, Any]) -
 
 def _converted(name: str, value: Any, annotation: object) -> Any:
     """Text stays text, unless the parameter is declared to be a number or a boolean."""
-    kind = getattr(annotation, "__name__", str(annotation)).removesuffix(" | None")
+    written = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    kind = re.sub(r"^(?:typing\.)?Optional\[(\w+)\]$", r"\1", written).removesuffix(" | None")
     if not isinstance(value, str) or kind not in ("int", "float", "bool"):
         return value
     try:

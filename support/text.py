@@ -66,8 +66,9 @@ def blame(error: BaseException) -> tuple[str, str]:
         del frames[0]
     report.stack[:] = frames
     users = [frame for frame in frames if not is_library(frame.filename)]
-    # The __init__ that a dataclass generates has no file to point into.
+    # The methods that a dataclass or attrs generates have no file to point into.
     users = [f for f in users if (f.filename, f.name) != ("<string>", "__init__")]
+    users = [f for f in users if not f.filename.startswith("<attrs generated")]
     if not users and isinstance(error.__cause__, StopIteration) and report.__cause__:
         users = list(report.__cause__.stack[:1])  # Python raises another error past a generator
     if not users:  # the user's function may itself be in an installed package

@@ -27,6 +27,11 @@ def validation_problem(error: BaseException) -> str:
                 return _one_line(f"field {step[1]}: {message}")
         elif frame.name in _OWN_CHECKS:
             return _one_line(message)
+    for running, _ in traceback.walk_tb(error.__traceback__):
+        # attrs also checks a value that is assigned later, as in `item.price = ...`.
+        is_setter = running.f_globals.get("__name__") == "attr.setters"
+        if is_setter and (attribute := running.f_locals.get("attrib")):
+            return _one_line(f"field {attribute.name}: {message}")
     return ""
 
 

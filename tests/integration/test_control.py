@@ -432,7 +432,7 @@ def test_a_rendered_page_loads_its_scripts_through_its_proxy(other, chromium):
     other["http://shop.invalid/"] = '<body><script src="/a.js"></script>'
     script = "document.body.append('by' + 'proxy')"
     other["http://shop.invalid/a.js"] = Answer(script, headers={"Content-Type": "text/javascript"})
-    start = Request("http://shop.invalid/", note_status, proxy=other.host, render=True)
+    start = Request("http://shop.invalid/", note_status, proxy=other.host, render=True, timeout=120)
     [item] = skitter.crawl(Site(start, note_status), rate=0).items()
     assert "byproxy" in item["text"]
 

@@ -98,6 +98,22 @@ def test_an_item_that_fails_in_the_pipeline_costs_only_itself(web, queue, cls, p
     assert (report.filtered.count, report.status) == (0, 3)
 
 
+def build_attrs(page):
+    yield from page.follow("a", build_attrs)
+    item = Attrs("a", page.css("b::text").get())
+    item.price = page.css("i::text").get()
+    yield item
+
+
+def test_an_attrs_item_is_invalid_at_the_users_line_whether_it_is_made_or_changed(web):
+    web["/"] = html("/made", "/changed", body="<b>1</b><i>1</i>")
+    web["/made"], web["/changed"] = "<b>0</b><i>1</i>", "<b>1</b><i>0</i>"
+    found = reasons(crawl(web.url, build_attrs))
+    assert len(found) == 2
+    for reason in found.values():
+        assert reason.startswith("1 invalid item: field price: 'price' must be > 0: 0 (test_item")
+
+
 def test_the_summary_names_the_page_the_field_and_the_line_and_good_data_stays(web):
     source = f"""
         import pydantic

@@ -3,10 +3,12 @@
 import functools
 import threading
 from pathlib import Path
+from typing import Optional
 
 import pytest
 
 import skitter
+from crawler.site_args import keywords_for
 from model.errors import UsageError
 from model.reasons import ITEM_LIMIT, TIME_LIMIT
 from persist.finding import find_crawl
@@ -67,6 +69,14 @@ def test_try_and_check_take_args_and_need_none_for_another_parser(web):
     assert '"item"' in cli("try", "shop.py", f"{web.url}1", "--parser", "parse_item").text
     assert "-a shelf=VALUE" in cli("try", "shop.py", status=2).text
     cli("check", "shop.py")
+
+
+@pytest.mark.parametrize("kind", [int, "int", int | None, Optional[int], "Optional[int]"])  # noqa: UP045
+def test_a_number_is_read_however_its_annotation_is_written(kind):
+    def parse(page, n: kind):
+        pass
+
+    assert keywords_for(parse, {"n": "3"}) == {"n": 3}
 
 
 def echo(page, **args):
