@@ -70,7 +70,8 @@ def test_links_and_named_files_exist(page):
         headings = re.findall(
             r"^#+ (.*)", (page.parent / target).read_text("utf-8", "replace"), re.M
         )
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        words = [re.sub(r"[^\w -]", "", heading) for heading in headings]  # as GitHub names them
+        assert anchor in ["", *(each.lower().replace(" ", "-") for each in words)]
     assert [
         name
         for name in re.findall(r"`((?:\w+/)+\w+\.(?:py|lua))`", text)
