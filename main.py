@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from commands import authoring, crawling, jobs, queues, watching
+from commands import authoring, crawling, jobs, learning, queues, watching
 from commands.console import say
 from model.errors import SkitterError, UsageError
 from model.settings import VERSION
@@ -19,6 +19,7 @@ Examples:
   {0} demo                          crawl a bundled site, with no network
   {0} https://example.com           every page's title and text, with no code
   {0} new shop https://example.com  write shop.py, a site module to edit
+  {0} learn shop URL name="Lamp"    or have it written from values that you copy
   {0} shop.py -o shop.csv           crawl it; the same command resumes
   {0} failures                      what failed or was skipped, and why
 
@@ -77,7 +78,7 @@ def cli() -> None:
     """Run the command that the arguments name. `EXAMPLES` takes this text's place in --help."""
 
 
-for module in (crawling, authoring, jobs, queues, watching):
+for module in (crawling, authoring, learning, jobs, queues, watching):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -50,17 +50,29 @@ def new(name: str, url: str) -> None:
     """Write NAME.py, a site module for URL that runs as it is."""
     from support.urls import typed_url
 
+    path = module_path(name)
+    write_new(
+        path, TEMPLATE.format(program=program(), file=path.name, url=json.dumps(typed_url(url)))
+    )
+    say(f"Wrote {path}. See what it finds: {program()} try {path}")
+
+
+def module_path(name: str) -> Path:
+    """Return the file for a site of this name."""
     path = Path(name if name.endswith(".py") else f"{name}.py")
-    if not re.fullmatch(r"[\w-]+", path.stem):
+    if not re.fullmatch(r"[\w-]+", path.stem) or "://" in name:
         raise UsageError(f"{name!r} is no name for a module: use letters, digits and _")
-    source = TEMPLATE.format(program=program(), file=path.name, url=json.dumps(typed_url(url)))
+    return path
+
+
+def write_new(path: Path, source: str) -> None:
+    """Write a file that must not exist yet."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(source)
     except OSError as error:
         raise SkitterError(f"cannot write {path}: {error.strerror}") from None
-    say(f"Wrote {path}. See what it finds: {program()} try {path}")
 
 
 @click.command("try")

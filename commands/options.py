@@ -60,6 +60,12 @@ def fetch_options(command: F) -> F:
     return command
 
 
+def rate_option(command: F) -> F:
+    """Give a command that fetches several pages --rate."""
+    [setting] = [each for each in fields(Settings) if each.name == "rate"]
+    return _click_option(setting)(command)
+
+
 def queue_option(command: F) -> F:
     """Give a command --queue, with which it finds a crawl or a task queue on a server."""
 

@@ -3,9 +3,11 @@
 A run is good if it raises no alarm, and has lost nothing that the last good run has.
 """
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
@@ -25,6 +27,7 @@ from persist.analysis.alarms import (
 )
 from persist.analysis.comparison import PageState, compare_pages
 from persist.analysis.health import Health, Tally
+from persist.folder import from_here
 from persist.history import History
 from persist.items import StoredPage
 from persist.stores.store import Store
@@ -59,6 +62,7 @@ class _Failures:
     gaps: dict[str, None] = field(default_factory=dict)
     limits: set[str] = field(default_factory=set)  # the user's own, where they skipped a link
     may_hide_pages: bool = False
+    has_unserved: bool = False  # a page is missing because its host did not serve it
 
 
 def read_assessment(store: Store) -> RunAssessment | None:
@@ -82,6 +86,8 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
         if plan.site.parser is parse_page:
             _forget_fields(before, result.health)
         norms = _compare(result, store, before, baseline)
+    # After a redesign, selectors find nothing or make a parser raise, but the pages still come.
+    has_fallen = bool(result.alarms) and not failures.has_unserved
     if not result.alarms and len(failures.gaps) > max(FEW, counts.pages / 10):
         result.alarms.append(_share(failures.gaps, counts.pages, "failed"))
     if not result.alarms and _are_many(len(failures.refused), counts.done):
@@ -93,6 +99,10 @@ def assess(plan: Plan, history: History, store: Store, baseline: Store | None) -
             f"{form.count:,} of {counts.done:,} pages are one and the same form, as a challenge "
             f"or a login would be. See {form.example}"
         )
+    if has_fallen and plan.site.file:
+        site = shlex.quote(from_here(Path(plan.site.file)))
+        advice = f"If the site was redesigned, `repair {site}` finds new selectors."
+        result.alarms[-1] += f"\n  {advice}"
     result.is_good = not result.alarms and counts.items > 0
     if settings.accept:
         result.is_good, result.is_partial, result.alarms, norms = True, False, [], {}
@@ -181,6 +191,7 @@ def _read_failures(store: Store, baseline: Store | None) -> _Failures:
             failures.limits.add(each.reason.partition(":")[0])
         if (each.is_gap or each.state == "failed") and each.reason not in GONE:
             failures.may_hide_pages = True
+            failures.has_unserved |= each.is_gap and each.state == "failed" and not each.detail
             url = decode_request(each.payload).url
             if each.is_gap and not (each.state == "done" and INVALID.match(each.reason)):
                 failures.gaps[url] = None

@@ -5,6 +5,7 @@ import copy
 import inspect
 import logging
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from crawler.lifecycle.side_crawl import side_crawl
 from crawler.parsing.hints import Hints
 from crawler.parsing.results import checked, start
 from crawler.plan import Plan
+from crawler.report import read_failures
 from crawler.request.hooks import Hooks
 from crawler.request.links import Links
 from crawler.request.parser_names import ParserNames
 from crawler.scope.scope import Scope
 from crawler.site_args import MissingArgError, keywords_for
 from crawler.user_errors import BadResultError
-from crawler.wiring import wire
+from crawler.wiring import Parts, wire
 from engine.protocols import Crawler
 from engine.runtime.event_loop import EventLoop
 from model.control import Control
@@ -30,14 +32,14 @@ from model.errors import SkitterError, UsageError
 from model.job import Job, Outcome, State
 from model.request import ParseResult, Request
 from model.site import Site
-from model.stored_request import StoredRequest
+from model.stored_request import StoredRequest, decode_request
 from page.page import Page, file_item
 from persist.analysis.health import Health
 from persist.items import StoredPage, store_item
 from persist.stores.sqlite.store import SqliteStore
 from support.loader import is_url, shadowed
 from support.text import blame
-from support.urls import typed_url
+from support.urls import dedupe_key, typed_url
 
 log = logging.getLogger("skitter")
 
@@ -48,10 +50,10 @@ class PageKeeper:
     def __init__(self, crawler: Crawler) -> None:
         self.fetch = crawler.fetch
         self.to_outcome = crawler.to_outcome
-        self.pages: list[Page] = []
+        self.pages: dict[str, Page] = {}  # by the URL that was asked for
 
     def parse(self, job: Job, page: Page) -> Outcome:
-        self.pages.append(page)
+        self.pages[dedupe_key(decode_request(job.payload).url)] = page
         return Outcome(job, State.DONE)
 
 
@@ -77,6 +79,11 @@ class Preview:
             stand_in.start = [Request(start, file_item)]
             self._plan = Plan(stand_in, self._settings | {"start": ()})
         self._names = ParserNames(site.parser)
+
+    @property
+    def plan(self) -> Plan:
+        """The plan that pages are fetched by."""
+        return self._plan
 
     def start_args(self, name: str | None) -> dict[str, Any]:
         """Return what -a gives to the named parser, if that is the site's first."""
@@ -106,22 +113,47 @@ class Preview:
             )
         if where and "/" not in where and where.endswith((".html", ".htm", ".json", ".xml")):
             raise UsageError(f"there is no file {where}")
-        plan = self._plan
+        start = self._plan.request(where) if where else self._plan.start[0]
+        with self._logged_in([start.url]) as node:
+            [page] = self._fetch(node, [start])
+        if isinstance(page, str):
+            raise SkitterError(f"cannot fetch {start.url}: {page}")
+        return page
+
+    @contextlib.contextmanager
+    def fetching(self) -> Iterator[Callable[[list[str]], dict[str, Page | str]]]:
+        """Give a function that fetches URLs politely, each to its page or to why it failed."""
+        with self._logged_in([]) as node:
+
+            def fetch(urls: list[str]) -> dict[str, Page | str]:
+                requests = [Request(url, file_item) for url in urls]
+                return dict(zip(urls, self._fetch(node, requests), strict=True))
+
+            yield fetch
+
+    @contextlib.contextmanager
+    def _logged_in(self, typed_urls: list[str]) -> Iterator[Parts]:
         with (
             contextlib.closing(SqliteStore(None, shared=False)) as store,
             contextlib.closing(EventLoop()) as loop,
-            wire(plan, store, loop) as node,
+            wire(self._plan, store, loop) as node,
         ):
-            given = plan.request(where) if where else plan.start[0]
-            request = replace(node.links.describe(given, plan.own_urls[0]), parser="", on_error="")
-            node.links.scope.allow_named_host(request.url)
-            if plan.login:
-                log_in(node, plan.login)
-            keeper = PageKeeper(node.crawler)
-            with side_crawl(node, keeper, node.links.admit([request], "", 0)) as outcomes:
-                for failure in outcomes.failures():
-                    raise SkitterError(f"cannot fetch {request.url}: {failure.reason}")
-        return keeper.pages[0]
+            for url in typed_urls:
+                node.links.scope.allow_named_host(url)
+            if self._plan.login:
+                log_in(node, self._plan.login)
+            yield node
+
+    def _fetch(self, node: Parts, given: list[Request]) -> list[Page | str]:
+        described = [node.links.describe(each, each.url) for each in given]
+        requests = [replace(each, parser="", on_error="") for each in described]
+        keeper = PageKeeper(node.crawler)
+        with side_crawl(node, keeper, node.links.admit(requests, "", 0)) as outcomes:
+            failures = {each.url: each.reason for each in read_failures(outcomes)}
+        found = [keeper.pages.get(dedupe_key(each.url)) for each in requests]
+        return [
+            page or failures.get(each.url, "") for page, each in zip(found, requests, strict=True)
+        ]
 
     def parse(self, name: str, page: Page, args: dict[str, Any]) -> dict[str, list[Any]]:
         """Return the parser's result as plain data, as a crawl would store it."""

@@ -5,21 +5,20 @@ import re
 from collections.abc import Iterator
 
 from page.content.text import visible_text
-from page.reading.fields import Source
+from page.reading.embedded import variables_in
 from page.reading.javascript import read_script_data
 from page.reading.matching import Query, find, queries_in, select_elements
+from page.reading.source import Source
 from page.reading.structured import all_inside, read_structured
 from page.selecting import Selection, link_query
 
 FEW_WORDS = 200  # a page that scripts have yet to fill shows no more than its menus
-_MAX_VARIABLES = 20
 _WITHOUT_A_BROWSERS_TREE = ("css", "xpath", "extract", "links")
 _RENDER = "Try --render."
 _MOUNT_POINTS = "#app, #root, #__next, #__nuxt, app-root, [ng-view], [data-reactroot]"
 _NAME_IN_SELECTOR = re.compile(r"""(?:[.#]|=\s*["']?|,\s*["'])([A-Za-z_][\w-]*)""")
 _VAGUE_PREFIX = re.compile(r"^(?:product|item|post|entry|article|js)[-_]+")
 _VAGUE_NAMES = {"url", "id", "type", "link", "next", "prev", "text", "value", "data", "content"}
-_VARIABLE = re.compile(r"(?<![\w$.])([\w$.]++)\s*+=\s*+(?:[{\[]|JSON\.parse)")
 
 
 def why_nothing(page: Source, selection: Selection, *, was_rendered: bool) -> str:
@@ -80,6 +79,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[-_]", "", name.rpartition(":")[2]).lower()
 
 
+def _plain_text(text: str) -> str:
+    return re.sub(r"[-_]", "", text).lower()
+
+
 def _key_in(data: object, names: set[str]) -> str:
     keys = (key for thing in all_inside(data) for key in thing if thing[key] not in (None, "", []))
     return next((key for key in keys if _plain(key) in names), "")
@@ -95,13 +98,9 @@ def _in_structured_data(page: Source, names: set[str]) -> Iterator[str]:
 
 
 def _in_scripts(page: Source, names: set[str]) -> Iterator[str]:
-    variables: list[str] = []
-    for script in select_elements(page.document, "script"):
-        plain = re.sub(r"[-_]", "", script.text).lower()
-        if any(name in plain for name in names):
-            variables += _VARIABLE.findall(script.text)
-            variables += (script.attr("id") or "").split()[:1]
-    for variable in list(dict.fromkeys(variables))[:_MAX_VARIABLES]:
+    scripts = select_elements(page.document, "script")
+    likely = [each for each in scripts if any(name in _plain_text(each.text) for name in names)]
+    for variable in variables_in(likely):
         if "=" not in variable and (
             key := _key_in(read_script_data(page.document, variable), names)
         ):

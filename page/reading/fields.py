@@ -6,40 +6,19 @@ as it was written, so "table > tr" works too, although a browser puts a <tbody> 
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 import turbohtml
 from turbohtml import Document, Element, Node
 
 from page.content.text import visible_text
-from page.reading.matching import Match, Query, Root, find, in_page_order, queries_in
+from page.reading.matching import Match, Query, Root, find, in_page_order, queries_in, split_queries
+from page.reading.source import Source
 from page.selecting import link_query, scan, split_srcset
-
-if TYPE_CHECKING:
-    from parsel import Selector
 
 Selectors = Mapping[str, str | list[str]]  # a string takes the first value, and a list takes all
 _Field = tuple[str, tuple[Query, ...], bool]  # its name, its selectors, and whether it takes all
 _FROM_THE_TOP = re.compile(r"[\w-]*[(\s]*//")
-
-
-class Source(Protocol):
-    """What this module needs of a page."""
-
-    @property
-    def text(self) -> str:
-        """The markup."""
-
-    @property
-    def document(self) -> Document:
-        """The tree that a browser builds."""
-
-    @property
-    def selector(self) -> "Selector":
-        """The tree of the markup as it was written."""
-
-    def absolute(self, href: str) -> str:
-        """Make a link absolute."""
 
 
 def read_fields(page: Source, selectors: Selectors) -> dict[str, Any]:
@@ -106,6 +85,16 @@ def text_of(node: Node) -> str:
     return " ".join(text.split())
 
 
+def matches_in(page: Source, root: Root, selector: str) -> list[Match]:
+    """Return what a selector finds in a browser's tree, for trying many of them quickly."""
+    return list(_matches(page, root, split_queries(selector), tries_as_written=False))
+
+
+def values_of(page: Source, matches: list[Match]) -> list[str]:
+    """Return the values that `page.fields` would make of these matches."""
+    return [value for match in matches for value in _values(page, match) if value]
+
+
 def _read(page: Source, root: Root, fields: list[_Field]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, queries, takes_all in fields:
@@ -126,14 +115,22 @@ def _values(page: Source, match: Match) -> list[str]:
     return [" ".join(value.split())]
 
 
-def _matches(page: Source, root: Root, queries: tuple[Query, ...]) -> Iterator[Match]:
-    found = [find(root, query) for query in queries]
+def _matches(
+    page: Source, root: Root, queries: tuple[Query, ...], *, tries_as_written: bool = True
+) -> Iterator[Match]:
+    found = [_embedded(page, query) if query.embedded else find(root, query) for query in queries]
     matches = [match for each in found for match in each]
     yield from in_page_order(root, matches) if sum(map(bool, found)) > 1 else matches
-    if isinstance(root, Document):
+    if tries_as_written and isinstance(root, Document):
         for query, each in zip(queries, found, strict=True):
-            if not each:
+            if not (each or query.embedded):
                 yield from _as_written(page, query)
+
+
+def _embedded(page: Source, query: Query) -> list[Match]:
+    from page.reading.embedded import embedded_values
+
+    return [Match(page.document, value=value) for value in embedded_values(page, *query.embedded)]
 
 
 def _as_written(page: Source, query: Query) -> Iterator[Match]:

@@ -11,6 +11,7 @@ from page.selecting import attribute_in, is_xpath, split_selectors
 
 Root = Document | Element
 _WITHOUT_CONTEXT = re.compile(r"(?:[\w.#-]|\[[^\]]*\])+")  # such as a.next[href]
+_EMBEDDED = re.compile(r"\s*::(structured|script)\(([^()\s]+)\)\s*")
 _NAMESPACE = re.compile(r"""[^"']*\w\|(?!=)""")
 
 
@@ -22,6 +23,7 @@ class Query(NamedTuple):
     attribute: str = ""  # of ::attr()
     is_text: bool = False  # it ends in ::text
     is_deep: bool = False  # as in "div ::text", which takes in the div and all that is inside it
+    embedded: tuple[str, ...] = ()  # of ::structured() or ::script(): that word, and the path
 
 
 class Match(NamedTuple):
@@ -43,7 +45,7 @@ class Match(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def queries_in(selector: str) -> tuple[Query, ...]:
     """Split a list of selectors, and raise ValueError if one of them cannot work."""
-    queries = tuple(map(_parse, split_selectors(selector) or [""]))
+    queries = split_queries(selector)
     for query in queries:
         find(parse("<p>text"), query)
         if _NAMESPACE.match(query.css):
@@ -51,7 +53,14 @@ def queries_in(selector: str) -> tuple[Query, ...]:
     return queries
 
 
+def split_queries(selector: str) -> tuple[Query, ...]:
+    """Split a list of selectors, without checking them."""
+    return tuple(map(_parse, split_selectors(selector) or [""]))
+
+
 def _parse(selector: str) -> Query:
+    if found := _EMBEDDED.fullmatch(selector):
+        return Query(selector, embedded=found.groups())
     if is_xpath(selector):
         return Query(selector)
     attribute = attribute_in(selector)
@@ -67,6 +76,8 @@ def _parse(selector: str) -> Query:
 
 def find(root: Root, query: Query) -> list[Match]:
     """Return what one selector finds, in the page's order."""
+    if query.embedded:
+        return []  # it is not in the tree
     if not query.css:
         return list(_find_by_xpath(root, query.source))
     elements = select_elements(root, query.css)

@@ -8,9 +8,9 @@ from typing import Any
 
 from turbohtml import Document, MicrodataItem
 
-from page.reading.fields import Source
 from page.reading.javascript import read_literal
 from page.reading.matching import select_elements
+from page.reading.source import Source
 
 log = logging.getLogger("skitter")
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from page.reading.fields import Source, elements_of, text_of
+from page.reading.fields import elements_of, text_of
+from page.reading.source import Source
 
 MAX_GROWTH = 50  # spans and padding may make this many slots of each cell that the page wrote
 _SLOTS_ALWAYS_ALLOWED = 100_000

@@ -1,0 +1,69 @@
+"""The steps of `repair`: read the last good run, fetch some of its pages, and mend each parser."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from crawler.learning.evidence import gather_witnesses, short_name
+from crawler.learning.repair import Repair, repair
+from crawler.learning.site_file import SiteFile
+from crawler.learning.trials import Trials
+from crawler.preview import Preview
+from model.errors import SkitterError, UsageError
+from persist.finding import find_crawl
+from persist.folder import CrawlFolder
+from persist.items import read_pages
+from support.loader import is_url, load_module, load_site
+
+
+def repair_site(
+    target: str, job: str | None, queue: str | None, settings: dict[str, Any]
+) -> tuple[SiteFile, dict[str, Repair]]:
+    """Return the site's file, and what came of each parser's repair. Nothing is written."""
+    if is_url(target):
+        raise UsageError("repair changes a site's file. For a bare URL, `learn` writes one.")
+    site, module = load_site(target), load_module(target)
+    file = SiteFile(Path(site.file or target))
+    folder = _job_of(target, job or site.settings.get("job"), queue)
+    if not (run := folder.history().last_good):
+        raise SkitterError(f"{folder.path} has had no good run, so the right values are not known")
+    with contextlib.closing(folder.open(run)) as store:
+        _, first = next(read_pages(store))
+        preview = Preview(site, settings, first.asked or first.url)
+        parsers = {short_name(page.parser) for _, page in read_pages(store)}
+        with preview.fetching() as fetch:
+            found = gather_witnesses(store, set(filter(file.uses_of, parsers)), fetch)
+    if not found:
+        raise SkitterError(
+            f"{file.path.name} has no parser with selectors that fetched a page then"
+        )
+    repairs = {}
+    for parser, witnesses in found.items():
+        if isinstance(witnesses, str):
+            why = f"none of its old pages could be fetched ({witnesses})"
+            repairs[parser] = Repair(left={"everything": why})
+            continue
+        trials = Trials(preview.plan, module, file, parser, witnesses)
+        repairs[parser] = repair(trials, file.uses_of(parser))
+    _refuse_conflicts(repairs)
+    return file, repairs
+
+
+def _job_of(target: str, job: str | None, queue: str | None) -> CrawlFolder:
+    try:
+        return find_crawl(str(job or target), queue)
+    except UsageError as error:
+        raise UsageError(f"{error} Name the job with --job.") from None
+
+
+def _refuse_conflicts(repairs: dict[str, Repair]) -> None:
+    """Two parsers may share a selector, and need different ones now."""
+    texts: dict[object, set[str]] = {}
+    for each in repairs.values():
+        for use, text in each.changes.items():
+            texts.setdefault(use.literal, set()).add(text)
+    for each in repairs.values():
+        if any(len(texts[use.literal]) > 1 for use in each.changes):
+            why = "it shares a selector with another parser, which now needs a different one"
+            each.left |= dict.fromkeys(each.mended, why)
+            each.changes, each.mended = {}, {}

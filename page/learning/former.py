@@ -1,0 +1,34 @@
+"""Recognises a figure that no longer holds. It is the likeliest thing to mistake for a price."""
+
+import re
+
+from turbohtml import Element
+
+from page.learning.places import Place, View
+
+# What marks a price that no longer holds.
+FORMER = re.compile(
+    r"(?<![a-z])(del|strike\w*|old|was|before|former|previous|regular|original|compare|rrp|msrp|"
+    r"list.?price)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def is_former(view: View, place: Place) -> bool:
+    """Say whether the place is struck out, or is called the old one, as a former price is."""
+    element = place.node if isinstance(place.node, Element) else place.node.parent
+    if not isinstance(element, Element):
+        return False
+    if element.closest("del, s, strike") is not None or FORMER.search(
+        re.split(r"\d", place.before)[-1]
+    ):
+        return True
+    if not re.search(r"\d", place.node.text):  # only figures have former ones
+        return False
+    if any(each.text.strip() == element.text.strip() for each in element.select("del, s, strike")):
+        return True
+    near = [element, *list(view.ancestors_of(element))[:1], *element.select("*")[:2]]
+    names = [each.attr(name) or "" for each in near for name in ("class", "id")]
+    before = [each.text.strip() for each in view.texts_before(place.node, 1)]
+    labels = [text for text in before if len(text) < 20 and not re.search(r"\d", text)]
+    return any(FORMER.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)) for text in names + labels)
