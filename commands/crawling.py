@@ -214,7 +214,8 @@ def run_crawl(
     gc.freeze()  # the modules will never be garbage, so the collector need not look at them again
     with beside_crawl(run.plan.folder) if has_dashboard else contextlib.nullcontext():
         report = run.run()
-    for line in summarise(report) if report.status or not is_quiet else ():
+    has_trouble = report.status or not report.counts.items
+    for line in summarise(report) if has_trouble or not is_quiet else ():
         say(line, err="-" in run.plan.outputs or report.status in (CANNOT_RUN, INTERRUPTED))
     sys.exit(report.status)
 

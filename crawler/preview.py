@@ -146,7 +146,11 @@ class Preview:
 
     def _fetch(self, node: Parts, given: list[Request]) -> list[Page | str]:
         described = [node.links.describe(each, each.url) for each in given]
-        requests = [replace(each, parser="", on_error="") for each in described]
+        # A site whose start has a proxy of its own must not be contacted without it.
+        proxy = next((each.proxy for each in self._plan.start if each.proxy), None)
+        requests = [
+            replace(each, parser="", on_error="", proxy=each.proxy or proxy) for each in described
+        ]
         keeper = PageKeeper(node.crawler)
         with side_crawl(node, keeper, node.links.admit(requests, "", 0)) as outcomes:
             failures = {each.url: each.reason for each in read_failures(outcomes)}

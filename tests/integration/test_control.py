@@ -421,6 +421,17 @@ def test_a_request_and_its_robots_and_redirects_go_through_its_own_proxy(web, ot
     assert web.paths == ["/"]
 
 
+def test_try_goes_through_the_proxy_of_the_sites_start(other):
+    other.otherwise = html(title="By proxy")
+    source = f"""
+        from skitter import Request, Site
+        def parse(page):
+            yield page.fields(title="title")
+        site = Site(Request("http://shop.invalid/", parse, proxy={other.host!r}), parse)
+        """
+    assert "By proxy" in cli("try", write("shop.py", source), "http://shop.invalid/a").text
+
+
 def test_an_empty_proxy_is_a_direct_connection(web, other):
     other.otherwise, web["/direct"] = html(), "direct"
     args = {"url": f"{web.url}direct", "proxies": [""]}

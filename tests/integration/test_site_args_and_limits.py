@@ -256,6 +256,7 @@ def test_quiet_still_reports_trouble(web):
     write_talker(web)
     web["/dead"] = Answer("", 500)
     assert "1 failed: HTTP 500" in cli("shop.py", "-q", "--retries", 0, status=3).text
+    assert "No parser gave an item" in cli(web.url, "-q", "--field", "a=h6", "--depth", 0).text
     assert "opposite" in cli("shop.py", "-q", "-v", status=2).text
 
 
