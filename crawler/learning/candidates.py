@@ -67,14 +67,16 @@ def _fit(step: Step, cases: Cases, *, is_list: bool) -> _Fit:
     equal = holding = 0
     firsts, has_others = [], False
     for view, value in cases:
-        found = values_of(view.page, _matches(view, step.text)[:200])
+        matches = matches_of(view, step.text)[:200]
+        found = values_of(view.page, matches)
         leaves, first = leaves_of(value), "".join(found[:1])
         is_whole = not isinstance(value, list) or not is_list or len(found) == len(leaves)
         is_equal = is_whole and shows(first, leaves[0])
         equal += is_equal
         holding += is_equal or squeezed(str(leaves[0])) in squeezed(first)
         has_others |= len(set(found)) > len(leaves)
-        firsts.append(first)
+        # parsel gives a link as it is written, so a path and a whole URL are different values.
+        firsts.append(matches[0].raw() if matches and matches[0].attribute else first)
     return _Fit(step.having("other matches") if has_others else step, equal, holding, tuple(firsts))
 
 
@@ -142,12 +144,13 @@ def views_of(view: View, rows: Sequence[str]) -> list[View]:
     """Return the page, or the elements that a chain of row selectors finds on it."""
     views = [view]
     for selector in rows:
-        nodes = [m.node for each in views for m in _matches(each, selector)]
+        nodes = [m.node for each in views for m in matches_of(each, selector)]
         views = [view.part(node) for node in nodes[:200] if isinstance(node, Element)]
     return views
 
 
-def _matches(view: View, selector: str) -> list[Match]:
+def matches_of(view: View, selector: str) -> list[Match]:
+    """Return what a selector finds in a page or a row."""
     try:
         return matches_in(view.page, view.root, selector)
     except ValueError:  # the site's own selector may be one that only parsel can run
@@ -234,7 +237,11 @@ def _forms(use: Use, step: Step) -> list[Step]:
             [""] if is_value or not re.search(r"text\(\)|/@", use.text) else ["/text()", "//text()"]
         )
         texts = [path + each for each in endings] + [f"normalize-space({path})"]
+        if "/@" not in use.text and re.search(r"/@[\w-]+$", path):
+            texts.append(path.rpartition("/@")[0])  # the parser may read .attrib itself
         return [Step("", text, step.traits) for text in texts]
+    if "::attr" in step.css and "::" not in use.text:  # the parser may read .attrib itself
+        return [Step(step.css.partition("::")[0], "", step.traits), step]
     if "::" in step.css or "::" not in use.text:
         return [step]
     endings = [" ::text", "::text"] if " ::text" in use.text else ["::text", " ::text"]

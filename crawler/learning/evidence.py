@@ -80,23 +80,23 @@ def _plain_pages(store: Store, parsers: set[str]) -> Iterator[StoredPage]:
 
 
 def _choose_pages(store: Store, parsers: set[str]) -> dict[str, list[StoredPage]]:
-    """Take pages from all over the run, and more of those that have a rare field."""
+    """Take pages from all over the run, and more where a field is seldom filled or seldom empty."""
     totals: defaultdict[str, int] = defaultdict(int)
     for page in _plain_pages(store, parsers):
         totals[page.parser] += 1
     chosen: defaultdict[str, dict[str, StoredPage]] = defaultdict(dict)
     passed: defaultdict[str, int] = defaultdict(int)
-    filled: defaultdict[tuple[str, str], int] = defaultdict(int)
+    seen: defaultdict[tuple[str, str, bool], int] = defaultdict(int)
     for page in _plain_pages(store, parsers):
         number, passed[page.parser] = passed[page.parser], passed[page.parser] + 1
         pages = chosen[short_name(page.parser)]
         fields = page.items[0].fields() if page.items else {}
-        names = [(page.parser, name) for name, value in fields.items() if is_filled(value)]
+        cases = [(page.parser, name, is_filled(value)) for name, value in fields.items()]
         is_due = number * PAGES % totals[page.parser] < PAGES
-        if is_due or (len(pages) < 2 * PAGES and any(filled[name] < 3 for name in names)):
+        if is_due or (len(pages) < 2 * PAGES and any(seen[case] < 3 for case in cases)):
             pages[page.url] = page
-            for name in names:
-                filled[name] += 1
+            for case in cases:
+                seen[case] += 1
     return {parser: list(pages.values()) for parser, pages in chosen.items()}
 
 

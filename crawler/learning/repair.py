@@ -1,18 +1,14 @@
 """Mends one parser's selectors. A change counts only if the parser then gives its old values."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from crawler.learning import candidates
-from crawler.learning.evidence import Witness
+from crawler.learning.doubts import ENOUGH, TOLERATED, doubts_about_meaning
 from crawler.learning.site_file import LINKS_TO, Use
 from crawler.learning.trials import Agreement, Trials
 from page.learning.fields import form_of
 from page.learning.old_values import leaves_of, places_of
 from page.learning.steps import Step
-
-ENOUGH = 0.6  # of the old values must come back. The others may really have changed.
-TOLERATED = 0.1  # of the values may be wrong, or be missing with no cause for repair
 
 Selectors = dict[Use, Step]
 
@@ -29,8 +25,10 @@ class Repair:
 def repair(trials: Trials, uses: list[Use]) -> Repair:
     """Find what is broken, try selectors for it, and keep those that there is no doubt about."""
     result = Repair()
-    broken = [purpose for purpose in _purposes(trials, uses) if _is_broken(trials, purpose, {})]
-    options, chosen = _search(trials, uses, broken)
+    purposes = _purposes(trials, uses)
+    broken = [purpose for purpose in purposes if _is_broken(trials, purpose, {})]
+    _tie_loose_ends(uses, purposes, broken)
+    options, chosen = _search(trials, uses, purposes, broken)
     while True:  # the parser may need one selector in order to give another's value
         doubts = {p: why for p in broken if (why := _doubt(trials, p, uses, options, chosen))}
         result.left = doubts | result.left
@@ -38,6 +36,9 @@ def repair(trials: Trials, uses: list[Use]) -> Repair:
         if needed == chosen:
             break
         chosen = needed
+    if harmed := [p for p in purposes if p not in broken and _is_broken(trials, p, chosen)]:
+        result.left = dict.fromkeys(broken, f"mending it would break {harmed[0]}") | result.left
+        chosen = {}
     result.changes = _texts(chosen)
     if not any(trials.records(result.changes)):  # then a field with no selector is not at fault
         tied = {p: why for p, why in result.left.items() if any(_feeds(u, p, uses) for u in uses)}
@@ -59,6 +60,19 @@ def _purposes(trials: Trials, uses: list[Use]) -> list[str]:
     return list(dict.fromkeys(own + kept))
 
 
+def _tie_loose_ends(uses: list[Use], purposes: list[str], broken: list[str]) -> None:
+    """The source does not always show what a selector is for, as when a pipeline renames a field.
+
+    Such a selector is tried for each field that has none. One that only tests for an element, as
+    in `if page.css("h1")`, goes with the selector that reads that element.
+    """
+    untied = {p for p in broken if not any(_feeds(use, p, uses) for use in uses)}
+    for use in uses:
+        if not any(_feeds(use, purpose, uses) for purpose in purposes):
+            readers = [each for each in uses if each.text.startswith(f"{use.text}::")]
+            use.purposes |= readers[0].purposes if readers else untied
+
+
 def _texts(chosen: Selectors) -> dict[Use, str]:
     return {use: step.text for use, step in chosen.items() if step.text != use.text}
 
@@ -73,8 +87,8 @@ def _is_broken(trials: Trials, purpose: str, chosen: Selectors) -> bool:
     new = [str(new) for _, new in found.others]
     has_old_form = all(form_of(str(old)) == form_of(str(new)) for old, new in found.others)
     is_one_text = len(set(new)) == 1 and len({str(old) for old, _ in found.others}) > 2
-    has_moved = found.wrong >= ENOUGH * found.expected and not any(map(form_of, new))
-    return not has_old_form or is_one_text or has_moved
+    has_moved = found.wrong >= ENOUGH * found.expected
+    return not has_old_form or is_one_text or has_moved or set(new) == {"False"}
 
 
 def _feeds(use: Use, purpose: str, uses: list[Use]) -> bool:
@@ -82,24 +96,17 @@ def _feeds(use: Use, purpose: str, uses: list[Use]) -> bool:
     return purpose in use.purposes or any(_feeds(each, purpose, uses) for each in inner)
 
 
-def _rows_around(use: Use, chosen: Selectors) -> list[str]:
-    if use.row is None:
-        return []
-    return [
-        *_rows_around(use.row, chosen),
-        chosen[use.row].text if use.row in chosen else use.row.text,
-    ]
-
-
 def _search(
-    trials: Trials, uses: list[Use], broken: list[str]
+    trials: Trials, uses: list[Use], all_purposes: list[str], broken: list[str]
 ) -> tuple[dict[Use, list[Step]], Selectors]:
     """Return each suspect selector's options, and the best of them."""
     options: dict[Use, list[Step]] = {}
     chosen: Selectors = {}
 
     def merit(selectors: Selectors) -> float:
-        return sum(trials.agreement(purpose, _texts(selectors)).merit for purpose in broken)
+        # Harm to a field that still works counts double.
+        merits = {p: trials.agreement(p, _texts(selectors)).merit for p in all_purposes}
+        return sum(each if p in broken else 2 * each for p, each in merits.items())
 
     for use in (use for use in uses if use.row is None):
         purposes = {purpose for purpose in broken if _feeds(use, purpose, uses)}
@@ -138,9 +145,8 @@ def _options(trials: Trials, use: Use, purposes: set[str], chosen: Selectors) ->
         if purpose.startswith(LINKS_TO) and use.row is None:
             steps += candidates.for_links(use, trials.witnesses, _missing(trials, purpose, chosen))
         else:
-            steps += candidates.for_values(
-                use, purpose, trials.witnesses, _rows_around(use, chosen)
-            )
+            rows = use.rows_around(_texts(chosen))
+            steps += candidates.for_values(use, purpose, trials.witnesses, rows)
     return list({step.text: step for step in steps}.values())
 
 
@@ -159,6 +165,8 @@ def _doubt(
     """Return why the choice for a field or type of link cannot be trusted, or ""."""
     found = trials.agreement(purpose, _texts(chosen))
     own = [use for use in chosen if purpose in use.purposes and all(u.row is not use for u in uses)]
+    if 3 * found.given < found.before and found.agreeing >= ENOUGH * found.expected:
+        return f"the best selector gives {found.given} where there were {found.before}"
     if not own and not _is_broken(trials, purpose, chosen):
         return ""
     if not any(trials.records(_texts(chosen))) and _are_present(trials, purpose):
@@ -177,35 +185,16 @@ def _doubt(
             if _is_broken(trials, purpose, chosen)
             else ""
         )
-    return next(_doubts_about_meaning(trials, purpose, own[0], options[own[0]], chosen), "")
+    for use in own:
+        for why in doubts_about_meaning(trials, purpose, use, uses, options[use], chosen):
+            return why
+    return ""
 
 
 def _are_present(trials: Trials, purpose: str) -> bool:
     pairs = [(w.view, r[purpose]) for w in trials.witnesses for r in w.records_with(purpose)[:4]]
     present = sum(bool(places_of(view, leaves_of(value)[0])) for view, value in pairs)
     return present >= ENOUGH * len(pairs)
-
-
-def _doubts_about_meaning(
-    trials: Trials, purpose: str, use: Use, options: list[Step], chosen: Selectors
-) -> Iterator[str]:
-    """A selector can give the old values and yet mean something else."""
-    step, found = chosen[use], trials.agreement(purpose, _texts(chosen))
-    is_named = "named like the field" in step.traits or "h1" in step.traits
-    is_telling = is_named or all(_stands_once(each, purpose) for each in trials.witnesses)
-    if len(found.distinct) < 2 and (not is_telling or "page furniture" in step.traits):
-        yield f"{step.text} gives it, but it has had only one value, so that may be chance"
-    for rival in options:
-        other = trials.agreement(purpose, _texts(chosen | {use: rival}))
-        figures = [new for old, new in other.others if form_of(str(old)) == form_of(str(new)) != ""]
-        if other.agreeing >= other.expected / 2 and len(figures) > len(found.others):
-            yield f"{step.text} and {rival.text} both fit most pages, and differ on the others"
-
-
-def _stands_once(witness: Witness, purpose: str) -> bool:
-    """Say whether the old value is long enough to mean something, and is on the page just once."""
-    values = [str(leaves_of(record[purpose])[0]) for record in witness.records_with(purpose)[:1]]
-    return all(len(value) > 5 and witness.view.count(value) == 1 for value in values)
 
 
 def _needed(
@@ -216,10 +205,16 @@ def _needed(
     def merit(selectors: Selectors) -> float:
         return sum(trials.agreement(purpose, _texts(selectors)).merit for purpose in mended)
 
+    def agreeing(purposes: set[str], selectors: Selectors) -> int:
+        return sum(trials.agreement(purpose, _texts(selectors)).agreeing for purpose in purposes)
+
     needed = dict(chosen)
     for use in chosen:
         without = {each: step for each, step in needed.items() if each is not use}
-        is_doubted = use.purposes & left.keys() and not use.purposes & set(mended)
+        doubted = use.purposes & left.keys()
+        is_doubted = doubted and (
+            not use.purposes & set(mended) or agreeing(doubted, needed) > agreeing(doubted, without)
+        )
         is_row = use.method == "each" or any(each.row is use for each in chosen)
         if (is_doubted and not is_row) or merit(without) >= merit(needed):
             needed = without

@@ -1,12 +1,13 @@
 """The steps of `repair`: read the last good run, fetch some of its pages, and mend each parser."""
 
 import contextlib
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from crawler.learning.evidence import gather_witnesses, short_name
 from crawler.learning.repair import Repair, repair
-from crawler.learning.site_file import SiteFile
+from crawler.learning.site_file import SiteFile, Use
 from crawler.learning.trials import Trials
 from crawler.preview import Preview
 from model.errors import SkitterError, UsageError
@@ -32,11 +33,9 @@ def repair_site(
         preview = Preview(site, settings, first.asked or first.url)
         parsers = {short_name(page.parser) for _, page in read_pages(store)}
         with preview.fetching() as fetch:
-            found = gather_witnesses(store, set(filter(file.uses_of, parsers)), fetch)
+            found = gather_witnesses(store, set(filter(file.defines, parsers)), fetch)
     if not found:
-        raise SkitterError(
-            f"{file.path.name} has no parser with selectors that fetched a page then"
-        )
+        raise SkitterError(f"{file.path.name} has no parser that fetched a page then")
     repairs = {}
     for parser, witnesses in found.items():
         if isinstance(witnesses, str):
@@ -45,7 +44,7 @@ def repair_site(
             continue
         trials = Trials(preview.plan, module, file, parser, witnesses)
         repairs[parser] = repair(trials, file.uses_of(parser))
-    _refuse_conflicts(repairs)
+    _refuse_conflicts(file, repairs)
     return file, repairs
 
 
@@ -56,14 +55,22 @@ def _job_of(target: str, job: str | None, queue: str | None) -> CrawlFolder:
         raise UsageError(f"{error} Name the job with --job.") from None
 
 
-def _refuse_conflicts(repairs: dict[str, Repair]) -> None:
-    """Two parsers may share a selector, and need different ones now."""
-    texts: dict[object, set[str]] = {}
-    for each in repairs.values():
-        for use, text in each.changes.items():
-            texts.setdefault(use.literal, set()).add(text)
-    for each in repairs.values():
-        if any(len(texts[use.literal]) > 1 for use in each.changes):
-            why = "it shares a selector with another parser, which now needs a different one"
+def _refuse_conflicts(file: SiteFile, repairs: dict[str, Repair]) -> None:
+    """A selector that parsers share may change only if each of them needs the same change."""
+    unchecked = set(file.uses).difference(*map(file.uses_of, repairs))
+
+    def is_disputed(use: Use, text: str) -> bool:
+        for parser, each in repairs.items():
+            wanted = {changed.literal: new for changed, new in each.changes.items()}
+            is_shared = any(other.literal is use.literal for other in file.uses_of(parser))
+            if is_shared and wanted.get(use.literal) != text:
+                return True
+        return any(other.literal is use.literal for other in unchecked)
+
+    while disputed := [
+        each for each in repairs.values() if any(starmap(is_disputed, each.changes.items()))
+    ]:
+        for each in disputed:
+            why = "its parser shares a selector with another, which does not need the same change"
             each.left |= dict.fromkeys(each.mended, why)
             each.changes, each.mended = {}, {}

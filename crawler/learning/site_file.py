@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
+from typing import TypeGuard
 
 from crawler.learning.module_text import string_literal
 
@@ -33,6 +34,12 @@ class Use:
         """The selector itself."""
         return str(self.literal.value)
 
+    def rows_around(self, changes: Mapping["Use", str]) -> list[str]:
+        """Return the selectors of the elements that this is read inside, the outermost first."""
+        if self.row is None:
+            return []
+        return [*self.row.rows_around(changes), changes.get(self.row, self.row.text)]
+
 
 class SiteFile:
     """The source of a site's module."""
@@ -49,9 +56,13 @@ class SiteFile:
         self._constants = {name: value for name, value, _ in _constants_in(tree)}
         self._functions = {node.name: node for node in tree.body if isinstance(node, Function)}
         self._rows: dict[ast.AST, Use] = {}  # by the call that selects them
-        self._uses = [
+        self.uses = [
             use for function in self._functions.values() for use in self._uses_in(function)
         ]
+
+    def defines(self, name: str) -> bool:
+        """Say whether the file has a function of this name."""
+        return name in self._functions
 
     def uses_of(self, parser: str) -> list[Use]:
         """Return the selectors of a parser, and of the functions in this file that it calls."""
@@ -60,7 +71,7 @@ class SiteFile:
             calls = (n.func for n in ast.walk(self._functions[name]) if isinstance(n, ast.Call))
             called = {each.id for each in calls if isinstance(each, ast.Name)}
             names += sorted(called & self._functions.keys() - set(names))
-        return [use for use in self._uses if use.function in names]
+        return [use for use in self.uses if use.function in names]
 
     def changed(self, selectors: Mapping[Use, str]) -> str:
         """Return the source with these selectors in place of the old ones, and nothing else new."""
@@ -79,16 +90,18 @@ class SiteFile:
         return data.decode()
 
     def redefine(self, module: ModuleType, selectors: Mapping[Use, str]) -> None:
-        """Define the module's functions and constants anew. Nothing else in it runs again."""
+        """Define the module's functions and constants anew, and empty its sets of things seen."""
         tree = ast.parse(self.changed(selectors))
         constants = [statement for _, _, statement in _constants_in(tree)]
-        tree.body = [node for node in tree.body if isinstance(node, Function) or node in constants]
+        sets = [node for node in tree.body if ast.unparse(node).endswith(" = set()")]
+        tree.body = [n for n in tree.body if isinstance(n, Function) or n in constants + sets]
         exec(compile(tree, self.path, "exec"), vars(module))
 
     def _uses_in(self, function: Function) -> Iterator[Use]:
         calls = [node for node in ast.walk(function) if isinstance(node, ast.Call)]
         for call in sorted(calls, key=lambda each: (each.end_lineno, each.end_col_offset)):
             if not isinstance(call.func, ast.Attribute):
+                yield from self._uses_through_helper(call, function)
                 continue
             method, row = call.func.attr, self._row_behind(call.func.value, function)
             if (
@@ -98,7 +111,7 @@ class SiteFile:
             ):
                 purposes = self._purposes(call, function, set())
                 if method in ("follow", "download"):
-                    purposes = {LINKS_TO + _name_in(call.args[1:2])}
+                    purposes = {_links_of(call)}
                 row = self._rows[call] = Use(literal, method, function.name, purposes, row=row)
                 yield row
             for name, value in self._keywords(call) if method in TAKES_FIELDS else ():
@@ -110,8 +123,25 @@ class SiteFile:
                         literal, kind, function.name, purposes, isinstance(value, ast.List), row
                     )
 
+    def _uses_through_helper(self, call: ast.Call, function: Function) -> Iterator[Use]:
+        """Yield the selector in a call such as text(page, "h1"), if `text` is in this file."""
+        helper = self._functions.get(_name_in([call.func]))
+        if helper is None:
+            return
+        for parameter, given in zip(helper.args.args, call.args, strict=False):
+            method = _method_given(parameter.arg, helper)
+            if method and (literal := self._literal(given)):
+                purposes = self._purposes(call, function, set())
+                row = self._row_behind(call.args[0], function)
+                yield Use(literal, method, function.name, purposes, row=row)
+
     def _literal(self, node: ast.AST) -> ast.Constant | None:
-        node = self._constants.get(node.id, node) if isinstance(node, ast.Name) else node
+        """Return the string that is written here, or that NAME or NAMES["key"] stands for."""
+        if isinstance(node, ast.Name):
+            node = self._constants.get(node.id, node)
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            named = self._constants.get(_name_in([node.value]))
+            node = dict(_entries_of(named)).get(str(node.slice.value), node)
         return node if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
     def _keywords(self, call: ast.Call) -> Iterator[tuple[str, ast.AST]]:
@@ -119,10 +149,8 @@ class SiteFile:
             value = keyword.value
             if keyword.arg:
                 yield keyword.arg, value
-            elif isinstance(given := self._constants.get(_name_in([value]), value), ast.Dict):
-                for key, each in zip(given.keys, given.values, strict=True):
-                    if isinstance(key, ast.Constant):
-                        yield str(key.value), each
+            else:
+                yield from _entries_of(self._constants.get(_name_in([value]), value))
 
     def _row_behind(self, receiver: ast.AST, function: Function) -> Use | None:
         """Return the selector that gave what a method is called on, such as `row` in a loop."""
@@ -145,13 +173,14 @@ class SiteFile:
         """Follow a value outwards, and through variables, to the field or link that it becomes."""
         parent = self._parents[node]
         if isinstance(parent, ast.keyword) and parent.arg:
-            return {parent.arg}
+            call = self._parents[parent]
+            return {_links_of(call) if _is_request(call) and parent.arg == "url" else parent.arg}
         if isinstance(parent, ast.Dict) and node in parent.values:
             key = parent.keys[parent.values.index(node)]
             if isinstance(key, ast.Constant):
                 return {str(key.value)}
-        if isinstance(parent, ast.Call) and _name_in([parent.func]) == "Request":
-            return {LINKS_TO + _name_in(parent.args[1:2])} if node in parent.args[:1] else set()
+        if _is_request(parent):
+            return {_links_of(parent)} if node in parent.args[:1] else set()
         if isinstance(parent, ast.Return):  # the function's callers decide
             return self._purposes_of_result(function, seen)
         target, source = _binding(parent)
@@ -209,6 +238,33 @@ def _constants_in(tree: ast.Module) -> Iterator[tuple[str, ast.AST, ast.stmt]]:
                 and all(e in strings or isinstance(e, ast.Dict | ast.List) for e in parts)
             ):
                 yield target.id, value, statement
+
+
+def _entries_of(node: ast.AST | None) -> Iterator[tuple[str, ast.AST]]:
+    for key, value in (
+        zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
+    ):
+        if isinstance(key, ast.Constant):
+            yield str(key.value), value
+
+
+def _method_given(parameter: str, helper: Function) -> str:
+    """Return "css" or "xpath", if the function uses this parameter as a selector."""
+    for call in (node for node in ast.walk(helper) if isinstance(node, ast.Call) and node.args):
+        names = [each.id for each in ast.walk(call.args[0]) if isinstance(each, ast.Name)]
+        if _name_in([call.func]) in ("css", "xpath") and parameter in names:
+            return _name_in([call.func])
+    return ""
+
+
+def _is_request(node: ast.AST) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and _name_in([node.func]) == "Request"
+
+
+def _links_of(call: ast.Call) -> str:
+    """Name the links of a Request or of `page.follow` after the parser that they go to."""
+    by_keyword = [each.value for each in call.keywords if each.arg == "parser"]
+    return LINKS_TO + _name_in(call.args[1:2] + by_keyword)
 
 
 def _binding(node: ast.AST) -> tuple[ast.AST | None, ast.AST | None]:

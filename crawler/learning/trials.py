@@ -37,13 +37,14 @@ class Agreement:
 
     pages: int = 0  # that had it then
     agreeing_pages: int = 0
-    expected: int = 0  # values
+    before: int = 0  # values that those pages had
+    expected: int = 0  # the same, less the entries that have left their list since
     given: int = 0
     agreeing: int = 0
     missing: int = 0
     wrong: int = 0  # another value, although the old one is still on the page or there was none
     former: int = 0  # values that are now taken from a former price or the like
-    distinct: set[str] = field(default_factory=set)  # of the agreeing values
+    agreed: Counter[str] = field(default_factory=Counter)  # how often each old value came back
     others: list[tuple[Any, Any]] = field(default_factory=list)  # old values, and what came instead
 
     @property
@@ -75,6 +76,9 @@ class Trials:
                 _compare_links(total, witness, purpose, set(old), set(new))
             else:
                 _compare_values(total, witness, old, new)
+                total.wrong += _count_in_other_entries(witness.items, records, purpose)
+            total.before += len(old)
+            total.given += len(new) if old else 0
         if total.former >= 0.8 * total.given:  # the field is meant to be the former one
             total.former = 0
         total.wrong += total.former
@@ -106,8 +110,8 @@ class Trials:
         item = witness.items[0] if witness.items else {}
         args = {}
         for name, parameter in list(inspect.signature(parser).parameters.items())[1:]:
-            if name in self._plan.site.args:
-                args[name] = self._plan.site.args[name]
+            if name in self._plan.settings.args:
+                args[name] = self._plan.settings.args[name]
             elif (
                 parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
             ):
@@ -128,16 +132,15 @@ def _compare_values(total: Agreement, witness: Witness, old: list[Any], new: lis
     if not old:
         total.wrong += bool(new)
         return
-    total.given += len(new)
     total.former += sum(stands_only_as_former(view, leaves_of(value)[0]) for value in new)
-    texts = Counter(map(_comparable, new))
+    texts = Counter(map(comparable, new))
     if len(old) > 1:  # a list's entries come and go
-        old = [v for v in old if _comparable(v) in texts or places_of(view, leaves_of(v)[0])] or old
+        old = [v for v in old if comparable(v) in texts or places_of(view, leaves_of(v)[0])] or old
     agreeing = 0
     for value in old:
-        if texts[_comparable(value)] > 0:
-            texts[_comparable(value)] -= 1
-            total.distinct.add(_comparable(value))
+        if texts[comparable(value)] > 0:
+            texts[comparable(value)] -= 1
+            total.agreed[comparable(value)] += 1
             agreeing += 1
         elif len(new) < len(old) / 2:
             total.missing += 1
@@ -147,6 +150,21 @@ def _compare_values(total: Agreement, witness: Witness, old: list[Any], new: lis
             forms = {form_of(str(each)) for each in (value, new[0])}
             total.wrong += is_still_there or (len(old) == 1 and len(forms) > 1)
     _add_page(total, len(old), agreeing)
+
+
+def _count_in_other_entries(old: list[Record], new: list[Record], purpose: str) -> int:
+    """Count the values that a list gives to an entry which had none, or which had another's.
+
+    Entries are told apart by another field whose words differ in each, such as a name.
+    """
+    for key in sorted(old[0].keys() - {purpose}) if len(old) > 1 else ():
+        then, now = ({comparable(r.get(key)): r.get(purpose) for r in rs} for rs in (old, new))
+        if len(then) == len(old) and not any(map(form_of, then)) and then.keys() & now.keys():
+            values = set(map(comparable, now.values()))
+            pairs = [(then[name], now[name]) for name in then if is_filled(now.get(name))]
+            changed = [was for was, value in pairs if comparable(was) != comparable(value)]
+            return sum(not is_filled(was) or comparable(was) in values for was in changed)
+    return 0
 
 
 def _compare_links(
@@ -160,7 +178,6 @@ def _compare_links(
     unknown = [url for url in extra if link_checksums([url]) not in witness.known.get(purpose, ())]
     total.wrong += sum(UrlParts.of(url).kind not in kinds for url in unknown)
     total.missing += len(expected - new)
-    total.distinct |= expected & new
     if expected:
         _add_page(total, len(expected), len(expected & new))
 
@@ -172,10 +189,10 @@ def _add_page(total: Agreement, expected: int, agreeing: int) -> None:
     total.agreeing += agreeing
 
 
-def _comparable(value: object) -> str:
-    """White space around a value changes with the page's indentation."""
+def comparable(value: object) -> str:
+    """Return a value as text, less the white space that changes with a page's indentation."""
     if isinstance(value, list):
-        return repr(list(map(_comparable, value)))
+        return repr(list(map(comparable, value)))
     return (
         " ".join(value.split())
         if isinstance(value, str)

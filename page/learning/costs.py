@@ -33,6 +33,7 @@ COSTS = {
     "label": 0.8,
     "plain text as a label": 1.0,
     "link as a label": 2.0,
+    "value as a label": 4.0,  # another field's value, which other pages will not have
     "distant label": 1.5,
     "part of a label": 0.2,
     "next text": 0.5,
@@ -46,10 +47,12 @@ COSTS = {
     "title": 1.0,
     "structured data": 1.6,
     "script": 3.5,
+    "cut at a pilcrow": -0.3,  # the ¶ that a manual puts after each heading
     "cut at a label": 0.6,
     "cut at a short word": 1.0,
     "cut at a mark": 1.6,
-    "page furniture": 1.5,  # it lies in a menu, a breadcrumb trail or the footer
+    "cut at a space": 1.6,
+    "page furniture": 1.5,  # it lies in a menu, the footer or a box of related things
     # What it finds on the example pages.
     "other matches": 1.2,
     "many other matches": 0.8,

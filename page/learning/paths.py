@@ -20,7 +20,9 @@ from page.learning.steps import (
 MAX_LEVELS = 12  # between an element and the ancestor that it is found by
 MAX_LABEL = 40  # characters
 _LABEL_TAGS = ("th", "dt", "label", "b", "strong", "h2", "h3", "h4", "h5", "h6", "caption")
-_FURNITURE = "nav, footer, aside, select, [class*=crumb i], [id*=crumb i]"
+_FURNITURE = "nav, footer, aside, select, " + ", ".join(
+    f"[class*={word} i], [id*={word} i]" for word in ("crumb", "related", "recommend", "upsell")
+)
 _TEXT = Step("", "text()[normalize-space()]", ("text node",))
 _ITSELF = Step(":scope", ".", ("tag",))
 
@@ -239,6 +241,10 @@ def _cuts(xpath: str, place: Place, traits: tuple[str, ...]) -> Iterator[Step]:
 
 
 def _kind_of_cut(mark: str) -> str:
+    if mark == "¶":
+        return "cut at a pilcrow"
+    if mark.isspace():
+        return "cut at a space"
     if not re.search(r"[^\W\d_]{2}", mark):
         return "cut at a mark"
     return "cut at a short word" if len(mark) < 4 and mark.isalpha() else "cut at a label"

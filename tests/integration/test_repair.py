@@ -1,6 +1,7 @@
 """`repair`: new selectors from the last good run's values, and none that is in doubt."""
 
 import ast
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def without_strings(source):
 
 
 def shop(web, card, page):
-    web["/"] = "".join(card.format(n=n) for n in range(1, 9))
+    web["/"] = "".join(card(n) if callable(card) else card.format(n=n) for n in range(1, 9))
     for n in range(1, 9):
         web[f"/{n}"] = page(n) if callable(page) else page.format(n=n, m=n * 7)
 
@@ -116,10 +117,14 @@ def repaired(web, before, after, status):
             yield page.fields(name="h1", value=".v")
         site = Site({web.url!r}, parse_list, rate=0)
         """
-    shop(web, "<a href=/{n}>x</a>", "<h1>Lamp {n}x</h1>" + before)
+
+    def show(part):
+        page = part if callable(part) else lambda n: part.format(n=n, m=n * 7)
+        shop(web, "<a href=/{n}>x</a>", lambda n: f"<h1>Lamp {n}x</h1>{page(n)}")
+
+    show(before)
     cli(write("shop.py", source))
-    page = after if callable(after) else lambda n: after.format(n=n, m=n * 7)
-    shop(web, "<a href=/{n}>x</a>", lambda n: f"<h1>Lamp {n}x</h1>{page(n)}")
+    show(after)
     text = cli("repair", "shop.py", "--write", status=status).text
     return text, Path("shop.py").read_text().partition("value=")[2].partition(")\n")[0]
 
@@ -131,6 +136,18 @@ def repaired(web, before, after, status):
         # Every price has changed, and the old one is shown as the former price.
         ("<b class=v>${m}.00</b>", "<del>${m}.00</del><b class=p>${n}.00</b>", "too few"),
         ("<b class=v>${m}.00</b>", "<i>Was</i> <i class=w>${m}.00</i><b>${n}.00</b>", "too few"),
+        ("<b class=v>${m}.00</b>", "<i class=line-through>${m}.00</i><b>${n}.00</b>", "too few"),
+        ("<b class=v>${m}.00</b>", "<b>${n}.00</b>Lowest in 30 days: <i>${m}.00</i>", "too few"),
+        ("<b class=v>${m}.00</b>", "<b class=v>${n}.00</b><i>${m}.00</i>", "Either may be right"),
+        # The field has gone, and something else has many of its values.
+        ("<b class=v>Lamp {n}x</b>", "", "the very element that name is read from"),
+        ("<b class=v>Oak{n}co</b>", "<p class=text>Oak{n}co {m}</p>", "nothing to mark where"),
+        (
+            "<b class=v>K-{m}</b>",
+            lambda n: f"<div class=related><i>K-{n * 7 + (n == 3)}</i></div>",
+            "a box about other things",
+        ),
+        (lambda n: f"<b class=v>{max(n - 6, 0)}</b>", "<i class=value>0</i>", "may be chance"),
         # The field has gone, and its one value happens to stand elsewhere.
         ("<b class=v>admin</b>", "<aside><b class=c>admin</b></aside>", "may be chance"),
         (
@@ -178,6 +195,100 @@ def test_a_list_pages_rows_and_fields_are_mended_together(web):
     cli("repair", "shop.py", "--write")
     cli("shop.py")
     assert read_jsonl() == good
+
+
+def redesigned(web, code, before, after, status=0, settings=""):
+    """Crawl, redesign and repair. Each design is a card and a page. Return what `repair` says."""
+    site = f"site = Site({web.url!r}, parse, rate=0, output='out.jsonl', {settings})"
+    shop(web, *before)
+    cli(write("shop.py", f"from skitter import *\n{textwrap.dedent(code)}\n{site}\n"))
+    good, source = sorted(read_jsonl(), key=str), Path("shop.py").read_text()
+    shop(web, *after)
+    text = cli("repair", "shop.py", "--write", status=status).text
+    if status:
+        assert Path("shop.py").read_text() == source
+    else:
+        cli("shop.py")
+        assert sorted(read_jsonl(), key=str) == good
+    return text
+
+
+def test_selectors_are_found_in_helpers_dicts_guards_and_keywords_and_behind_a_pipeline(web):
+    code = """
+        CSS = {"cost": ".price::text"}
+        seen = set()
+        def once(item):
+            if item["name"] not in seen:
+                seen.add(item["name"])
+                return {"price": item.pop("cost"), **item}
+        def text(page, css):
+            return page.css(css + "::text").get()
+        def parse(page):
+            for link in page.css("a.go"):
+                yield Request(url=link.attrib["href"], parser=parse_item)
+        def parse_item(page):
+            if page.css(".sku"):
+                yield dict(name=text(page, ".name"), cost=page.css(CSS["cost"]).get(),
+                           sku=page.css(".sku::text").get(), photo=page.css(".pic").attrib["src"])
+        """
+    page = "<h1 class={}>Lamp {{n}}x</h1><b class={}>${{m}}.50</b><i class={}>K-{{m}}</i>"
+    page += "<img class={} src=/{{n}}.png>"
+    before = "<a class=go href=/{n}>x</a>", page.format("name", "price", "sku", "pic")
+    after = "<h3><a href=/{n}>x</a></h3>", page.format("top", "amount", "code", "view")
+    redesigned(web, code, before, after, settings="pipeline=[once]")
+
+
+def test_two_figures_whose_classes_were_swapped_are_put_right(web):
+    code = """
+        def parse(page):
+            yield from page.follow("a", parse_item)
+        def parse_item(page):
+            yield page.fields(price=".a", postage=".b")
+        """
+    page = "<b class={}>${{m}}.50</b><b class={}>${{n}}.10</b>"
+    link = "<a href=/{n}>x</a>"
+    redesigned(web, code, (link, page.format("a", "b")), (link, page.format("b", "a")))
+
+
+def test_a_shared_selector_is_not_changed_for_the_sake_of_one_parser(web):
+    code = """
+        NAME = ".name"
+        def parse(page):
+            yield page.fields(heading=NAME)
+            yield from page.follow("a", parse_item)
+        def parse_item(page):
+            yield page.fields(name=NAME)
+        """
+    link = "<a class=name href=/{n}>Lamps</a>"
+    designs = (link, "<b class=name>Lamp {n}x</b>"), (link, "<h1>Lamp {n}x</h1>")
+    assert "shares a selector with another" in redesigned(web, code, *designs, status=3)
+
+
+def test_a_parser_whose_selectors_are_computed_is_reported_if_it_broke(web):
+    code = """
+        def parse(page):
+            yield {"name": page.css("".join([".name", "::text"])).get()}
+        """
+    designs = ("<b class=name>Lamp {n}x</b>", ""), ("<h1>Lamp {n}x</h1>", "")
+    assert "no selector string in this file" in redesigned(web, code, *designs, status=3)
+
+
+@pytest.mark.parametrize(
+    ("card", "why"),
+    [
+        # The list has moved to another page, and only a teaser is left.
+        (lambda n: f"<h3><b>Lamp {n}x</b><u>{n % 4}</u></h3>" * (n < 3), "where there were 8"),
+        # The stars have gone, and another figure has the same few values in another order.
+        (lambda n: f"<p><b class=n>Lamp {n}x</b><u>{(n + 1) % 4}</u>", "parse: stars, as"),
+    ],
+)
+def test_a_list_is_not_mended_with_a_few_of_its_entries_or_their_neighbours_values(web, card, why):
+    code = """
+        def parse(page):
+            yield from page.each("p", name=".n", stars=".s")
+        """
+    before = lambda n: f"<p><b class=n>Lamp {n}x</b><i class=s>{n % 4}</i>"  # noqa: E731
+    assert why in redesigned(web, code, (before, ""), (card, ""), status=3)
 
 
 def test_repair_needs_a_good_run_and_pages_that_still_exist(web):
