@@ -13,8 +13,9 @@ from page.learning import links
 from page.learning.fields import Field, learn_field
 from page.learning.lists import learn_rows
 from page.learning.places import View, squeezed
-from page.learning.values import Example
+from page.learning.values import example_of
 from page.page import Page
+from page.reading.matching import select_elements
 from support.urls import host_key
 
 FURTHER_PAGES = 5
@@ -54,11 +55,13 @@ def learn(
 
     is_sure = len(urls) < len(given) or list_url in urls
     rows = None if is_single else learn_rows(examples, lists, is_sure=is_sure)
+    if rows and list_url and not select_elements(views[list_url].root, rows.step.css):
+        if is_sure:
+            raise UsageError(f"{list_url} is not a list like the examples'. Leave --from out.")
+        rows = None  # they were things shown beside the example, such as related products
     if rows:
         learnt.rows, learnt.fields = rows.step.css, rows.fields
         learnt.start = [list_url or urls[0]]
-        if list_url and not views[list_url].page.each(rows.step.css, a="."):
-            raise UsageError(f"{list_url} is not a list like the examples'. Leave --from out.")
         _learn_pagination(learnt, views[learnt.start[0]], fetch)
         if not learnt.next_link:
             learnt.start = list(dict.fromkeys(learnt.start + urls))
@@ -78,7 +81,7 @@ def learn(
         further = [view for view in further if view.is_built_like(examples[0][0])]
     further += [views[each.url] for each in given if not each.values]
     for name in dict.fromkeys(name for _, values in examples for name in values):
-        own = [Example(view, values[name]) for view, values in examples if name in values]
+        own = [example_of(view, name, values) for view, values in examples if name in values]
         if (found := learn_field(name, own, further, is_list=name in lists)) is None:
             raise UsageError(
                 f"no one selector gives each example's {name}. Check that they are the same "
@@ -148,24 +151,38 @@ def _links_like(view: View, known: set[str]) -> list[str]:
 
 def _learn_item_links(learnt: Learnt, view: View, known: set[str]) -> list[str]:
     """Choose the selector of the links to the items, and return their URLs."""
-    group = links.best_group(view, known, _is_like(known))
-    step = next(links.link_selectors(view, group), None) if group else None
-    if step is None:
+    is_like = _is_like(known)
+    groups = links.item_groups(view, known, is_like)
+    # A list may add a query of its own to each link, as in ?ref=list.
+    groups = groups or links.item_groups(view, known, lambda url: is_like(url.partition("?")[0]))
+    learnt.item_links = links.selector_of_groups(view, groups) if groups else ""
+    if not learnt.item_links:
         raise UsageError(
             f"{view.page.url} has no list of links to pages like the examples. Give --from the "
             "page that lists them, and take an example from among those."
         )
-    learnt.item_links = step.css
-    return list(group)
+    followed: list[str] = list(view.page.links(learnt.item_links))
+    in_the_body = {url for anchor, url in links.anchors_of(view) if not links.is_aside(anchor)}
+    if others := sorted(filter(is_like, in_the_body.difference(followed))):
+        learnt.remarks.append(
+            f"The file follows {len(followed)} of the list's links, but not {len(others)} like "
+            f"them, such as {others[0]}. If it should, learn again with that page as an example."
+        )
+    return followed
 
 
 def _learn_pagination(learnt: Learnt, first: View, fetch: Fetch) -> None:
-    """The second page shows whether a selector leads on from there too."""
-    pages = [(first, *_next_page(first))]
-    if pages[0][1]:
-        pages += [(view, *_next_page(view)) for view in _further_views([pages[0][1]], fetch)]
+    """The second page shows whether it is more of the list, and whether a selector leads on."""
+    next_url, anchors = _next_page(first, 1)
+    pages, step = [(first, next_url, anchors)], None
+    second = _further_views([next_url], fetch) if next_url else []
+    if next_url and all(_is_more_of(learnt, first, view) for view in second):
+        pages += [(view, *_next_page(view, 2)) for view in second]
+        step = links.next_selector(pages)
+        # A link back may reach the first page under another URL, and its rows would come twice.
+        if not step and learnt.item_links:
+            step = links.pager_selector(first, next_url)
     learnt.lists = [view.page for view, _, _ in pages]
-    step = links.next_selector(pages) if pages[0][1] else None
     if step:
         learnt.next_link = step.css
     else:
@@ -174,6 +191,14 @@ def _learn_pagination(learnt: Learnt, first: View, fetch: Fetch) -> None:
         )
 
 
-def _next_page(view: View) -> tuple[str, list[Element]]:
+def _is_more_of(learnt: Learnt, first: View, second: View) -> bool:
+    """A manual's "Next" leads from its contents to a chapter, which is no second page of them."""
+    if learnt.rows:
+        return bool(select_elements(second.root, learnt.rows))
+    old, new = (set(view.page.links(learnt.item_links)) for view in (first, second))
+    return second.page.url not in old and bool(new - old - {first.page.url, second.page.url})
+
+
+def _next_page(view: View, number: int) -> tuple[str, list[Element]]:
     own = UrlParts.of(view.page.url)
-    return links.next_page(view, lambda url: UrlParts.of(url).is_later_page_of(own))
+    return links.next_page(view, number, lambda url: UrlParts.of(url).is_later_page_of(own))

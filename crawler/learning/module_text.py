@@ -2,6 +2,7 @@
 
 import json
 import keyword
+import unicodedata
 
 from crawler.learning.learn import Learnt
 from page.learning.fields import Field
@@ -52,11 +53,17 @@ def _keywords(fields: list[Field]) -> list[str]:
     keywords = []
     for each in fields:
         selector = _literal([each.step.text] if each.is_list else each.step.text)
-        is_plain = each.name.isidentifier() and not keyword.iskeyword(each.name)
-        keywords.append(
-            f"{each.name}={selector}" if is_plain else f"**{{{_literal(each.name)}: {selector}}}"
-        )
+        if _can_be_a_keyword(each.name):
+            keywords.append(f"{each.name}={selector}")
+        else:
+            keywords.append(f"**{{{_literal(each.name)}: {selector}}}")
     return keywords
+
+
+def _can_be_a_keyword(name: str) -> bool:
+    """Python rewrites some letters in a name, so that "nº" would come out as "no"."""
+    is_reserved = keyword.iskeyword(name) or name == "__debug__"
+    return name.isidentifier() and not is_reserved and unicodedata.is_normalized("NFKC", name)
 
 
 def _call(head: str, arguments: list[str], indent: str) -> str:

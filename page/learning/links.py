@@ -1,6 +1,8 @@
 """Learns the selectors of links: those that lead to one type of page, and the next page's."""
 
+import functools
 import heapq
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,11 +14,13 @@ from page.learning.records import RECORD_WORDS, group_selectors
 from page.learning.steps import Step, lasting_class, words_in
 from page.reading.matching import select_elements
 
+MAX_JOINED = 5
 LINK_WORDS = RECORD_WORDS | words_in("title name")
 NEXT_WORDS = words_in("next older more pager pagination")
 _NEXT = re.compile(
-    r"\W*(next|older|weiter|nächste|suivant|siguiente|successiv|próxim|volgende|далее|下一|次)"
-    r"(?!.{25})|[›»→>]$",
+    r"\W*((next|older|(load|show|view) more)( \w+)?|"
+    r"(página |page |pagina )?(weiter|nächste|suivant|siguiente|successiv|próxim|volgende|następn|"
+    r"далее|следующ|التالي|הבא|下一|次|다음)\w*( \w+)?)\W*$|[›»→>]$",
     re.IGNORECASE,
 )
 _ASIDE = (
@@ -24,9 +28,9 @@ _ASIDE = (
 )
 
 
-def anchors_of(view: View) -> Iterator[tuple[Element, str]]:
+def anchors_of(view: View, css: str = "a[href]") -> Iterator[tuple[Element, str]]:
     """Yield each link that leads to another page, with its URL."""
-    for anchor in view.root.select("a[href]"):
+    for anchor in view.root.select(css):
         url = view.page.urljoin(anchor.attr("href") or "")
         if url and url != view.page.url:
             yield anchor, str(url)
@@ -38,34 +42,69 @@ def link_groups(view: View) -> list[dict[str, Element]]:
     for anchor, url in anchors_of(view):
         path = [each.tag for each in view.ancestors_of(anchor)]
         near = [anchor, *list(view.ancestors_of(anchor))[:1]]
-        is_aside = anchor.closest(_ASIDE) is not None
-        place = *path, *map(lasting_class, near), is_aside, _section(view, anchor)
+        place = *path, *map(lasting_class, near), is_aside(anchor), _section(view, anchor)
         groups[place].setdefault(url, anchor)
     return list(groups.values())
 
 
-def best_group(
+def item_groups(
     view: View, known: Collection[str], is_alike: Callable[[str], bool]
-) -> dict[str, Element]:
-    """Return the links that lead to pages like the known ones, by where they stand."""
+) -> list[dict[str, Element]]:
+    """Return the groups of links that lead to pages like the known ones, the main one first."""
 
     def merit(group: dict[str, Element]) -> tuple[bool, bool, bool, int, bool]:
-        anchor = next(iter(group.values()))
-        has_known = any(url in known for url in group)
+        anchor = _first(group)
         return (
-            anchor.closest(_ASIDE) is None,
+            not is_aside(anchor),
             len(group) > 1,
-            has_known,
+            has_known(group),
             len(group),
             is_a_heading(anchor),
         )
 
+    def has_known(group: dict[str, Element]) -> bool:
+        return any(url in known for url in group)
+
     groups = []
     for group in link_groups(view):
         alike = {url: anchor for url, anchor in group.items() if url in known or is_alike(url)}
-        if alike:
-            groups.append(alike)
-    return max(groups, key=merit, default={})
+        if alike and is_a_heading(
+            _first(group)
+        ):  # /oak/lamp is like /pine/desk, if both are titles
+            depths = {url.count("/") for url in alike}
+            alike = {url: anchor for url, anchor in group.items() if url.count("/") in depths}
+        groups += [alike] if alike else []
+    if not groups:
+        return []
+    main, *others = sorted(groups, key=merit, reverse=True)
+    others = [group for group in others if not is_aside(_first(group))]
+    sections = [group for group in others if _tags_above(view, group) == _tags_above(view, main)]
+    chosen = [main]
+    for group in others:
+        # Two lists may differ in kind, as a wiki's subcategories and pages do. Three are sections.
+        is_a_section = len(sections) > 1 and group in sections
+        is_titled = is_a_heading(_first(group)) and is_a_heading(_first(main))
+        new = {url: anchor for url, anchor in group.items() if not any(url in g for g in chosen)}
+        if new and (is_a_section or is_titled or has_known(new)):
+            chosen.append(group)
+    return chosen
+
+
+def selector_of_groups(view: View, groups: list[dict[str, Element]]) -> str:
+    """Return one selector for all these links, or else a few that are joined by commas."""
+    wanted = {url: anchor for group in groups for url, anchor in group.items()}
+    if step := next(link_selectors(view, wanted), None):
+        return step.css
+    found: list[str] = []
+    for group in groups[:MAX_JOINED]:
+        if not found or not set(group) <= set(view.page.links(", ".join(found))):
+            found += [step.css for step in itertools.islice(link_selectors(view, group), 1)]
+    return ", ".join(found)
+
+
+def is_aside(anchor: Element) -> bool:
+    """Say whether a link is in a menu, a sidebar, or the page's header or footer."""
+    return anchor.closest(_ASIDE) is not None
 
 
 def is_a_heading(anchor: Element) -> bool:
@@ -82,24 +121,34 @@ def link_selectors(
     def fits(step: Step) -> bool:
         return _gives(view, step, wanted)
 
-    anchor = next(iter(group.values()))
+    anchor = _first(group)
     by_text = [step for step in [_by_text(anchor)] if step and fits(step)]
     return heapq.merge(by_text, group_selectors(view, anchor, words, fits), key=lambda s: s.rank)
 
 
-def next_page(view: View, is_later: Callable[[str], bool]) -> tuple[str, list[Element]]:
-    """Return the URL of a list's next page and the links to it, or "" if it has none."""
-    anchors = list(anchors_of(view))
+def next_page(
+    view: View, number: int, is_later: Callable[[str], bool]
+) -> tuple[str, list[Element]]:
+    """Return the URL that follows a list's page of this number, and the links to it, or ""."""
+    anchors = list(anchors_of(view, "a[href], link[rel~=next i][href]"))
+
+    def has_next_number(anchor: Element, url: str) -> bool:
+        is_in_the_url = str(number + 1) in re.findall(r"\d+", url.split("/", 3)[-1])
+        is_the_same_list = url.startswith(re.sub(r"\d*(\.\w+)?/?$", "", view.page.url))
+        return anchor.text.strip() == str(number + 1) and is_in_the_url and is_the_same_list
+
     tests: list[Callable[[Element, str], object]] = [
         lambda anchor, url: anchor.matches("[rel~=next i]"),
         lambda anchor, url: _says_next(anchor) and is_later(url),
-        lambda anchor, url: _says_next(anchor),
         lambda anchor, url: is_later(url) and anchor.text.strip().isdecimal(),
+        lambda anchor, url: _says_next(anchor),
+        lambda anchor, url: is_later(url),
+        has_next_number,
     ]
     for test in tests:
         if found := next((url for anchor, url in anchors if test(anchor, url)), ""):
             same = [anchor for anchor, url in anchors if url == found]
-            return found, sorted(same, key=lambda anchor: anchor.text.strip().isdecimal())
+            return found, sorted(same, key=lambda a: (a.tag != "a", a.text.strip().isdecimal()))
     return "", []
 
 
@@ -119,6 +168,16 @@ def next_selector(pages: Sequence[tuple[View, str, list[Element]]]) -> Step | No
     return None
 
 
+def pager_selector(view: View, next_url: str) -> Step | None:
+    """Return a selector of all a pager's links, for one in which nothing marks the next."""
+    for group in link_groups(view):
+        if next_url in group and all(len(anchor.text.strip()) < 10 for anchor in group.values()):
+            fits = functools.partial(_gives, view, wanted=set(group))
+            steps = group_selectors(view, group[next_url], NEXT_WORDS, fits)
+            return next((step for step in steps if ":" not in step.css), None)  # with no position
+    return None
+
+
 def _gives(view: View, step: Step, wanted: set[str]) -> bool:
     """The browser's tree rules most selectors out quickly, but `page.follow` has the last word."""
     hrefs = [each.attr("href") or "" for each in select_elements(view.root, step.css)]
@@ -130,7 +189,8 @@ def _gives(view: View, step: Step, wanted: set[str]) -> bool:
 def _says_next(anchor: Element) -> bool:
     marked = "[class*=next i], [id*=next i], [title^=next i], [aria-label^=next i]"
     is_marked = anchor.matches(marked) or anchor.matches(f":is(li, span, div):is({marked}) > a")
-    return is_marked or _NEXT.match(anchor.text.strip()) is not None
+    texts = [anchor.text, *(image.attr("alt") or "" for image in anchor.select("img"))]
+    return is_marked or any(_NEXT.match(" ".join(text.split())) for text in texts)
 
 
 def _by_text(anchor: Element) -> Step | None:
@@ -139,6 +199,14 @@ def _by_text(anchor: Element) -> Step | None:
         return None
     traits = ("label", "named like the field") if _NEXT.match(text) else ("label", "only a tag")
     return Step(f'a:contains("{text}")', f'//a[contains(., "{text}")]', (*traits, "tag"))
+
+
+def _first(group: dict[str, Element]) -> Element:
+    return next(iter(group.values()))
+
+
+def _tags_above(view: View, group: dict[str, Element]) -> list[str]:
+    return [each.tag for each in view.ancestors_of(_first(group))]
 
 
 def _section(view: View, anchor: Element) -> str:

@@ -20,7 +20,11 @@ MAX_AROUND = 300  # characters beside a value in its element
 _UNSEEN = ("script", "style", "noscript", "template")
 _NOT_VALUES = ("class", "id", "style", "width", "height", "size", "colspan", "rowspan", "type")
 _HOLD_PHRASES = ("content", "alt", "title", "aria-label", "datetime")
-_SPACE = re.compile(r"[\s\u200b-\u200f\u00ad\ufeff]+")
+# Marks that a reader cannot see: joiners, soft hyphens and those that set the direction of text.
+_INVISIBLE = (
+    "\u00ad\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069\ufeff"
+)
+_SPACE = re.compile(rf"[\s{_INVISIBLE}]+")
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 
 
@@ -194,7 +198,8 @@ def _place_in(node: Node, attribute: str, text: str, wanted: str) -> Place | Non
     for found in re.finditer(re.escape(wanted), plain) if len(origins) == len(plain) else ():
         start, end = origins[found.start()], origins[found.end() - 1] + 1
         if not (_joins(text, start) or _joins(text, end)):
-            return Place(node, attribute, text[:start], text[end:])
+            before, after = text[:start].rstrip(_INVISIBLE), text[end:].lstrip(_INVISIBLE)
+            return Place(node, attribute, before, after)
     return None
 
 

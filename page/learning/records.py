@@ -7,7 +7,7 @@ from turbohtml import Element, Node
 
 from page.learning.paths import paths_to
 from page.learning.places import Place, View, common_ancestor
-from page.learning.steps import Step, words_in
+from page.learning.steps import Step, tag_of, words_in
 
 MAX_TRIED = 300
 RECORD_WORDS = words_in("item product post entry result card row record listing")
@@ -43,7 +43,7 @@ def like_elements(view: View, element: Element, *, levels: int) -> list[Element]
     depth = len(ancestors)
     return [
         other
-        for other in ancestors[-1].select(element.tag)
+        for other in ancestors[-1].select(tag_of(element).css)
         if list(itertools.islice(other.ancestors, depth))[-1] == ancestors[-1]
         and _are_alike(element, other)
         and _are_alike(element.parent, other.parent, by_content=False)

@@ -160,7 +160,8 @@ def _by_classes(value: str, field_words: set[str]) -> Iterator[Step]:
         trait = "style class" if _STYLE_CLASS.fullmatch(name) else "class"
         if trait == "class" and re.search(r"[-_]\d+$", name):
             trait = "numbered name"
-        trait = "generated name" if _GENERATED.search(name) else trait
+        if trait != "style class" and _GENERATED.search(name):
+            trait = "generated name"
         test = f"@class={quoted(name)}" if name == value else f"contains(@class, {quoted(name)})"
         yield Step(f".{name}", f"[{test}]", (trait, *likeness(name, field_words)))
         stem = re.sub(r"(__|--?|_)[A-Za-z0-9]+$", "", name)

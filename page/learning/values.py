@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from turbohtml import Node
@@ -14,6 +14,7 @@ from page.reading.fields import matches_in, values_of
 
 KEPT = 12  # the cheapest selectors that fit, among which further pages decide
 MAX_TRIED = 400
+_LABELLED = {"label", "cut at a label"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Example:
 
     view: View
     values: tuple[str, ...]  # one, or some members of a list
+    others: tuple[str, ...] = ()  # the values of the other fields
+
+
+def example_of(view: View, name: str, values: Mapping[str, tuple[str, ...]]) -> Example:
+    """Return one field's example, from the values that were given for all of them."""
+    return Example(view, values[name], tuple(v[0] for key, v in values.items() if key != name))
 
 
 def read(view: View, step: Step) -> list[str]:
@@ -85,7 +92,12 @@ def embedded_selectors(
 def _proposals(example: Example, field_words: set[str]) -> dict[str, Step]:
     view, value = example.view, example.values[0]
     embedded = embedded_selectors(view, lambda text: squeezed(text) == squeezed(value), field_words)
-    return proposals_at(view, view.places(value), field_words) | embedded
+    proposed = proposals_at(view, view.places(value), field_words)
+    for text, step in proposed.items():
+        labels = " ".join(re.findall(r'"(.*?)"', text)) if _LABELLED & set(step.traits) else ""
+        if any(len(other) > 2 and other in labels for other in example.others):
+            proposed[text] = step.having("value as a label")
+    return proposed | embedded
 
 
 def _best(steps: list[Step], examples: Sequence[Example], *, is_list: bool) -> list[Step]:

@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from bench.designs import FIELDS, PRODUCTS, Design, product
+from crawler.learning.examples import read_examples
+from crawler.learning.learn import learn
+from crawler.learning.module_text import module_text
 from page.learning.fields import learn_field
 from page.learning.places import View
 from page.learning.values import Example
@@ -98,6 +101,141 @@ def test_two_layouts_get_a_selector_each():
     one, other = "<p class=cost>{}</p><i>x</i>", "<i>y</i><div><b id=deal>{}</b></div>"
     field = learnt("price", (one.format("$5"), "$5"), (other.format("$7"), "$7"))
     assert [value_on(each.format("$3"), field) for each in (one, other)] == ["$3", "$3"]
+
+
+def test_marks_that_set_the_direction_of_text_need_not_be_copied():
+    html = "<p class=cost>السعر: \u2067{} ر.س\u2069</p>"
+    field = learnt("price", (html.format("٢٠"), "٢٠ ر.س"))
+    assert value_on(html.format("٣٨"), field) == "\u2067٣٨ ر.س\u2069"
+
+
+def fetcher(pages):
+    return lambda urls: {url: Page(url, pages(url.removeprefix("http://a.test"))) for url in urls}
+
+
+def crawled(pages, *words, start=None):
+    """Learn from pages that are given by their paths, and return the written file's items."""
+    fetch = fetcher(pages)
+    given, lists = read_examples([f"http://a.test{w}" if w[0] == "/" else w for w in words])
+    found = learn(given, lists, start and f"http://a.test{start}", fetch, is_single=False)
+    module = {}
+    exec(module_text(found, {}), module)
+    queue, items = [(found.start[0], module.get("parse_list", module["parse_item"]))], []
+    for url, parser in queue:
+        result = parser(fetch([url])[url])
+        items += result.items
+        queue += {(each.url, each.parser) for each in result.requests} - set(queue)
+    return items
+
+
+def paged_shop(path_of, pager, card="<h3><a href=/p/{0}>Lamp</a></h3>"):
+    """Return a shop of nine lamps, three to a page. A pager is made from its page's number."""
+
+    def pages(path):
+        if path.startswith("/p/"):
+            return f"<h1>Lamp {path[3]}x</h1>"
+        number = next((n for n in (1, 2, 3) if path == path_of.format(n)), 0)
+        cards = [card.format(n) if isinstance(card, str) else card(n) for n in range(9)]
+        return f"<main>{''.join(cards[3 * number - 3 : 3 * number])}</main><p>{pager(number)}</p>"
+
+    return pages
+
+
+def numbers(path_of, current):
+    return lambda at: "".join(
+        current if n == at and current else f"<a href={path_of.format(n)}>{n}</a>"
+        for n in (1, 2, 3)
+    )
+
+
+def onward(markup):
+    return lambda at: "<a href=/post>Next day delivery</a>" + markup.format(at + 1) * (at < 3)
+
+
+@pytest.mark.parametrize(
+    ("path_of", "pager"),
+    [
+        ("/all/{}", numbers("/all/{}", "<b>here</b>")),
+        ("/all?seite={}", numbers("/all?seite={}", "<b>here</b>")),
+        ("/all?page={}", numbers("/all?page={}", "")),
+        ("/all?page={}", onward("<a href=?page={}><svg></svg></a>")),
+        ("/all?at=c{}", onward("<link rel=next href=?at=c{}>")),
+        ("/all?at=c{}", onward("<a href=?at=c{}>Load more</a>")),
+        ("/all?at=c{}", onward("<a href=?at=c{}><img alt=Next></a>")),
+        ("/all?at=c{}", onward("<a href=?at=c{}>التالي</a>")),
+    ],
+)
+def test_pagers_of_many_styles_are_followed(path_of, pager):
+    items = crawled(paged_shop(path_of, pager), "/p/1", "name=Lamp 1x", start=path_of.format(1))
+    assert sorted(item["name"] for item in items) == [f"Lamp {n}x" for n in range(9)]
+
+
+@pytest.mark.parametrize(
+    "card",
+    [
+        "<h3><a href=/p/{0}?ref=list>Lamp</a></h3>",
+        lambda n: f"<ul id=part-{'abc'[n % 3]}><li><a href=/p/{n}>Lamp</a></ul>",
+        lambda n: f"<h3 class='{'sale ' * (n % 3 == 0)}title'><a href=/p/{n}>Lamp</a></h3>",
+        lambda n: f"<h{2 + (n % 3 > 0)}><a href=/p/{n}>Lamp</a></h{2 + (n % 3 > 0)}>",
+    ],
+)
+def test_all_of_a_lists_entries_are_followed_although_they_differ(card):
+    pages = paged_shop("/all/{}", onward("<a href=/all/{}>Next</a>"), card)
+    assert len(crawled(pages, "/p/1", "name=Lamp 1x", start="/all/1")) == 9
+
+
+@pytest.mark.parametrize(
+    ("around", "entry"),
+    [
+        ("<dl>{}</dl>", "<dt>{}<dd>{}"),
+        ("<main>{}</main>", "<h3>{}</h3><p>Price: {}</p>"),
+        ("<table>{}</table>", "<tr class=top><td>{}<tr><td><b>{}</b>"),
+        ("<ul>{}</ul>", "<li><o:p>{}</o:p><o:p>{}</o:p>"),
+    ],
+)
+def test_a_record_may_lie_in_two_elements_or_have_odd_tags(around, entry):
+    expected = [{"nº": f"Lamp {n}x", "price": f"${n}.50"} for n in range(5)]
+    html = around.format("".join(entry.format(*each.values()) for each in expected))
+    assert crawled(lambda path: html, "/", "nº=Lamp 1x", "price=$1.50") == expected
+
+
+def test_a_tables_headings_and_gaps_are_no_records():
+    rows = "".join(f"<tr><td><td><tr><td><b>Lamp {n}x</b><td><i>${n}</i>" for n in range(12))
+    items = crawled(lambda path: f"<table>{rows}</table>", "/", "name=Lamp 1x", "price=$1")
+    assert items == [{"name": f"Lamp {n}x", "price": f"${n}"} for n in range(12)]
+
+
+def test_another_fields_value_is_no_label_and_a_headings_pilcrow_is_cut_off():
+    def pages(path):
+        if path == "/all":
+            return "".join(f"<h3><a href=/p/{n}>Lamp</a></h3>" for n in range(2))
+        name = "Blue Lamp" if path == "/p/1" else "<b>Red</b> Desk"
+        return f"<h1>{name}<a>¶</a></h1><p>{name} — made in {path[3]} days</p>"
+
+    items = crawled(pages, "/p/1", "name=Blue Lamp", "about=made in 1 days", start="/all")
+    assert {"url": "http://a.test/p/0", "name": "Red Desk", "about": "made in 0 days"} in items
+
+
+def test_the_first_chapter_is_not_taken_for_the_next_page_of_the_contents():
+    def pages(path):
+        links = "".join(f"<li><a href=/p/{n}>Chapter</a>" for n in range(3))
+        following = 0 if path == "/all" else int(path[3]) + 1
+        return f"<link rel=next href=/p/{following % 3}><ul>{links}</ul><h1>Title {path}</h1>"
+
+    given, lists = read_examples(["http://a.test/p/1", "name=Title /p/1"])
+    found = learn(given, lists, "http://a.test/all", fetcher(pages), is_single=False)
+    assert found.next_link == ""
+
+
+def test_a_page_with_related_things_that_look_like_its_own_is_no_list():
+    def pages(path):
+        if path == "/all":
+            return "".join(f"<h3><a href=/p/{n}>Lamp</a></h3>" for n in range(5))
+        own = int(path[3])
+        return "".join(f"<p class=item><u>Lamp {n}x</u><b>${n}</b>" for n in range(own, own + 4))
+
+    items = crawled(pages, "/p/1", "name=Lamp 1x", "price=$1", start="/all")
+    assert sorted(item["price"] for item in items) == [f"${n}" for n in range(5)]
 
 
 def serve(web, design):
