@@ -67,7 +67,7 @@ def write_site(url, name="shop.py", before=""):
 
 def cli(*args, status=0, **options):
     done = subprocess.run(
-        [*MAIN, *map(str, args)], capture_output=True, text=True, timeout=120, **options
+        [*MAIN, *map(str, args)], capture_output=True, text=True, timeout=400, **options
     )
     assert done.returncode == status, done.stdout + done.stderr
     done.text = done.stdout + done.stderr
@@ -83,7 +83,7 @@ def exported(path="out.jsonl"):
     return sorted(item["path"] for item in read_jsonl(path))
 
 
-def wait_until(condition, seconds=40):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"

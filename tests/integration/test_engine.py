@@ -135,14 +135,14 @@ def test_a_parser_that_raises_costs_its_own_page_only(web, way):
 
 BAD_RESULTS = {
     "must return a ParseResult": lambda page: None,
-    "not a generator": lambda page: (x for x in ()),
-    "a dict or a dataclass": lambda page: ParseResult(items=["text"]),
+    "but gave a list": lambda page: [{"a": 1}],
+    "must be a dict, a dataclass": lambda page: ParseResult(items=["text"]),
     "must be lists": lambda page: ParseResult(items={"a": 1}),
     "Call .get()": lambda page: ParseResult(items=[{"title": page.css("title")}]),
     "Use page.follow": lambda page: ParseResult(["/x"]),
     "Items go in": lambda page: ParseResult([{"a": 1}]),
     "cannot be stored by name": lambda page: ParseResult([Request("/x", lambda page: None)]),
-    "['when'] is a date": lambda page: ParseResult([Request("/x", parse, {"when": date.min})]),
+    "['a'] is a set": lambda page: ParseResult([Request("/x", badly, {"a": {1}})]),
     "keys must be strings": lambda page: ParseResult([Request("/x", parse, {"a": {1: 2}})]),
     "must be a string": lambda page: ParseResult([Request(None, parse)]),
     "line break": lambda page: ParseResult([Request("/x", parse, headers={"A": "b\r\nC: d"})]),

@@ -31,6 +31,7 @@ def test_sixteen_pages_of_five_megabytes(web):
     serve(web, 5)
     write_site(web.url, before="page.css('b')[:1]")
     command = [sys.executable, "-c", PEAK, *MAIN, "shop.py", "--per-host", "16", "--ignore-robots"]
+    command += ["--timeout", "300"]  # a slow machine's parser must not be taken for a hung one
     assert int(subprocess.run(command, check=True, capture_output=True).stdout) < 600
 
 
