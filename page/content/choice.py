@@ -16,13 +16,14 @@ _ASIDE_TAGS = ("form", "aside", "footer", "header", "figcaption")
 _DOUBTFUL_NAME = -0.25
 _BOILERPLATE_NAME = -0.6
 _SIDE_MATTER = re.compile(r"(?<!\S)(?:sidebar|comments|related|footer)\b")
+MAX_BLOCKS = 50_000  # a longer page is nearly all content, and choosing would only cost time
 _BAR = 0.6  # as a share of the F1 that the model expects on the page
 
 
 def choose_blocks(layout: Layout, model: Model) -> list[bool]:
     """Say for each block whether it is content. If there are blocks, at least one is."""
-    if not layout.blocks:
-        return []
+    if not 0 < len(layout.blocks) <= MAX_BLOCKS:
+        return [True] * len(layout.blocks)
     names = box_names(layout)
     weights = model.weigh_names(names)
     kept = _likely_enough(layout, model.probabilities(layout, weights))

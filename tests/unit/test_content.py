@@ -285,3 +285,10 @@ def test_text_and_markdown_hold_the_same_visible_words_of_any_page():
         assert bool(text) >= bool(shown), markup
         if "noscript" not in markup:
             assert text == [word for word in shown if word in text], markup
+
+
+def test_a_page_with_a_great_many_blocks_loses_only_its_marked_frame(monkeypatch):
+    monkeypatch.setattr("page.content.choice.MAX_BLOCKS", 100)
+    lines = [f"line {n}" for n in range(101)]
+    markup = "<nav>Menu</nav>" + "".join(f"<div class=ad>{line}</div>" for line in lines)
+    assert Page("http://a.test/", markup).main_text().split("\n") == lines
