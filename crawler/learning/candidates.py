@@ -15,7 +15,7 @@ from page.learning import links
 from page.learning.former import FORMER
 from page.learning.lists import row_selector
 from page.learning.old_values import leaves_of, places_of, shows
-from page.learning.places import Place, View, shown_places, squeezed
+from page.learning.places import Place, View, element_of, shown_places, squeezed
 from page.learning.records import group_selectors, holders, records_holding
 from page.learning.steps import Step, words_in
 from page.learning.values import embedded_selectors, proposals_at
@@ -212,8 +212,8 @@ def _proposals(
     use: Use, view: View, value: object, places: list[Place], words: set[str]
 ) -> dict[str, Step]:
     if use.method == "table":
-        nodes = (p.node if isinstance(p.node, Element) else p.node.parent for p in places)
-        tables = (each.closest("table") for each in nodes if isinstance(each, Element))
+        elements = (element_of(place.node) for place in places)
+        tables = (each.closest("table") for each in elements if each is not None)
         return proposals_at(view, [Place(table) for table in tables if table], words)
     # The parser may cut the value out of a longer text by itself.
     uncut = [Place(place.node, place.attribute) for place in places]

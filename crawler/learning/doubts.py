@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from turbohtml import Element
-
 from crawler.learning.candidates import matches_of, views_of
 from crawler.learning.evidence import Witness
 from crawler.learning.site_file import Use
 from crawler.learning.trials import Agreement, Trials, comparable
 from page.learning.fields import form_of
 from page.learning.old_values import leaves_of
+from page.learning.places import element_of
 from page.learning.steps import Step
 
 ENOUGH = 0.6  # of the old values must come back. The others may really have changed.
@@ -107,7 +106,5 @@ def _other_reader(
 def _elements(trials: Trials, use: Use, texts: Mapping[Use, str]) -> list[object]:
     """Return the element that a selector finds first on each page, or in each row."""
     views = [view for w in trials.witnesses for view in views_of(w.view, use.rows_around(texts))]
-    nodes = [
-        match.node for view in views for match in matches_of(view, texts.get(use, use.text))[:1]
-    ]
-    return [node if isinstance(node, Element) else node.parent for node in nodes]
+    selector = texts.get(use, use.text)
+    return [element_of(match.node) for view in views for match in matches_of(view, selector)[:1]]

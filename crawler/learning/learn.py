@@ -131,17 +131,21 @@ def _check_presence(view: View, name: str, value: str) -> None:
 def _is_like(known: Iterable[str]) -> Callable[[str], bool]:
     """Return a test for URLs that have the same host, shape and query names as a known one."""
     kinds = {UrlParts.of(url).kind for url in known}
-    depths = {(host_key(url), url.partition("?")[0].rstrip("/").count("/")) for url in known}
+    depths = set(map(_host_and_depth, known))
 
     def is_like(url: str) -> bool:
         parts = UrlParts.of(url)
         if parts.kind in kinds:
             return True
         # Examples such as /lamp and /desk share no shape, but only a depth.
-        depth = host_key(url), url.partition("?")[0].rstrip("/").count("/")
+        depth = _host_and_depth(url)
         return depth in depths and not parts.query and (len(kinds) > 1 or depth[1] == 3)
 
     return is_like
+
+
+def _host_and_depth(url: str) -> tuple[str, int]:
+    return host_key(url), url.partition("?")[0].rstrip("/").count("/")
 
 
 def _links_like(view: View, known: set[str]) -> list[str]:

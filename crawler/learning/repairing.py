@@ -5,7 +5,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from crawler.learning.evidence import gather_witnesses, short_name
+from crawler.learning.evidence import gather_witnesses
 from crawler.learning.repair import Repair, repair
 from crawler.learning.site_file import SiteFile, Use
 from crawler.learning.trials import Trials
@@ -31,9 +31,8 @@ def repair_site(
     with contextlib.closing(folder.open(run)) as store:
         _, first = next(read_pages(store))
         preview = Preview(site, settings, first.asked or first.url)
-        parsers = {short_name(page.parser) for _, page in read_pages(store)}
         with preview.fetching() as fetch:
-            found = gather_witnesses(store, set(filter(file.defines, parsers)), fetch)
+            found = gather_witnesses(store, file.function_names, fetch)
     if not found:
         raise SkitterError(f"{file.path.name} has no parser that fetched a page then")
     repairs = {}

@@ -60,9 +60,10 @@ class SiteFile:
             use for function in self._functions.values() for use in self._uses_in(function)
         ]
 
-    def defines(self, name: str) -> bool:
-        """Say whether the file has a function of this name."""
-        return name in self._functions
+    @property
+    def function_names(self) -> set[str]:
+        """The names of the functions at the top level of the file."""
+        return set(self._functions)
 
     def uses_of(self, parser: str) -> list[Use]:
         """Return the selectors of a parser, and of the functions in this file that it calls."""

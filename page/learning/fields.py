@@ -73,9 +73,8 @@ def _as_a_list(name: str, examples: Sequence[Example], steps: list[Step]) -> lis
 
     It is if the field's name is a plural, or if no one position gives every example's value.
     """
-    is_plural = re.search(r"[^sui]s$", name) and not form_of(
-        examples[0].values[0]
-    )  # not "pages=96"
+    is_figure = form_of(examples[0].values[0])  # as in pages=96
+    is_plural = re.search(r"[^sui]s$", name) and not is_figure
     if steps and not is_plural and "numbered name" not in steps[0].traits:
         return []
     lists = fitting_selectors(name, examples, is_list=True)

@@ -2,9 +2,7 @@
 
 import re
 
-from turbohtml import Element
-
-from page.learning.places import Place, View
+from page.learning.places import Place, View, element_of
 
 # What marks a price that no longer holds.
 FORMER = re.compile(
@@ -18,8 +16,8 @@ _FIGURE = re.compile(r"\d(?!\d*.days?\b)")  # but not the 30 of "Lowest price in
 
 def is_former(view: View, place: Place) -> bool:
     """Say whether the place is struck out, or is called the old one, as a former price is."""
-    element = place.node if isinstance(place.node, Element) else place.node.parent
-    if not isinstance(element, Element):
+    element = element_of(place.node)
+    if element is None:
         return False
     if element.closest(_STRUCK) is not None or FORMER.search(_FIGURE.split(place.before)[-1]):
         return True

@@ -11,7 +11,7 @@ from turbohtml import Element
 
 from page.learning.places import View
 from page.learning.records import RECORD_WORDS, group_selectors
-from page.learning.steps import Step, lasting_class, words_in
+from page.learning.steps import Step, lasting_class, plain_part, words_in
 from page.reading.matching import select_elements
 
 MAX_JOINED = 5
@@ -68,9 +68,8 @@ def item_groups(
     groups = []
     for group in link_groups(view):
         alike = {url: anchor for url, anchor in group.items() if url in known or is_alike(url)}
-        if alike and is_a_heading(
-            _first(group)
-        ):  # /oak/lamp is like /pine/desk, if both are titles
+        # /oak/lamp is like /pine/desk, if both are titles.
+        if alike and is_a_heading(_first(group)):
             depths = {url.count("/") for url in alike}
             alike = {url: anchor for url, anchor in group.items() if url.count("/") in depths}
         groups += [alike] if alike else []
@@ -155,14 +154,14 @@ def next_page(
 def next_selector(pages: Sequence[tuple[View, str, list[Element]]]) -> Step | None:
     """Return a selector that gives each page's next one, and nothing on the last page."""
 
-    def fits(step: Step, pages: Sequence[tuple[View, str, list[Element]]]) -> bool:
+    def fits(step: Step) -> bool:
         return all(_gives(view, step, {url} - {""}) for view, url, _ in pages)
 
     view, _, anchors = pages[0]
     for anchor in anchors:
-        steps = [*group_selectors(view, anchor, NEXT_WORDS, lambda step: fits(step, pages))][:1]
+        steps = [*itertools.islice(group_selectors(view, anchor, NEXT_WORDS, fits), 1)]
         by_text = _by_text(anchor)
-        steps += [by_text] if by_text and fits(by_text, pages) else []
+        steps += [by_text] if by_text and fits(by_text) else []
         if steps:
             return min(steps, key=lambda step: step.rank)
     return None
@@ -194,7 +193,7 @@ def _says_next(anchor: Element) -> bool:
 
 
 def _by_text(anchor: Element) -> Step | None:
-    text = max(re.split(r"[^\S ]|  ", anchor.text), key=len).strip()
+    text = plain_part(anchor.text)
     if not text or re.search(r"""[\d"'\\]""", text):
         return None
     traits = ("label", "named like the field") if _NEXT.match(text) else ("label", "only a tag")

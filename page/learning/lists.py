@@ -161,10 +161,10 @@ def _count_like_the_examples(rows: Rows, view: View, values: Values, *, is_sure:
     """
     all_rows = list(rows_of(view, rows.step))
     fields = [field for field in rows.fields if field.name in values]
+    forms = [form_of(values[field.name][0]) for field in fields]
     alike = set()
     for row in all_rows:
         found = [next(iter(read(row, field.step)), "") for field in fields]
-        forms = [form_of(values[field.name][0]) for field in fields]
         fitting = [
             bool(v) and (is_sure or form_of(v) == f or not f or v.startswith("http"))
             for v, f in zip(found, forms, strict=True)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from turbohtml import Element, Node, Text
 
-from page.learning.places import Place, View, common_ancestor
+from page.learning.places import Place, View, common_ancestor, element_of
 from page.learning.steps import (
     Step,
     can_be_quoted,
     likeness,
     names_of,
+    plain_part,
     positions_of,
     quoted,
     tag_of,
@@ -23,6 +24,7 @@ _LABEL_TAGS = ("th", "dt", "label", "b", "strong", "h2", "h3", "h4", "h5", "h6",
 _FURNITURE = "nav, footer, aside, select, " + ", ".join(
     f"[class*={word} i], [id*={word} i]" for word in ("crumb", "related", "recommend", "upsell")
 )
+_LETTERS = re.compile(r"[^\W\d_]{2}")  # the least that makes a word
 _TEXT = Step("", "text()[normalize-space()]", ("text node",))
 _ITSELF = Step(":scope", ".", ("tag",))
 
@@ -60,8 +62,8 @@ def paths_to(view: View, node: Node, field_words: set[str]) -> Iterator[Step]:
 
 def _traits_of(place: Place) -> tuple[str, ...]:
     node, traits = place.node, []
-    element = node if isinstance(node, Element) else node.parent
-    assert isinstance(element, Element)
+    element = element_of(node)
+    assert element is not None
     if element.tag in ("meta", "title"):
         traits.append("meta tag" if element.tag == "meta" else "title")
     elif place.attribute:
@@ -112,8 +114,7 @@ def _to_text(view: View, text: Node, parent: Element, field_words: set[str]) -> 
     number = pieces.index(text) + 1 if text in pieces else 0
     for path in sorted(paths_to(view, parent, field_words), key=lambda path: path.cost)[:20]:
         if number == 1:
-            css = path.css and f"{path.css}::text"
-            yield Step(css, f"{path.xpath}/{_TEXT.xpath}", path.traits + _TEXT.traits)
+            yield _own_text(path)
         else:
             yield path.child(Step("", f"{_TEXT.xpath}[{number}]", ("text node", "position")))
         if number == len(pieces) > 1:
@@ -127,7 +128,7 @@ def _by_label(
     words, holder = " ".join(label.text.split()), label.parent
     if len(words) > MAX_LABEL or not can_be_quoted(words) or not isinstance(holder, Element):
         return
-    if not re.search(r"[^\W\d_]{2}", words):
+    if not _LETTERS.search(words):
         return
     is_marked = words.endswith(":") or holder.closest(", ".join(_LABEL_TAGS)) is not None
     is_marked = is_marked or bool(re.search("label|key|name", holder.attr("class") or ""))
@@ -135,7 +136,7 @@ def _by_label(
     traits += () if is_marked else ("plain text as a label",)
     traits += ("link as a label",) if not is_marked and holder.tag == "a" else ()
     # XPath keeps a no-break space, so a label that has one is known by its longest plain part.
-    part = max(re.split(r"[^\S ]|  ", label.text), key=len).strip()
+    part = plain_part(label.text)
     tests: dict[str, tuple[str, ...]] = {f"contains(., {quoted(part)})": ("part of a label",)}
     if part == words and "\xa0" not in label.text:
         tests[f"{'.' if label.text == words else 'normalize-space()'}={quoted(words)}"] = ()
@@ -192,8 +193,8 @@ def _down(path: Step, top: Node, node: Node, field_words: set[str]) -> Iterator[
     if top == node:
         yield path
         return
-    element = node if isinstance(node, Element) else node.parent
-    assert isinstance(element, Element)
+    element = element_of(node)
+    assert element is not None
     ends = [path]
     if element != top:
         ends = [
@@ -206,18 +207,13 @@ def _down(path: Step, top: Node, node: Node, field_words: set[str]) -> Iterator[
             assert isinstance(each, Element)
             exact = exact.child(positions_of(each)[0])
         ends.append(exact)
-    for end in ends:
-        if element == node:
-            yield end
-        else:
-            css = end.css and f"{end.css}::text"
-            yield Step(css, f"{end.xpath}/{_TEXT.xpath}", end.traits + _TEXT.traits)
+    yield from ends if element == node else map(_own_text, ends)
 
 
 def _by_own_label(place: Place, field_words: set[str]) -> Iterator[Step]:
     """Yield paths to a text that has its label in front of its value, as in "SKU: A-17"."""
     for label in _marks(place.before[::-1], is_reversed=True) if not place.attribute else ():
-        if re.search(r"[^\W\d_]{2}", label):
+        if _LETTERS.search(label):
             node = place.node
             name = tag_of(node).xpath if isinstance(node, Element) else "text()"
             traits = ("label", *likeness(label, field_words))
@@ -245,7 +241,7 @@ def _kind_of_cut(mark: str) -> str:
         return "cut at a pilcrow"
     if mark.isspace():
         return "cut at a space"
-    if not re.search(r"[^\W\d_]{2}", mark):
+    if not _LETTERS.search(mark):
         return "cut at a mark"
     return "cut at a short word" if len(mark) < 4 and mark.isalpha() else "cut at a label"
 
@@ -258,6 +254,11 @@ def _marks(beside: str, *, is_reversed: bool = False) -> list[str]:
     marks += [each.strip() for each in found[:4] if each.strip()]
     marks = [each[::-1] if is_reversed else each for each in marks if len(each) <= MAX_LABEL]
     return [each for each in dict.fromkeys(marks) if can_be_quoted(each)]
+
+
+def _own_text(path: Step) -> Step:
+    css = path.css and f"{path.css}::text"
+    return Step(css, f"{path.xpath}/{_TEXT.xpath}", path.traits + _TEXT.traits)
 
 
 def _first(step: Step) -> Step:

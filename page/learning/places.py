@@ -63,7 +63,6 @@ class View:
         self._all_text = "".join(self._pieces)
         self._index: dict[Node, int] = {node: index for index, node in enumerate(self.texts)}
         self._parts: dict[Element, View] = {}
-        self._attributes: list[tuple[Element, str, str]] | None = None
 
     @property
     def is_record(self) -> bool:
@@ -109,7 +108,7 @@ class View:
             nodes |= dict.fromkeys(itertools.islice(self.ancestors_of(text), 2))
         texts = ((node, node.text) for node in nodes)
         found = [Place(node) for node, text in texts if len(text.strip()) < 80 and is_wanted(text)]
-        for element, name, value in self._all_attributes():
+        for element, name, value in self._attributes:
             if len(value) < 80 and is_wanted(value):
                 found.append(Place(element, name))
         return found[:MAX_PLACES]
@@ -142,7 +141,7 @@ class View:
                 yield place
 
     def _in_attributes(self, value: str, wanted: str) -> Iterator[Place]:
-        for element, name, text in self._all_attributes():
+        for element, name, text in self._attributes:
             if name in ("href", "src"):
                 is_url = "/" in value or "." in value
                 if is_url and self.page.absolute(text) == self.page.absolute(value):
@@ -155,21 +154,26 @@ class View:
             if place := _place_in(element, "class", element.attr("class") or "", wanted):
                 yield place
 
-    def _all_attributes(self) -> list[tuple[Element, str, str]]:
-        if self._attributes is None:
-            own = [self.root] if isinstance(self.root, Element) else []
-            self._attributes = [
-                (element, name, element.attr(name) or "")
-                for element in [*own, *self.root.select("*")]
-                for name in element.attrs
-                if name not in _NOT_VALUES and re.fullmatch(r"(?!on)[a-z][\w-]*", name)
-            ]
-        return self._attributes
+    @functools.cached_property
+    def _attributes(self) -> list[tuple[Element, str, str]]:
+        own = [self.root] if isinstance(self.root, Element) else []
+        return [
+            (element, name, element.attr(name) or "")
+            for element in [*own, *self.root.select("*")]
+            for name in element.attrs
+            if name not in _NOT_VALUES and re.fullmatch(r"(?!on)[a-z][\w-]*", name)
+        ]
 
 
 def shown_places(places: list[Place]) -> list[Place]:
     """Leave out the places in the page's head."""
     return [p for p in places if all(getattr(a, "tag", "") != "head" for a in p.node.ancestors)]
+
+
+def element_of(node: Node) -> Element | None:
+    """Return the node if it is an element, or else the element that it is the text of."""
+    element = node if isinstance(node, Element) else node.parent
+    return element if isinstance(element, Element) else None
 
 
 def common_ancestor(one: Node, other: Node) -> Node:

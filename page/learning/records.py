@@ -19,7 +19,7 @@ def records_holding(view: View, places: Mapping[str, Sequence[Place]]) -> Iterat
     The smallest such element comes first.
     """
     for element in holders(view, places):
-        group = like_elements(view, element, levels=2)
+        group = _like_elements(view, element)
         if len(group) > 1:
             yield [element, *(each for each in group if each != element)]
 
@@ -35,9 +35,9 @@ def holders(view: View, places: Mapping[str, Sequence[Place]]) -> list[Element]:
     return sorted(found, key=lambda each: len(each.text))
 
 
-def like_elements(view: View, element: Element, *, levels: int) -> list[Element]:
-    """Return the elements that are built like this one, under an ancestor so many levels up."""
-    ancestors = list(itertools.islice(view.ancestors_of(element), levels))
+def _like_elements(view: View, element: Element) -> list[Element]:
+    """Return the elements that are built like this one, under the same grandparent."""
+    ancestors = list(itertools.islice(view.ancestors_of(element), 2))
     if not ancestors:
         return [element]
     depth = len(ancestors)

@@ -63,9 +63,9 @@ class Step:
         """Return the step anywhere inside this one."""
         return self.then(" ", "//", step, "descendant", *traits)
 
-    def child(self, step: "Step", *traits: str) -> "Step":
+    def child(self, step: "Step") -> "Step":
         """Return the step directly inside this one."""
-        return self.then(" > ", "/", step, "child", *traits)
+        return self.then(" > ", "/", step, "child")
 
     def having(self, *traits: str) -> "Step":
         """Return the same selector with more traits."""
@@ -90,6 +90,11 @@ def quoted(text: str) -> str:
 def can_be_quoted(text: str) -> bool:
     """Say whether both languages can hold the text with no escapes."""
     return text.isprintable() and "\\" not in text and not ('"' in text and "'" in text)
+
+
+def plain_part(text: str) -> str:
+    """Return a text's longest part that has only single, ordinary spaces, for `contains`."""
+    return max(re.split(r"[^\S ]|  ", text), key=len).strip()
 
 
 def lasting_class(element: Element) -> str:

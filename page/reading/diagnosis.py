@@ -76,7 +76,7 @@ def _likely_names(selection: Selection) -> set[str]:
 
 def _plain(name: str) -> str:
     """Make "sale-price", "sale_price" and "salePrice" equal."""
-    return re.sub(r"[-_]", "", name.rpartition(":")[2]).lower()
+    return _plain_text(name.rpartition(":")[2])
 
 
 def _plain_text(text: str) -> str:
