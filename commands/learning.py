@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 ROWS_SHOWN = 3  # of each list page
 CELL_WIDTH = 32
-_KEPT_SETTINGS = ("render", "ignore_robots", "user_agent", "transport", "rate")  # none is secret
+# The settings that go into the site's file. None of them is secret.
+_RENDERING = ("render", "wait_for", "click", "scroll", "max_actions")
+_KEPT_SETTINGS = (*_RENDERING, "ignore_robots", "user_agent", "transport", "rate")
 
 
 @click.command()

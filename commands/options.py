@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from model.request import Render
 from model.settings import MB, Settings, option_of
 from persist.outputs.registry import describe_formats
 
@@ -96,7 +97,7 @@ def _click_option(setting: Field[Any]) -> Callable[[F], F]:
     details: dict[str, Any] = {"metavar": option.metavar, "help": _help(setting)}
     if option.choices:
         details.update(type=click.Choice(option.choices), metavar="|".join(option.choices))
-    elif setting.type is bool:
+    elif setting.type in (bool, bool | Render):
         details.update(is_flag=True)
     elif setting.type == bool | str:  # its value may be left out
         details.update(is_flag=False, flag_value=_NO_VALUE, callback=_true_if_no_value)

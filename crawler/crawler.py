@@ -20,6 +20,7 @@ from crawler.request.missing_parsers import MissingParsers
 from crawler.request.probe import Prober
 from crawler.request.robots import RobotsPolicy
 from crawler.shared_state import SharedState
+from model.http import is_transient
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.request import ParseResult
 from model.settings import Settings
@@ -86,7 +87,7 @@ class PageCrawler:
         except BaseException as error:
             result = self._finish(job, self.errors.outcome_of(job, error, page), page)
         if page.selections is not None:
-            self.hints.add(job.request.parser, page, result, was_rendered=bool(job.request.render))
+            self.hints.add(job.request.parser, page, result)
         return result
 
     def to_outcome(self, job: Job, page: Page, result: ParseResult) -> Outcome:
@@ -117,7 +118,7 @@ class PageCrawler:
         except BaseException as error:
             result = self._finish(job, self.errors.outcome_of(job, error, page), page)
         if page.selections is not None:
-            self.hints.add(job.request.parser, page, result, was_rendered=bool(job.request.render))
+            self.hints.add(job.request.parser, page, result)
         return result
 
     def overdue(self, job: Job, seconds: float) -> Outcome | None:
@@ -126,7 +127,8 @@ class PageCrawler:
         limit = 2 * max(self.settings.timeout, own_timeout) + 5
         if isinstance(job, CrawlJob) and job.request.kind == "file":
             limit += self.settings.file_timeout
-        if min(seconds, self.budget.seconds_since_wait(job)) < limit:
+        since_render = self.downloader.browser.seconds_since_render(job)
+        if min(seconds, self.budget.seconds_since_wait(job), since_render) < limit:
             return None
         if job.is_probe:
             problem = HostProblem(ProblemKind.ERROR)
@@ -192,7 +194,7 @@ class PageCrawler:
         if self.budget.is_in_use:
             self.budget.release(job, page)
         crawl_delay = self.robots.crawl_delay(job.url)
-        if page and responses.is_transient(page.status) and outcome.state is State.DONE:
+        if page and is_transient(page.status) and outcome.state is State.DONE:
             # The parser has asked for this status, but the host still gets the rest that it wants.
             outcome = replace(
                 responses.with_backoff(outcome, page.status, page.headers), problem=None

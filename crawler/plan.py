@@ -150,7 +150,7 @@ class Plan:
         if settings.engine == "asyncio":
             require("aiohttp", "asyncio", "--engine asyncio")
         prepare_process(settings.engine)
-        if settings.render:
+        if settings.rendering:
             require("playwright", "render", "Rendering")
         if settings.pdf:
             require("pypdfium2", "pdf", "Reading PDFs")

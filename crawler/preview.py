@@ -195,8 +195,7 @@ class Preview:
         items = result["items"] if result else []
         given = ParseResult(result["requests"], items) if result else None  # None: it has raised
         hints = Hints(is_bare_url=False)
-        was_rendered = bool(self._plan.settings.render)
-        hints.add(name, page, given, was_rendered=was_rendered)
+        hints.add(name, page, given)
         stored = StoredPage(page.url, "", "", name, "", [store_item(item) for item in items])
         return hints.remarks(Health().add([stored]).parsers)
 

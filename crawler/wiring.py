@@ -24,6 +24,7 @@ from crawler.request.memory import ParseBudget
 from crawler.request.missing_parsers import MissingParsers
 from crawler.request.parser_names import ParserNames
 from crawler.request.probe import Prober
+from crawler.request.rendering import Browser
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import Sitemaps
 from crawler.request.subresources import Subresources
@@ -38,7 +39,6 @@ from engine.runtime.event_loop import EventLoop
 from engine.runtime.trace import Trace, TracedCrawler, TracedScheduler
 from engine.simple import SimpleEngine
 from engine.worker import fetch_and_parse
-from fetcher.browser.renderer import Browser
 from fetcher.fetcher import Fetcher
 from fetcher.policy.credentials import Credentials
 from model.job import Job, Outcome
@@ -97,14 +97,13 @@ def wire(
         hooks = Hooks(settings, fetcher, loop)
         blocks = Blocks(settings, store, baseline)
         robots = RobotsPolicy(settings, fetcher, hooks, blocks.has_served)
-        browser = Browser(
-            fetcher, loop, Subresources(settings, fetcher, hooks, robots, store).fetch
-        )
-        stack.callback(browser.close)
         names = ParserNames(plan.site.parser)
+        subresources = Subresources(settings, fetcher, hooks, robots, store)
+        browser = Browser(plan, subresources, names, store, loop)
+        stack.callback(browser.close)
         is_from_0_1 = store.get_metadata("keys") == "by URL"
         links = Links(settings, scope, names, plan.site.args, is_from_0_1=is_from_0_1)
-        sitemaps = Sitemaps(links, settings.render, plan.start_urls, plan.has_credentials)
+        sitemaps = Sitemaps(links, plan.start_urls, plan.has_credentials)
         cache = Caching(page_cache, plan, credentials, is_shared=store.shared)
         budget = ParseBudget()
         state = SharedState(store, fetcher.cookies, scope, blocks)

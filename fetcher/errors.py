@@ -28,6 +28,10 @@ class ForbiddenError(FetchError):
     """The crawler's own rules forbid the exchange, so the URL is skipped."""
 
 
+class NoBrowserError(SkitterError):
+    """Chromium cannot be started."""
+
+
 def too_slow(request: HttpRequest) -> FetchError:
     """Return the error for a request that has passed its deadline."""
     return TransientError(f"timed out after {request.timeout:g} s")

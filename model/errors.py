@@ -18,5 +18,10 @@ class RolledBackError(SkitterError):
 def require(module: str, extra: str, feature: str) -> None:
     """Say what to install, before any work starts, when an optional feature is missing."""
     if importlib.util.find_spec(module) is None:
-        project = "." if __package__ == "model" else "skitter"  # the checkout, or as installed
-        raise SkitterError(f'{feature} needs the "{extra}" extra: pip install "{project}[{extra}]"')
+        raise SkitterError(f'{feature} needs the "{extra}" extra: {install_command(extra)}')
+
+
+def install_command(extra: str) -> str:
+    """Return the command that installs an extra."""
+    project = "." if __package__ == "model" else "skitter"  # the checkout, or as installed
+    return f'pip install "{project}[{extra}]"'

@@ -10,6 +10,8 @@ from typing import IO, TypeVar, overload
 
 import msgspec
 
+from model.rendering import Rendering
+
 IN_MEMORY = 1024 * 1024  # a larger body waits in a temporary file while it arrives
 PAGE_TYPES = ("text/html", "application/xhtml+xml", "")
 REFUSED_STATUSES = (401, 403, 451)
@@ -140,7 +142,7 @@ class HttpResponse(msgspec.Struct):
     location: str | None = None  # where a redirect points, not yet resolved
     path: Path | None = None  # the file that a download was saved in
     seconds: float = 0.0
-    refused_calls: int = 0  # how many of a rendered page's requests its own host refused
+    rendering: Rendering | None = None  # set if a browser made the body
     from_cache: bool = False  # the page cache gave the body
     # A transport may hand the fetcher a seekable file in place of `body`. The fetcher closes it.
     stream: IO[bytes] | None = None
@@ -150,6 +152,11 @@ class HttpResponse(msgspec.Struct):
         body = self.body
         self.body = b""
         return body
+
+
+def is_transient(status: int) -> bool:
+    """Say whether the same request may get a better answer later."""
+    return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
 
 
 def media_type(headers: Mapping[str, str]) -> str:

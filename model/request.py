@@ -1,5 +1,6 @@
 """What a parser function returns."""
 
+import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -13,10 +14,19 @@ class Render:
     """How to render one request's page, where `render=True` is not enough."""
 
     wait_for: str = ""  # a CSS selector. The page is parsed only once something matches it.
+    click: str = ""  # a CSS selector. What matches is clicked until nothing new appears.
+    scroll: bool = False  # scroll down until nothing new appears
+    screenshot: bool | str | os.PathLike[str] = False  # True, or the file or folder to save it in
+    script: Callable[..., object] | None = None  # an `async def` that gets Playwright's page
 
     def __post_init__(self) -> None:
-        if not isinstance(self.wait_for, str):
-            raise TypeError(f"wait_for must be a CSS selector, not {self.wait_for!r}")
+        for name in ("wait_for", "click"):
+            if not isinstance(getattr(self, name), str):
+                raise TypeError(f"{name} must be a CSS selector, not {getattr(self, name)!r}")
+        if not isinstance(self.scroll, bool):
+            raise TypeError(f"scroll must be True or False, not {self.scroll!r}")
+        if not isinstance(self.screenshot, bool | str | os.PathLike):
+            raise TypeError(f"screenshot must be True or a path, not {self.screenshot!r}")
 
 
 @dataclass(slots=True)

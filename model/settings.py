@@ -12,17 +12,18 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
 from model.errors import UsageError
-from model.request import Request
+from model.request import Render, Request
 from model.transports import TRANSPORTS
 
 VERSION = "0.1.0"
 MB = 1024 * 1024
 
 Hook = Callable[..., object]
+_ACTIONS = ("wait_for", "click", "scroll")
 
 
 @dataclass(frozen=True)
@@ -181,13 +182,21 @@ class Settings:
     keep_challenges: bool = option(
         False, "Parse a page with status 200 even if it looks like a captcha.", fetch=True
     )
-    render: bool = option(False, "Load pages in Chromium.", fetch=True)
     transport: str | object = option(  # in Python it may also be a transport of the user's own
         "curl",
         "The HTTP library. browser-tls makes a browser's TLS handshake.",
         choices=tuple(TRANSPORTS),
         fetch=True,
     )
+
+    # Rendering.
+    render: bool | Render = option(False, "Load pages in Chromium.", fetch=True)
+    wait_for: str | None = option(None, "Render, and wait for this element.", "CSS", fetch=True)
+    click: str | None = option(
+        None, "Render, and click this until nothing new appears.", "CSS", fetch=True
+    )
+    scroll: bool = option(False, "Render, and scroll until nothing new appears.", fetch=True)
+    max_actions: int = option(200, "Most clicks and scrolls on one page.", "N", least=1, fetch=True)
 
     # Only in Python.
     login: Request | None = None
@@ -214,7 +223,20 @@ class Settings:
                     merged[name] = _convert(known[name], value)
         return cls(**merged)
 
+    @property
+    def rendering(self) -> Render | None:
+        """How pages are rendered unless their requests say otherwise, or None if they are not."""
+        given: dict[str, Any] = {name: getattr(self, name) for name in _ACTIONS}
+        actions = {name: value for name, value in given.items() if value}
+        if not (self.render or actions):
+            return None
+        return replace(self.render if isinstance(self.render, Render) else Render(), **actions)
+
     def __post_init__(self) -> None:
+        try:
+            Render(wait_for=self.wait_for or "", click=self.click or "", scroll=self.scroll)
+        except TypeError as error:
+            raise UsageError(str(error)) from None
         for setting in fields(self):
             _check(setting, getattr(self, setting.name))
         for pattern in self.include + self.exclude:

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from model.job import Job
+from model.rendering import Actions
 
 Kind = Literal["page", "file", "login", "sitemap", "find sitemaps", "ping"]
 
@@ -32,7 +33,7 @@ class StoredRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     on_error: str = ""  # a function's name
     proxy: str | None = None
     timeout: float = 0.0
-    wait_for: str = ""  # a CSS selector that must match before a rendered page is parsed
+    actions: Actions | None = None  # what the browser does, if the page is rendered
     # How a bare URL's crawl has judged the link. crawler/selection/families.py explains these.
     is_variant: bool = False  # it may only show known things another way, so it waits its turn
     family: str = ""  # set if it is a suspect, which is skipped once this family is fruitless

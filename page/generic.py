@@ -103,6 +103,16 @@ def parse_page(
     return ParseResult(requests, [_with_content(item, page, bool(fields), markdown, full_text)])
 
 
+def needs_scripts(page: Page, args: dict[str, Any] | None) -> bool:
+    """Say whether the page is an application shell, and lacks something that is asked of it."""
+    from page.shells import is_shell
+
+    if not is_shell(page.document) or page.refresh_url():
+        return False
+    fields = (args or {}).get("fields")
+    return not fields or not all(page.fields(**_as_keywords(fields)).values())
+
+
 def _as_keywords(fields: dict[str, str]) -> dict[str, str | list[str]]:
     """A name that ends in [] takes every match, which `page.fields` asks for with a list."""
     return {k.removesuffix("[]"): [css] if k.endswith("[]") else css for k, css in fields.items()}

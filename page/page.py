@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import frostwork
 
 from model.http import Headers
+from model.rendering import Rendering
 from model.request import Parser, ParseResult, Request
 from page import selecting
 from support.charset import encoding_of, header_text, text_of
-from support.urls import Resolved, absolute, resolve, resolve_many
+from support.urls import Resolved, absolute, resolve, resolve_many, route_of
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
@@ -35,8 +36,7 @@ class Page:
         headers: Mapping[str, str] | None = None,
         status: int = 200,
         path: Path | None = None,
-        *,
-        refused_calls: int = 0,
+        rendering: Rendering | None = None,
     ) -> None:
         self.url = url
         self.status = status
@@ -45,8 +45,8 @@ class Page:
         )
         self.body = body.encode() if isinstance(body, str) else body
         self.path = path  # where a download was saved
-        self.refused_calls = refused_calls  # of the requests that it made, if it was rendered
-        self.warning = ""  # set if the tree had to be cut short
+        self.rendering = rendering  # what else the browser saw, if the page was rendered
+        self.warning = rendering.warning if rendering else ""  # set if the page was cut short
         # While the page is watched: the selectors that were used, and whether each found anything.
         self.selections: dict[selecting.Selection, bool] | None = None
         self._was_given_text = isinstance(body, str)
@@ -95,6 +95,18 @@ class Page:
         declared = self.headers.get("content-type", "")
         return text_of(self.body, declared if "charset" in declared else _UTF8_JSON)
 
+    @property
+    def responses(self) -> list["Page"]:
+        """The JSON that a rendered page loaded, in the order of its arrival. See `json`."""
+        calls = self.rendering.calls if self.rendering else []
+        return [Page(call.url, call.body, call.headers, call.status) for call in calls]
+
+    @property
+    def screenshot(self) -> Path | None:
+        """The file that `Render(screenshot=...)` has saved."""
+        file = self.rendering.screenshot if self.rendering else ""
+        return Path(file) if file else None
+
     def refresh_url(self) -> str | None:
         """Return where a refresh leads, unless it waits so long that the page is shown."""
         refresh = frostwork.navigation(self.text, self.url, base_url=False).meta_refresh
@@ -118,7 +130,8 @@ class Page:
     def selector(self) -> "Selector":
         """The page's tree, as a parsel `Selector`."""
         if self._selector is None:
-            self._selector, self.warning = selecting.build_tree(self.text, self._is_xml())
+            self._selector, warning = selecting.build_tree(self.text, self._is_xml())
+            self.warning = self.warning or warning
         return self._selector
 
     @property
@@ -242,7 +255,10 @@ class Page:
         return self._content
 
     def links(self, css: str = "a") -> list[str]:
-        """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats."""
+        """Absolute http(s) URLs, as a browser resolves them, without fragments or repeats.
+
+        A rendered page's links keep a fragment that is a route, such as "#/cart".
+        """
         plain, srcsets = selecting.link_queries(css)
         hrefs = self._extract({"hrefs": [plain]})["hrefs"] if plain or not srcsets else []
         for srcset in self._extract({"srcsets": [srcsets]})["srcsets"] if srcsets else ():
@@ -254,15 +270,21 @@ class Page:
     def resolve_all(self, hrefs: list[str]) -> list[str]:
         """The URLs that these links lead to, as `links` gives them."""
         # A page's table of contents links to one URL under many fragments: resolve it once.
-        distinct = dict.fromkeys([_without_fragment(h) if "#" in h else h for h in hrefs])
+        distinct = dict.fromkeys([self._without_fragment(h) if "#" in h else h for h in hrefs])
         if len(distinct) > MAX_LINKS:
             raise ValueError(f"the page has more than {MAX_LINKS:,} links")
-        urls = resolve_many(self.base_url, distinct, self.encoding)
+        if self.rendering:
+            urls = list(map(self.urljoin, distinct))
+        else:
+            urls = resolve_many(self.base_url, distinct, self.encoding)
         return list(dict.fromkeys(filter(None, urls)))
 
     def urljoin(self, href: str) -> str | None:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""
-        return resolve(self.base_url, href, self.encoding)
+        url = resolve(self.base_url, href, self.encoding)
+        if url and self.rendering and (route := route_of(href)):
+            return absolute(url, route)
+        return url
 
     def absolute(self, href: str) -> str:
         """One link of any scheme, made absolute. Unlike `urljoin`, it keeps the fragment."""
@@ -315,11 +337,10 @@ class Page:
         kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         return kind.endswith(("/xml", "+xml")) and kind != "application/xhtml+xml"
 
-
-def _without_fragment(href: str) -> str:
-    """Keep the "#" itself, or a space before it would be stripped as a trailing one."""
-    before, mark, _ = href.partition("#")
-    return before + mark
+    def _without_fragment(self, href: str) -> str:
+        """Keep the "#" itself, or a space before it would be stripped as a trailing one."""
+        before, mark, _ = href.partition("#")
+        return before + ((self.rendering and route_of(href)) or mark)
 
 
 def file_item(page: Page, /, **fields: object) -> ParseResult:

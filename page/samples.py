@@ -5,14 +5,16 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from model.errors import SkitterError
 from model.http import SECRET_HEADER
+from model.rendering import Rendering
 from model.site import Site
 from page.page import Page
 from support.atomic import replacing
@@ -30,6 +32,7 @@ class Sample:
     parser: str
     args: dict[str, Any]
     result: Result
+    rendering: Rendering | None = None
 
 
 def folder_of(site: Site) -> Path:
@@ -50,14 +53,18 @@ def save(
     }
     with replacing(path.with_suffix(".page")) as temporary:
         temporary.write_bytes(page.body)
-    write(path, Sample(page.url, page.status, headers, parser, args, result))
+    seen = page.rendering
+    if seen:
+        calls = [replace(call, sent_headers={}, sent_body=b"") for call in seen.calls]
+        seen = replace(seen, calls=calls, storage={})
+    write(path, Sample(page.url, page.status, headers, parser, args, result, seen))
     return path
 
 
 def write(path: Path, sample: Sample) -> None:
     """Write a sample's JSON file."""
     with replacing(path) as temporary:
-        temporary.write_text(_pretty(asdict(sample)) + "\n", encoding="utf-8")
+        temporary.write_text(_pretty(msgspec.to_builtins(sample)) + "\n", encoding="utf-8")
 
 
 def load(path: Path) -> tuple[Sample, Page]:
@@ -67,7 +74,7 @@ def load(path: Path) -> tuple[Sample, Page]:
         body = path.with_suffix(".page").read_bytes()
     except (OSError, ValueError) as error:
         raise SkitterError(f"cannot read {path}: {error}") from None
-    return sample, Page(sample.url, body, sample.headers, sample.status)
+    return sample, Page(sample.url, body, sample.headers, sample.status, None, sample.rendering)
 
 
 def difference(saved: Result, now: Result) -> list[str]:

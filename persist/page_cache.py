@@ -16,6 +16,7 @@ import msgspec
 import zstandard
 
 from model.errors import SkitterError
+from model.rendering import Rendering
 from persist.stores.sqlite.database import IN_LIST, Database, as_json
 from support.periodic import every
 
@@ -47,7 +48,7 @@ class Validator(IntEnum):
     ETAG = 2
 
 
-class Head(msgspec.Struct, array_like=True, gc=False):
+class Head(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     """All of a cached page but its body."""
 
     url: str
@@ -55,6 +56,7 @@ class Head(msgspec.Struct, array_like=True, gc=False):
     headers: dict[str, str]
     size: int
     file: str  # where a download was saved
+    rendering: Rendering | None = None
 
 
 @dataclass(slots=True)

@@ -130,6 +130,8 @@ def with_keys(job: Job, request: StoredRequest, *, has_own_args: bool) -> Job:
         agent = f"{agent} {request.proxy}"
     if request.statuses or request.on_error:  # they are lost in a merge, so it must be counted
         agent = f"{agent} {request.statuses} {request.on_error}"
+    if request.render:
+        agent = f"{agent} {request.actions}"
     variant = ""
     if request.repeat_key:
         variant = f"{by_request} {request.repeat_key}"

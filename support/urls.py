@@ -75,6 +75,17 @@ def absolute(base: str, href: str, encoding: str = "utf-8") -> str:
         return ""
 
 
+def route_of(url: str) -> str:
+    """Return a fragment such as "#/cart" or "#!cart", which to a script is another page, or ""."""
+    fragment = url.partition("#")[2].rstrip()
+    return f"#{fragment}" if fragment.startswith(("/", "!")) and fragment.strip("/!") else ""
+
+
+def with_route_only(url: str) -> str:
+    """Return the URL without its fragment, unless that is a route."""
+    return url.partition("#")[0] + route_of(url)
+
+
 def _escape(text: str, encoding: str) -> str:
     from support.encoders import bytes_of
 

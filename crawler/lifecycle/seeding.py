@@ -25,6 +25,7 @@ def seed(parts: Parts, warn: Callable[[str], None]) -> None:
     try:
         requests = [links.describe(request, request.url) for request in plan.start]
         parser = links.names.name(plan.site.parser)
+        links.listed("http://localhost/", parser, None)  # it checks the site's way of rendering
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
     args = plan.site.args or None
@@ -69,7 +70,7 @@ def _seed_from_file(parts: Parts, file: str, parser: str, warn: Callable[[str], 
         urls = [entry for entry in batch if isinstance(entry, str)]
         origins = list(dict.fromkeys(map(origin_of, urls)))
         store.mark_seen([SEED_HOST + origin for origin in origins])
-        requests = [StoredRequest(url, parser, args, render=settings.render) for url in urls]
+        requests = [parts.links.listed(url, parser, args) for url in urls]
         if settings.sitemap is True:
             requests += [
                 StoredRequest(f"{o}/robots.txt", parser, args, kind="find sitemaps")

@@ -73,7 +73,7 @@ class Hints:
         self._pages[parser] = count = self._pages[parser] + 1
         return count <= FIRST_PAGES or count.bit_count() == 1
 
-    def add(self, parser: str, page: Page, result: object, *, was_rendered: bool) -> None:
+    def add(self, parser: str, page: Page, result: object) -> None:
         """Take in what a watched page's selectors found, and what its parser gave."""
         noted = page.take_selections()
         with self._lock:
@@ -89,7 +89,7 @@ class Hints:
             if missed and len(page.body) <= MAX_SIZE:
                 del examples[EXAMPLES - 1 :]
                 copy = Page(page.url, page.body, page.headers)  # which holds no tree
-                examples.insert(min(len(examples), 1), _Example(copy, missed, was_rendered))
+                examples.insert(min(len(examples), 1), _Example(copy, missed, bool(page.rendering)))
 
     def save(self, store: Store) -> None:
         """Examine the examples, and leave what they show for the process that ends the run."""

@@ -141,6 +141,8 @@ class Parsers:
         requests: list[StoredRequest],
     ) -> Record:
         """Put the items in their stored form, with what later runs compare about their page."""
+        if page.rendering and page.rendering.has_moved:
+            job = replace(job, url=page.url)
         request, key = job.request, page_key(job.request, job.url)
         name, items = _name_of(job), passed.items
         kind_of = functools.partial(self.kinds.number, name)
@@ -159,7 +161,7 @@ class Parsers:
             size=page.path.stat().st_size if page.path and page.path.exists() else len(page.body),
             file=str(page.path or ""),
             is_data=is_data,
-            refused_calls=page.refused_calls,
+            refused_calls=page.rendering.refused_calls if page.rendering else 0,
             likeness=checksum,
             has_form=bool(checksum) and b"<form" in page.body,
             is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),

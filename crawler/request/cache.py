@@ -55,7 +55,8 @@ class Caching:
         request, cache = job.request, self._cache
         if request.kind == "login" or not cache.limit or page.status >= 300:
             return
-        validator = _validator(page.headers) if _can_be_revalidated(request) else Validator.NONE
+        can_ask = _can_be_revalidated(request) and not page.rendering
+        validator = _validator(page.headers) if can_ask else Validator.NONE
         if job.redirects and request.repeat_key:  # the next request must find it without a request
             cache.put(self._key(request.url, job), _head(job.url, page), page.body, Validator.NONE)
         # Pages that may never be asked for again get only a part of the room.
@@ -81,6 +82,8 @@ class Caching:
             return None
         cached = self._cache.get(self._key(job.url, job))
         if cached is None or cached.head.url != job.url or not self._is_usable(cached.head):
+            return None
+        if cached.head.rendering:  # a shell's scripts may now show something else
             return None
         kind = cached.head.headers.get("content-type", "")
         if cached.body and (not kind or kind != declared_type(kind)):
@@ -160,7 +163,7 @@ class Caching:
         key = f"{url_key(url, request)} {self._credentials_key}{headers_digest(request.headers)}"
         if request.proxy and request.repeat_key:  # the page may differ from country to country
             key += digest(request.proxy.encode())
-        return f"{key} rendered{request.wait_for}" if request.render else key
+        return f"{key} rendered {request.actions}" if request.render else key
 
     def _is_usable(self, head: Head) -> bool:
         if not head.file:
@@ -195,12 +198,11 @@ def _head(url: str, page: Page) -> Head:
     headers = dict(page.headers)
     headers.pop("set-cookie", None)
     size = page.path.stat().st_size if page.path else len(page.body)
-    return Head(url, page.status, headers, size, str(page.path or ""))
+    return Head(url, page.status, headers, size, str(page.path or ""), page.rendering)
 
 
 def _response(cached: CachedPage, headers: Mapping[str, str]) -> HttpResponse:
     head = cached.head
     path = Path(head.file) if head.file else None
-    return HttpResponse(
-        head.url, head.status, Headers(headers), cached.body, path=path, from_cache=True
-    )
+    response = HttpResponse(head.url, head.status, Headers(headers), cached.body, path=path)
+    return replace(response, rendering=head.rendering, from_cache=True)

@@ -16,10 +16,10 @@ from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.memory import LARGE, ParseBudget
 from crawler.request.parser_names import BUILT_IN
+from crawler.request.rendering import Browser
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from crawler.scope.scope import Scope
-from fetcher.browser.renderer import Browser
 from fetcher.errors import FetchError, TransientError, not_a_page
 from fetcher.fetcher import Fetcher
 from model.http import (
@@ -62,7 +62,10 @@ class Downloader:
             return response
         if len(response.body) > LARGE:
             response = self.budget.reserve(job, response)
-        return self._to_page(job, response)
+        page = _page_of(job, response)
+        if self.browser.is_needed(job, page):
+            return self._rendered(job, response)
+        return self._checked(job, response, page)
 
     def _download(self, job: CrawlJob) -> HttpResponse | Outcome:
         for_robots = job.allowed_url != job.url and self.robots.must_read(job)
@@ -95,7 +98,12 @@ class Downloader:
             return response
         if len(response.body) > LARGE:
             response = await self.budget.reserve_async(job, response)
-        return self._to_page(job, response)
+        page = _page_of(job, response)
+        if self.browser.is_needed(job, page):
+            import asyncio
+
+            return await asyncio.to_thread(self._rendered, job, response)
+        return self._checked(job, response, page)
 
     async def _download_async(self, job: CrawlJob) -> HttpResponse | Outcome:
         for_robots = job.allowed_url != job.url and self.robots.must_read(job)
@@ -197,31 +205,20 @@ class Downloader:
             status in self.plan.settings.statuses and not is_exempt
         )
 
-    def _to_page(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
-        """Make the page, rendered if need be, unless a captcha or the like came in its place."""
+    def _rendered(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
+        try:
+            response = self.browser.render(job, response)
+        except FetchError as error:
+            return responses.of_error(job, error, self.plan.settings)
+        return self._checked(job, response, _page_of(job, response))
+
+    def _checked(self, job: CrawlJob, response: HttpResponse, page: Page) -> Page | Outcome:
+        """Return the page, unless a captcha or the like came in its place."""
         if job.is_cached and response.from_cache:  # it has been through the checks below
-            if response.url != job.url:
-                return Outcome(replace(job, url=response.url), State.AGAIN)
-            return Page(job.url, response.body, response.headers, response.status, response.path)
+            is_there = response.url == job.url
+            return page if is_there else Outcome(replace(job, url=response.url), State.AGAIN)
         is_html = media_type(response.headers) in PAGE_TYPES
         is_success = response.status < 300
-        if job.request.render and is_html and is_success:
-            timeout = job.request.timeout or self.plan.settings.timeout
-            seconds = timeout - job.seconds_spent - response.seconds
-            try:
-                response = self.browser.render(
-                    job.url, response, seconds, job.request.proxy, job.request.wait_for
-                )
-            except FetchError as error:
-                return responses.of_error(job, error, self.plan.settings)
-        page = Page(
-            job.url,
-            response.body,
-            response.headers,
-            response.status,
-            response.path,
-            refused_calls=response.refused_calls,
-        )
         if self.hooks.has_after and (outcome := self._show_to_hook(job, page)):
             return outcome
         if is_success and (outcome := self._check_content(job, response, page, is_html)):
@@ -280,3 +277,9 @@ class Downloader:
         if job.asks_head_first and isinstance(error, TransientError):
             return Outcome(replace(job, asks_head_first=False), State.AGAIN)  # some hang up on HEAD
         return responses.of_error(job, error, self.plan.settings)
+
+
+def _page_of(job: CrawlJob, response: HttpResponse) -> Page:
+    seen = response.rendering
+    url = seen.url if seen else job.url
+    return Page(url, response.body, response.headers, response.status, response.path, seen)

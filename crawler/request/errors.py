@@ -12,6 +12,7 @@ from crawler.user_errors import BadResultError, reason_of
 from engine.runtime.interrupting import is_interruption
 from model.control import Blocked, Retry, Skip, Stop
 from model.errors import SkitterError
+from model.http import is_transient
 from model.job import Job, Outcome, ProblemKind, State
 from model.reasons import GONE
 from model.stored_request import CrawlJob
@@ -49,7 +50,7 @@ class ErrorHandler:
                 place = re.search(r" \(\S+:\d+ in \S+\)$", reason)
                 reason = invalid_reason(1, problem) + (place[0] if place else "")
             outcome = responses.failure(job, reason, traceback)
-        if page and responses.is_transient(page.status):
+        if page and is_transient(page.status):
             return responses.with_backoff(outcome, page.status, page.headers)
         return outcome
 

@@ -1,11 +1,11 @@
 """Turns the requests that a parser returns into the jobs that the store keeps."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from crawler.request.parser_names import ParserNames
+from crawler.request.render_options import actions_of
 from crawler.request.request_options import check_args, with_method_and_body, with_options
 from crawler.request.typed_args import is_plain, with_tags
 from crawler.scope.scope import MAX_URL, Scope
@@ -14,9 +14,18 @@ from model.reasons import PROVISIONAL, TOO_DEEP
 from model.request import Render, Request
 from model.settings import Settings
 from model.stored_request import StoredRequest, encode_request
+from page.generic import parse_page
 from support.identity import digest, url_key, with_keys
 from support.text import printable, redact
-from support.urls import WEB_SCHEMES, Resolved, host_key, resolve, split_credentials
+from support.urls import (
+    WEB_SCHEMES,
+    Resolved,
+    absolute,
+    host_key,
+    resolve,
+    route_of,
+    split_credentials,
+)
 
 MAX_REMEMBERED = 100_000
 
@@ -37,6 +46,7 @@ class Links:
         self.is_from_0_1 = is_from_0_1  # release 0.1.0 began the run, and knew requests by URL
         self._site_args = site_args or None
         self._settings = settings
+        self._rendering = settings.rendering
         self.scope = scope
         # Most links on a page were on the last page too. This spares the store from seeing them.
         self._stored: set[str] = set()
@@ -59,29 +69,44 @@ class Links:
             args, has_tags = with_tags(args, self.names, f"the args for {parser}"), True
         if request.priority:
             check_priority(request.priority)
-        render = self._settings.render if request.render is None else bool(request.render)
-        if request.download:
-            render = False
-        elif render:
-            # To a script, what follows "#/" or "#!" is another page.
-            url += "".join(re.findall(r"#[/!].*", request.url))
         stored = StoredRequest(
             url,
             parser,
             args,
             priority=request.priority or 0,
-            render=render,
             kind="file" if request.download else "page",
             repeat=None if request.repeat is None else bool(request.repeat),
             has_tags=has_tags,
-            wait_for=request.render.wait_for if isinstance(request.render, Render) else "",
         )
+        if request.render or self._rendering or "#" in request.url:
+            stored = self._with_rendering(stored, request)
         if request.statuses or request.on_error or (request.proxy, request.timeout) != (None, None):
             stored = with_options(stored, request, self.names)
         has_body = request.data is not None or request.json is not None
         if request.method or request.headers or has_body:
             return with_method_and_body(stored, request, has_body)
         return stored
+
+    def listed(self, url: str, parser: str, args: dict[str, object] | None) -> StoredRequest:
+        """Return the request for a URL from a seeds file or a sitemap."""
+        stored = StoredRequest(url, parser, args)
+        if self._rendering or "#" in url:
+            return self._with_rendering(stored, Request(url, parse_page))
+        return stored
+
+    def _with_rendering(self, stored: StoredRequest, request: Request) -> StoredRequest:
+        """Add how the page is rendered. Its URL keeps a route only if a script may read that."""
+        url, route = stored.url.partition("#")[0], route_of(request.url)
+        how = request.render if isinstance(request.render, Render) else self._rendering
+        # Only a rendered page's own links are resolved with their routes.
+        is_implied = bool(self._rendering or (route and type(request.url) is Resolved))
+        render = is_implied if request.render is None else bool(request.render)
+        if request.download or not stored.url.startswith(WEB_SCHEMES):
+            return replace(stored, url=url if request.download else stored.url)
+        if route and (render or self.names.find(stored.parser) is parse_page):
+            url = absolute(url, route)
+        actions = actions_of(how, self.names) if how and render else None
+        return replace(stored, url=url, render=render, actions=actions)
 
     def checked(self, request: Request, base: str, encoding: str = "utf-8") -> StoredRequest:
         """Describe a request that a parser has given, and refuse args that its parser would."""
@@ -100,6 +125,7 @@ class Links:
                 or request.proxy
                 or request.statuses
                 or request.on_error
+                or request.render
                 or request.args != self._site_args
             )
             if not has_extras and f"{key} {request.parser}" in self._stored:

@@ -12,7 +12,7 @@ from crawler.request.robots import RobotsPolicy
 from fetcher.errors import FetchError, TransientError
 from fetcher.fetcher import Fetcher
 from model.control import Blocked, Retry
-from model.http import REFUSED_STATUSES, HttpRequest, HttpResponse
+from model.http import REFUSED_STATUSES, HttpRequest, HttpResponse, is_transient
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, LOGGED_OUT
 from model.stored_request import decode_request
@@ -53,7 +53,7 @@ class Prober:
     def _judge_ping(self, job: Job, url: str, response: HttpResponse) -> Outcome:
         """A ping is for a URL that the crawl may never have fetched, so most answers will do."""
         is_refused = response.status in REFUSED_STATUSES and self.robots.was_served(url)
-        if is_refused or responses.is_transient(response.status):
+        if is_refused or is_transient(response.status):
             return responses.of_status(job, response, self.plan, self.plan.has_credentials)
         return Outcome(job, State.DONE)
 

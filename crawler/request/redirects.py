@@ -12,7 +12,7 @@ from model.job import Outcome, ProblemKind, State
 from model.reasons import CHALLENGE, HAS_NONCE, LOGGED_OUT
 from model.stored_request import CrawlJob
 from support.text import redact
-from support.urls import host_key, origin_of, resolve, split_credentials
+from support.urls import host_key, origin_of, resolve, route_of, split_credentials
 
 MAX_REDIRECTS = 20
 
@@ -36,7 +36,7 @@ def follow(
         return Outcome(job, State.SKIPPED, reason)
     job = replace(
         job,
-        url=split_credentials(target)[0],
+        url=split_credentials(target)[0] + _route_after(job, location, by_page=by_page),
         method=_method_after(job.method, response.status),
         redirects=job.redirects + 1,
         redirect_referrer=job.url if by_page else referrer_for(job.referrer, job.url),
@@ -55,6 +55,13 @@ def follow(
         skip = Outcome(job, State.SKIPPED, f"{reason}: redirects to {job.url[:200]}")
         return not_followed(job, skip, plan)
     return Outcome(job, State.AGAIN, f"redirects to {job.url[:200]}", next_host=host_key(job.url))
+
+
+def _route_after(job: CrawlJob, location: str, *, by_page: bool) -> str:
+    """A browser takes its fragment along, unless the location has one or the page leads there."""
+    if not (job.request.render or job.accepts):
+        return ""
+    return route_of(location if by_page or "#" in location else job.url)
 
 
 def _scope_reason(job: CrawlJob, scope: Scope) -> str:

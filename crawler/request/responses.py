@@ -1,19 +1,18 @@
 """What an error status or a failed exchange means for a job."""
 
-import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 
 from msgspec.structs import replace
 
 from crawler.plan import Plan
 from crawler.request import challenges
 from fetcher.errors import FetchError, ForbiddenError, TransientError
-from model.http import REFUSED_STATUSES, HttpResponse
+from model.http import REFUSED_STATUSES, HttpResponse, is_transient
 from model.job import HostProblem, Job, Outcome, ProblemKind, State
 from model.reasons import CHALLENGE
 from model.settings import Settings
 from scheduler.retry import retry_or_fail
+from support.http_date import seconds_until
 
 MAX_PAUSE = 86400.0
 # The widest interval that each status can bring about. A 503 is often one broken page.
@@ -24,11 +23,6 @@ _PROBLEMS = {429: ProblemKind.THROTTLED, 500: ProblemKind.ERROR}
 def is_overload(response: HttpResponse) -> bool:
     """Say whether the host is asking for fewer requests."""
     return response.status in SLOW_TO
-
-
-def is_transient(status: int) -> bool:
-    """Say whether the same request may get a better answer later."""
-    return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
 
 
 def of_status(job: Job, response: HttpResponse, plan: Plan, has_session: bool) -> Outcome:
@@ -82,14 +76,5 @@ def retry_after(headers: Mapping[str, str]) -> float:
     try:
         seconds = float(value)
     except ValueError:
-        # A date is measured against the server's own clock, since ours may be wrong.
-        seconds = (_timestamp(value) or 0.0) - (_timestamp(headers.get("date", "")) or time.time())
+        seconds = seconds_until(value, headers)
     return min(seconds, MAX_PAUSE) if seconds > 0 else 0.0
-
-
-def _timestamp(text: str) -> float | None:
-    try:
-        parts = parsedate_tz(text)
-        return mktime_tz((*parts[:9], parts[9] or 0)) if parts else None
-    except (ValueError, OverflowError):
-        return None

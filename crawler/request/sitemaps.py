@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from crawler.request.links import Links
 from crawler.scope.unsafe_links import reason_in_url
 from model.job import Job, Outcome, State
 from model.settings import MB
 from model.stored_request import CrawlJob, StoredRequest
-from support.urls import origin_of, resolve, split_credentials
+from support.urls import origin_of, resolve, route_of, split_credentials
 
 SITEMAP_SIZE = 100 * MB
 MAX_NESTING = 5
@@ -18,7 +20,6 @@ class Sitemaps:
     """Makes the outcomes of sitemap jobs, whose new jobs are further sitemaps and pages."""
 
     links: Links
-    render: bool
     start_urls: list[str]
     has_credentials: bool
 
@@ -52,6 +53,7 @@ class Sitemaps:
                 if is_sitemap and request.depth >= MAX_NESTING:
                     raise SitemapError(f"sitemaps nest deeper than {MAX_NESTING}")
                 url = resolve(job.url, text) or f"({text[:200]})"
+                url += "" if is_sitemap else route_of(text)
                 entry = self._entry(request, url, is_sitemap=is_sitemap)
                 is_checked = self.has_credentials and url.startswith("http")
                 reason = reason_in_url(url) if is_checked else ""
@@ -70,6 +72,4 @@ class Sitemaps:
             return StoredRequest(
                 url, source.parser, source.args, kind="sitemap", proxy=source.proxy
             )
-        return StoredRequest(
-            url, source.parser, source.args, render=self.render, proxy=source.proxy
-        )
+        return replace(self.links.listed(url, source.parser, source.args), proxy=source.proxy)

@@ -3,8 +3,10 @@
 The frontier never sees these requests, so they wait here for their host's ticker.
 """
 
+import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from crawler.request import responses
 from crawler.request.hooks import Hooks
@@ -13,8 +15,7 @@ from fetcher.errors import FetchError, ForbiddenError, TransientError
 from fetcher.fetcher import Fetcher
 from model.control import Skip
 from model.http import HttpRequest, HttpResponse
-from model.job import State
-from model.reasons import FORBIDDEN
+from model.job import Job, State
 from model.settings import Settings
 from model.stored_request import CrawlJob, StoredRequest
 from scheduler.job_queue import RateLimiter
@@ -30,24 +31,37 @@ class Subresources:
     hooks: Hooks
     robots: RobotsPolicy
     limiter: RateLimiter
+    _reading: dict[str, threading.Lock] = field(default_factory=dict)  # robots.txt, by origin
 
-    def fetch(self, request: HttpRequest) -> HttpResponse:
-        """Send a prepared request."""
-        self._read_robots(request.url, request.proxy)
-        if self.robots.allows(request.url) is False:
-            raise ForbiddenError(FORBIDDEN)
-        host, delay = host_key(request.url), self.robots.crawl_delay(request.url) or 0.0
-        self._wait_for_tick(host, delay, request.timeout)
+    def wait_for_turn(
+        self, request: HttpRequest, is_wanted: Callable[[], bool], *, is_paced: bool
+    ) -> None:
+        """Raise FetchError if robots.txt forbids the request, and wait for a tick of the rate."""
+        url = request.url
+        if self.robots.allows(url) is None:
+            with self._reading.setdefault(origin_of(url), threading.Lock()):
+                self._read_robots(url, request.proxy)
+            self._reading.pop(origin_of(url), None)
+        if self.robots.allows(url) is False:
+            refusal = self.robots.outcome_of_forbidden(Job("", ""), url)
+            raise ForbiddenError(refusal.reason)
+        if is_paced:
+            self._wait_for_tick(host_key(url), self.robots.crawl_delay(url) or 0.0, is_wanted)
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        """Prepare the request, show it to the site's hook, and send it."""
+        delay = self.robots.crawl_delay(request.url) or 0.0
         try:
-            return self._send(host, self.hooks.before_request(request, delay))
+            prepared = self.hooks.before_request(self.fetcher.prepare(request), delay)
         except Skip as skip:  # it leaves out this file, and not the whole page
             raise ForbiddenError(str(skip)) from None
+        return self._send(host_key(request.url), prepared)
 
     def _read_robots(self, url: str, proxy: str | None) -> None:
         job = CrawlJob("", "", request=StoredRequest(url, proxy=proxy), url=url, method="GET")
         while self.robots.must_read(job):
             try:
-                self._wait_for_tick(host_key(url), 0.0, self.settings.timeout)
+                self._wait_for_tick(host_key(url), 0.0, lambda: True)
                 response = self._send(host_key(url), self.robots.request_for(job))
                 outcome = self.robots.read(job, response)
             except FetchError as error:
@@ -57,15 +71,16 @@ class Subresources:
             assert isinstance(outcome.job, CrawlJob)
             job = outcome.job
 
-    def _wait_for_tick(self, host: str, crawl_delay: float, timeout: float) -> None:
+    def _wait_for_tick(self, host: str, crawl_delay: float, is_wanted: Callable[[], bool]) -> None:
         interval = max(1 / self.settings.rate if self.settings.rate else 0.0, crawl_delay)
-        while True:
+        while is_wanted():
             granted, wait = self.limiter.tick(host, interval)
             if granted:
                 return
-            if wait > max(timeout, crawl_delay):
+            if wait > max(self.settings.timeout, interval):
                 raise TransientError(f"{host} asked for a pause")
             time.sleep(wait)
+        raise ForbiddenError("its page has gone")
 
     def _send(self, host: str, request: HttpRequest) -> HttpResponse:
         response = self.fetcher.fetch(request)

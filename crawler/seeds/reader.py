@@ -16,7 +16,7 @@ from crawler.seeds.text_file import text_table
 from model.errors import UsageError
 from support.text import printable, redact
 from support.textfile import is_json
-from support.urls import split_credentials, typed_url
+from support.urls import split_credentials, typed_url, with_route_only
 
 
 @dataclass
@@ -123,4 +123,4 @@ def _checked(cell: str) -> str:
     url = typed_url(cell)
     if split_credentials(url)[1]:
         raise UsageError("a seed cannot hold a password; give that with --auth")
-    return url.partition("#")[0]
+    return with_route_only(url)

@@ -1,56 +1,57 @@
-"""Rendering, as the crawler sees it. Playwright is loaded only when a page asks for it."""
+"""Renders pages for any worker. Importing this loads Playwright, so only rendering does that."""
 
-import threading
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Protocol
+import logging
 
+from playwright.async_api import Error as BrowserError
+
+from fetcher.browser.chromium import Chromium
+from fetcher.browser.clock import Clock
+from fetcher.browser.readiness import LongPolls
+from fetcher.browser.relay import Network, Relay
+from fetcher.browser.static_files import StaticFiles
+from fetcher.browser.visit import Order, Visit
+from fetcher.errors import TransientError
 from fetcher.fetcher import Fetcher
-from model.errors import require
-from model.http import HttpRequest, HttpResponse
+from model.http import HttpResponse
 
-if TYPE_CHECKING:
-    from fetcher.browser.chromium import Chromium
-
-
-class Loop(Protocol):
-    """The event loop on which the browser is driven."""
-
-    def run(self, awaitable: Awaitable[Any]) -> Any:
-        """Run it on the loop, and wait for its result."""
+MIN_TABS, MAX_TABS = 4, 16
+log = logging.getLogger("skitter")
 
 
-class Browser:
-    """Renders pages for any worker. `fetch` makes the requests of their scripts."""
+class Renderer:
+    """What all of a crawl's rendered pages share. Its methods run on the event loop."""
 
-    def __init__(
-        self, fetcher: Fetcher, loop: Loop, fetch: Callable[[HttpRequest], HttpResponse]
-    ) -> None:
-        self._fetcher = fetcher
-        self._loop = loop
-        self._fetch = fetch
-        self._chromium: Chromium | None = None
-        self._lock = threading.Lock()
+    def __init__(self, fetcher: Fetcher, network: Network) -> None:
+        settings = fetcher.settings
+        self._network = network
+        self._max_size = settings.max_size
+        self._chromium = Chromium(fetcher, min(max(settings.per_host, MIN_TABS), MAX_TABS))
+        self._files = StaticFiles(revalidates=not settings.record)  # a recording needs the bodies
+        self._long_polls = LongPolls()
+        self._has_clicked: dict[str, bool] = {}  # by selector
 
-    def render(
-        self,
-        url: str,
-        response: HttpResponse,
-        seconds: float,
-        proxy: str | None = None,
-        wait_for: str = "",
-    ) -> HttpResponse:
-        """The page as it stands once its scripts have run, or a redirect if they leave it."""
-        with self._lock:
-            if self._chromium is None:
-                require("playwright", "render", "Rendering")
-                from fetcher.browser.chromium import Chromium
+    async def render(self, order: Order) -> HttpResponse:
+        """Return the page once its scripts have run, or a redirect if they leave it."""
+        is_own = bool(order.script or order.actions.screenshot or order.is_login)
+        visit = None
+        try:
+            async with self._chromium.tab(order.storage, is_own=is_own) as tab:
+                clock = Clock(order.timeout, order.spent)
+                details = order.document, order.proxy, self._max_size
+                relay = Relay(tab, self._network, self._files, clock, *details)
+                visit = Visit(order, relay, self._long_polls)
+                response = await visit.run()
+        except BrowserError as error:
+            if visit and order.script:
+                raise
+            raise TransientError(f"the browser failed: {error.message.splitlines()[0]}") from None
+        if selector := order.actions.click:
+            self._has_clicked[selector] = self._has_clicked.get(selector) or visit.actor.has_clicked
+        return response
 
-                self._chromium = Chromium(self._fetcher, self._fetch)
-        rendered: HttpResponse = self._loop.run(
-            self._chromium.render(url, response, seconds, proxy, wait_for)
-        )
-        return rendered
-
-    def close(self) -> None:
-        if self._chromium:
-            self._loop.run(self._chromium.close())
+    async def close(self) -> None:
+        for selector in (
+            each for each, has_clicked in self._has_clicked.items() if not has_clicked
+        ):
+            log.warning("No page had anything to click that matches %r.", selector)
+        await self._chromium.close()

@@ -24,6 +24,7 @@ class Exported(msgspec.Struct, rename="camel"):
     domain: str
     path: str | None = None
     secure: bool | None = None
+    http_only: bool | None = None
     host_only: bool | None = None  # without it, a leading dot takes in subdomains
     expiration_date: float | datetime | None = None  # extensions
     expires: float | datetime | None = None  # Playwright and Puppeteer
@@ -81,6 +82,7 @@ def _from_json(file: str) -> Iterator[Cookie]:
             _as_sent(given.value),
             bool(given.secure),
             _seconds(given.expiration_date or given.expires or given.expiry),
+            bool(given.http_only),
         )
 
 
@@ -100,7 +102,8 @@ def _from_netscape(file: str) -> Iterator[Cookie]:
                 f"{file}, line {number}: expected the seven tab-separated columns of a "
                 "Netscape cookies.txt, or a browser's JSON export"
             ) from None
-        yield Cookie(_domain(domain, is_wide), path or "/", name, value, is_secure, expires)
+        place = _domain(domain, is_wide), path or "/", name
+        yield Cookie(*place, value, is_secure, expires, line.strip().startswith("#HttpOnly_"))
 
 
 def _flag(text: str) -> bool:

@@ -43,6 +43,7 @@ class Cookie:
     value: str
     secure: bool = False
     expires: float | None = None
+    http_only: bool = False  # a page's scripts must not see it
 
     def is_live(self, now: float) -> bool:
         """Say whether it has not expired yet."""
@@ -75,7 +76,7 @@ class Cookies:
         """Return the live cookies of the URL's host, whatever their paths."""
         now = time.time()
         with self._lock:
-            jars = filter(None, map(self._domains.get, _domains_of(host_of(url))))
+            jars = filter(None, map(self._domains.get, domains_of(host_of(url))))
             return [cookie for jar in jars for cookie in jar.values() if cookie.is_live(now)]
 
     def receive(self, url: str, set_cookies: Iterable[str]) -> None:
@@ -99,6 +100,12 @@ class Cookies:
             elif len(jar) > MAX_COOKIES_A_DOMAIN:
                 # The cookie with the deepest path is dropped, as a session's path is short.
                 del jar[max(jar, key=lambda place: place[0].count("/"))]
+
+    def add_from_script(self, cookie: Cookie) -> None:
+        """Keep a cookie that a page's script has set, unless an HttpOnly one has its place."""
+        current = self._domains.get(cookie.domain, {}).get((cookie.path, cookie.name))
+        if not (current and current.http_only):
+            self.add(cookie)
 
     def forget(self, names: set[str]) -> None:
         """Delete the cookies with these names, on every domain."""
@@ -134,7 +141,7 @@ def _parse(line: str, url: str) -> Cookie | None:
     given = {k.strip().lower(): v.strip() for k, _, v in (part.partition("=") for part in rest)}
     host = bare_name(host_of(url))
     domain = given.get("domain", "").removeprefix(".").lower()
-    is_wide = bool(domain) and f".{domain}" in _domains_of(host_of(url)) and _can_be_owned(domain)
+    is_wide = bool(domain) and f".{domain}" in domains_of(host_of(url)) and _can_be_owned(domain)
     if domain and not is_wide and domain != host:
         return None
     if not equals:  # a browser takes a lone word for a value with no name
@@ -145,7 +152,8 @@ def _parse(line: str, url: str) -> Cookie | None:
     expires = _date(given.get("expires", ""))
     if re.fullmatch(r"-?[0-9]{1,15}", given.get("max-age", "")):
         expires = time.time() + int(given["max-age"])
-    return Cookie(f".{domain}" if is_wide else host, path, name, value, "secure" in given, expires)
+    domain = f".{domain}" if is_wide else host
+    return Cookie(domain, path, name, value, "secure" in given, expires, "httponly" in given)
 
 
 def _date(text: str) -> float | None:
@@ -170,11 +178,23 @@ def _date(text: str) -> float | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _domains_of(host: str) -> tuple[str, ...]:
-    """Where the cookies that go to this host are filed."""
+def domains_of(host: str) -> tuple[str, ...]:
+    """Return the domains under which the cookies that go to this host are filed."""
     labels = (name := bare_name(host)).split(".")
     is_address = ":" in name or labels[-1].isdigit()
     return (name, *(f".{'.'.join(labels[n:])}" for n in range(1 if is_address else len(labels))))
+
+
+@functools.lru_cache(maxsize=4096)
+def _site_of_host(host: str) -> str:
+    name = bare_name(host)
+    is_address = ":" in name or name.rpartition(".")[2].isdigit()
+    return host if is_address or "." not in name else _public_suffixes().privatesuffix(name) or name
+
+
+def site_of(url: str) -> str:
+    """Return what a host shares with its owner's others: "shop.example" for api.shop.example."""
+    return _site_of_host(host_of(url))
 
 
 def _can_be_owned(domain: str) -> bool:

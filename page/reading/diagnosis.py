@@ -4,18 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 
-from page.content.text import visible_text
 from page.reading.embedded import variables_in
 from page.reading.javascript import read_script_data
 from page.reading.matching import Query, find, queries_in, select_elements
 from page.reading.source import Source
 from page.reading.structured import all_inside, read_structured
 from page.selecting import Selection, link_query
+from page.shells import is_shell
 
-FEW_WORDS = 200  # a page that scripts have yet to fill shows no more than its menus
 _WITHOUT_A_BROWSERS_TREE = ("css", "xpath", "extract", "links")
 _RENDER = "Try --render."
-_MOUNT_POINTS = "#app, #root, #__next, #__nuxt, app-root, [ng-view], [data-reactroot]"
 _NAME_IN_SELECTOR = re.compile(r"""(?:[.#]|=\s*["']?|,\s*["'])([A-Za-z_][\w-]*)""")
 _VAGUE_PREFIX = re.compile(r"^(?:product|item|post|entry|article|js)[-_]+")
 _VAGUE_NAMES = {"url", "id", "type", "link", "next", "prev", "text", "value", "data", "content"}
@@ -58,7 +56,7 @@ def _reasons(
         yield from _in_structured_data(page, names)
         yield from _in_scripts(page, names)
     if not was_rendered and select_elements(document, "script:not([type*=json])"):
-        if _is_a_shell(page):
+        if is_shell(document):
             yield f"The page is nearly empty until its scripts have run. {_RENDER}"
         wants_text = not wants_links and not any(query.attribute for query in queries)
         if wants_text and elements and not has_text:
@@ -106,14 +104,6 @@ def _in_scripts(page: Source, names: set[str]) -> Iterator[str]:
         ):
             call = f"page.script_data({_quoted(variable)})"
             yield f"A script has {_quoted(key)}, which {call} gives a parser."
-
-
-def _is_a_shell(page: Source) -> bool:
-    document = page.document
-    words = len(visible_text(document).split())
-    has_empty_root = any(not e.text.strip() for e in select_elements(document, _MOUNT_POINTS))
-    asks_for_scripts = any("javascript" in e.text.lower() for e in document.select("noscript"))
-    return not words or (words < FEW_WORDS and (has_empty_root or asks_for_scripts))
 
 
 def _quoted(text: str) -> str:

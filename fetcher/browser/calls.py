@@ -1,0 +1,142 @@
+"""The requests that a page makes, and whether the page is incomplete without one that failed."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import msgspec
+
+from fetcher.errors import FetchError, TransientError
+from model.reasons import FORBIDDEN
+from support.urls import host_of, path_and_query
+
+# What counts visits, keeps a connection open or asks about the visitor has none of a page's data.
+_SIDE_PATH = re.compile(
+    r"(^|[/_.-])(analytics|telemetry|beacon|pixel|heartbeat|keepalive|sentry|matomo|piwik|"
+    r"longpoll(ing)?|long-poll|socket\.io|sockjs|cometd|message-bus|cdn-cgi)([/_.-]|$)"
+    r"|/(collect|track(er|ing)?|hit|hits|hit-?count(er)?|counter|page-?views?|rum|ping|log|poll|"
+    r"subscribe|notifications|cart|me|whoami|session)(\.\w+|/)?$",
+    re.IGNORECASE,
+)
+_SIDE_HOST = re.compile(r"analytics|telemetry|tagmanager|doubleclick|sentry|^(stats|metrics)\.")
+NEXT_TO_NOTHING = 10  # words
+
+
+class Kind(Enum):
+    """What a request is for."""
+
+    DATA = auto()  # fetch(), XMLHttpRequest, or a document that a form or user code leads to
+    FILE = auto()  # a script or a style sheet
+    SIDE = auto()  # a tracker's, a frame's or an image's, which the page's HTML does not need
+
+
+@dataclass
+class Call:
+    """One request of a page. Its times are by the page's clock."""
+
+    url: str
+    method: str
+    body: bytes
+    kind: Kind
+    asked: str  # the URL that the script named, before any redirect
+    is_own: bool  # it goes to the page's own site
+    after_action: bool  # a click or a scroll came before it
+    started_at: float
+    sent_at: float | None = None  # None while it waits for its turn
+    ended_at: float | None = None
+    status: int = 0
+    error: FetchError | None = None
+
+    @property
+    def endpoint(self) -> str:
+        """The method and the URL less its query and numbers, which like calls share."""
+        return f"{self.method} {re.sub(r'[0-9]+', '0', self.url.partition('?')[0])}"
+
+    @property
+    def question(self) -> tuple[str, str, bytes]:
+        """What it asks, less a time or a random number that only defeats caches."""
+        return self.method, re.sub(r"\b(1\d{9}(\d{3})?|0\.\d{6,})\b", "", self.url), self.body
+
+
+class State(msgspec.Struct, rename="camel"):
+    """How a page stands, as watcher.js describes it. The lists hold the URLs of calls."""
+
+    is_busy: bool  # it is loading, has work to do, or has a timer that is worth waiting for
+    is_parsed: bool
+    is_alive: bool  # it has any timer or call at all
+    idle_for: float  # seconds since it changed
+    has_socket: bool  # it wants a WebSocket or an event stream, which are never connected
+    words: int  # outside its header, menus and footer
+    placeholder: str  # such as "Loading…"
+    apology: str  # such as "Something went wrong"
+    open: list[str]  # it waits for these
+    background: list[str]  # it polls with these, or ignores their answers
+    fatal: list[str]  # these failed, and an uncaught error followed
+    loaded: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it shows nothing, or next to nothing but a placeholder or an apology."""
+        has_excuse = bool(self.placeholder or self.apology)
+        return self.words < (NEXT_TO_NOTHING if has_excuse else 1)
+
+    @property
+    def looks_unfinished(self) -> bool:
+        """Whether it is blank, or has a placeholder or an apology among its content."""
+        return bool(self.is_blank or self.placeholder or self.apology)
+
+
+def is_side_url(url: str) -> bool:
+    """Say whether the URL's name shows that the page does not need it."""
+    path = path_and_query(url).partition("?")[0]
+    return bool(_SIDE_PATH.search(path) or _SIDE_HOST.search(host_of(url)))
+
+
+def missing_data(
+    calls: Sequence[Call], background: set[str], state: State, *, is_vouched_for: bool
+) -> FetchError | None:
+    """Return the error for a page that lacks what a failed request was to bring, or None.
+
+    `is_vouched_for` says that what the user waits for is there.
+    """
+    wanted = [call for call in calls if call.asked not in background]
+    answered = [call for call in wanted if call.ended_at is not None and not call.error]
+    failed = [call for call in wanted if call.error and not _was_made_good(call, answered)]
+    failed.sort(key=lambda call: (call.kind is Kind.SIDE, not call.is_own))
+    for call in failed:
+        if _is_missed(call, answered, state, is_vouched_for=is_vouched_for):
+            kind = TransientError if isinstance(call.error, TransientError) else FetchError
+            return kind(f"the page lacks what it loads: {call.error}: {call.url.partition('?')[0]}")
+    return None
+
+
+def _was_made_good(call: Call, answered: list[Call]) -> bool:
+    return any(other.question == call.question for other in answered)
+
+
+def _is_missed(call: Call, answered: list[Call], state: State, *, is_vouched_for: bool) -> bool:
+    if call.after_action and call.status in (400, 404, 410, 416):
+        return False  # this is how many APIs say that a list has ended
+    if call.kind is Kind.SIDE:
+        return state.is_blank and bool(state.placeholder or state.apology)  # the name has misled
+    if call.kind is Kind.FILE and not call.is_own:
+        return state.is_blank
+    if state.looks_unfinished:
+        return call.kind is Kind.DATA or state.is_blank or bool(state.placeholder)
+    if call.after_action and call.kind is Kind.DATA and isinstance(call.error, TransientError):
+        return True  # the list would be cut short, on whichever site its API is
+    if not call.is_own:
+        return False
+    if isinstance(call.error, TransientError):
+        return True
+    if call.kind is Kind.FILE or (is_vouched_for and not call.after_action):
+        return False
+    if call.asked in state.fatal:
+        return True
+    # A visitor gets a 401 or a 404 too. But a page that is forbidden a call has lost something,
+    # unless it then finds another way.
+    has_fallback = any(
+        other.kind is Kind.DATA and other.started_at >= (call.ended_at or 0.0) for other in answered
+    )
+    return (call.status in (403, 451) or str(call.error) == FORBIDDEN) and not has_fallback

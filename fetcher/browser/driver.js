@@ -1,0 +1,124 @@
+// Clicks, scrolls and reads the page for actions.py and tab.py. `watcher` is from watcher.js.
+function drive(watcher) {
+  const { roots, textsIn, isShown } = watcher;
+
+  // Reading.
+
+  // Returns the page's HTML, with each open shadow root in the place of its host's children.
+  function html() {
+    let top = document.documentElement;
+    if (!top) return "";
+    if ([...top.querySelectorAll("*")].some((element) => element.shadowRoot)) {
+      top = flattened(top, document.implementation.createHTMLDocument());
+    }
+    return (document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "") + top.outerHTML;
+  }
+
+  // The copy is made in an inert document, so that no custom element's code runs again.
+  function flattened(node, inert) {
+    const copy = inert.importNode(node, node.localName === "template");
+    const add = (children) => {
+      for (const child of children) {
+        const isSlot = child.localName === "slot" && child.getRootNode() !== document;
+        if (isSlot) add(child.assignedNodes({ flatten: true }));
+        else copy.appendChild(flattened(child, inert));
+      }
+    };
+    add((node.shadowRoot ?? node).childNodes);
+    return copy;
+  }
+
+  // What is new.
+
+  const everShown = new Set();
+  let shown = new Set();
+  let lastHtml = "";
+
+  // Says whether the page has texts, links or images that it never had. If some have gone, as from
+  // a list that keeps only the rows in view, it also returns the HTML that had them.
+  function compare() {
+    const before = shown;
+    const earlier = lastHtml;
+    shown = new Set();
+    const counts = new Map();
+    const add = (text) => {
+      counts.set(text, (counts.get(text) ?? 0) + 1);
+      shown.add(`${counts.get(text)} ${text}`);
+    };
+    for (const root of roots) {
+      for (const [text] of textsIn(root)) add(text);
+      for (const each of root.querySelectorAll("a[href], img[src]")) {
+        add(each.getAttribute("href") ?? each.getAttribute("src"));
+      }
+    }
+    const count = everShown.size;
+    for (const each of shown) everShown.add(each);
+    lastHtml = html();
+    const hasLost = [...before].some((each) => !shown.has(each));
+    return { hasNew: everShown.size > count, earlier: hasLost ? earlier : "" };
+  }
+
+  // Clicking.
+
+  const clicked = new WeakSet();
+  const spent = new WeakSet();
+  let last = null;
+
+  // Clicks each of the elements once, and then those that may load more. Returns false if none is left.
+  function clickOneOf(elements) {
+    const usable = elements.filter(
+      (each) =>
+        isShown(each) &&
+        !spent.has(each) &&
+        !each.matches(":disabled, [aria-disabled=true], [aria-expanded=true], details[open] > summary"),
+    );
+    const element = usable.find((each) => !clicked.has(each)) ?? usable.at(-1);
+    if (!element) return false;
+    last = { element, isAgain: clicked.has(element) };
+    clicked.add(element);
+    click(element);
+    return true;
+  }
+
+  // Leaves the last element alone from now on. If it has closed what it had opened, it is undone.
+  function giveUp(hasLost) {
+    spent.add(last.element);
+    if (hasLost && last.isAgain) click(last.element);
+  }
+
+  function click(element) {
+    watcher.restart();
+    const options = { bubbles: true, cancelable: true, composed: true, view: window };
+    for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+      element.dispatchEvent(new PointerEvent(type, options));
+    }
+  }
+
+  // Scrolling.
+
+  // Scrolls the page, and each pane in it, down by most of its height. Returns whether any moved.
+  async function scroll() {
+    watcher.restart();
+    const isPane = (element) =>
+      element.scrollHeight > element.clientHeight + 1 &&
+      element.clientHeight >= 100 &&
+      /auto|scroll/.test(getComputedStyle(element).overflowY);
+    const panes = roots.flatMap((root) => [...root.querySelectorAll("*")].filter(isPane));
+    let hasMoved = false;
+    for (const pane of new Set([document.scrollingElement, ...panes])) {
+      const top = pane.scrollTop;
+      pane.scrollBy({ top: 0.9 * Math.min(pane.clientHeight, innerHeight), behavior: "instant" });
+      hasMoved ||= pane.scrollTop > top;
+    }
+    // A page that is too short to scroll may still load more on this event.
+    if (!hasMoved) document.dispatchEvent(new Event("scroll", { bubbles: true }));
+    await watcher.nextFrame();
+    return hasMoved;
+  }
+
+  function read() {
+    return { html: html(), url: location.href, usesDatabase: watcher.leave() };
+  }
+
+  return { settle: watcher.settle, compare, clickOneOf, giveUp, scroll, read };
+}

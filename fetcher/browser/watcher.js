@@ -1,0 +1,320 @@
+// Runs in each document before the page's own scripts. It watches the page's timers, calls and
+// changes, so that readiness.py can tell whether more is to come.
+function watch({ placeholder, storage }) {
+  const LONG_TIMER = 5000; // ms. A timer this long is for a timeout or a banner.
+  const GRACE = 500; // ms for which repeating timers and unwatched work may still add something
+  const SLICE = 200; // ms after which `settle` answers, even if the page is busy
+  const COMPILING = 100; // ms between a late script's arrival and its running
+  const PLACEHOLDER = new RegExp(placeholder, "i");
+  const APOLOGY =
+    /went wrong|error occurred|network error|not found|try again|^error\b|(failed to|unable to|error|could ?n.?t) (load|fetch)/i;
+  const SPINNERS =
+    "[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i]";
+  const FRAME = "nav, header, footer, aside";
+
+  // The page may replace these.
+  const { setTimeout, requestAnimationFrame, requestIdleCallback, Promise } = window;
+  const now = performance.now.bind(performance);
+  const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const nextFrame = () => new Promise(requestAnimationFrame).then(() => sleep(0));
+
+  if (storage) {
+    // The tab has shown other pages, and they must leave nothing to this one.
+    window.name = "";
+    try {
+      sessionStorage.clear();
+      localStorage.clear();
+      Object.assign(localStorage, storage[location.origin]);
+    } catch {} // a sandboxed document has no storage
+  }
+
+  let hasLeft = false; // the page has been read, and may do nothing further
+  let progressAt = 0; // when it last grew, or got a first answer from some path
+  let changedAt = 0;
+  const errorsAfter = new Set(); // the failed calls that an uncaught error followed
+
+  // Changes.
+
+  const roots = [document];
+  const observer = new MutationObserver(() => (changedAt = now()));
+  const observe = (root) =>
+    observer.observe(root, { subtree: true, childList: true, characterData: true });
+  observe(document);
+  wrap(Element.prototype, "attachShadow", (attach) => {
+    const root = attach();
+    if (root.mode === "open") roots.push(root), observe(root);
+    return root;
+  });
+
+  let largest = 0;
+  let measuredAt = -1;
+  function noteGrowth() {
+    if (measuredAt === changedAt) return;
+    measuredAt = changedAt;
+    let size = document.documentElement?.textContent.length ?? 0;
+    for (const root of roots) size += root.querySelectorAll("*").length + (root.textContent?.length ?? 0);
+    if (size <= largest) return; // a clock or a carousel changes, but does not grow
+    largest = size;
+    progressAt = Math.max(progressAt, changedAt);
+    runs.delete(lastRun); // that timer may be adding the content bit by bit
+  }
+
+  // Timers.
+
+  const timers = new Map(); // by id
+  const runs = new Map(); // how often each timer's function has run
+  let lastRun = "";
+  let isPolling = false; // a timer that has run before is running again
+
+  function watchTimers(start, stop, kind) {
+    wrap(window, start, (set, [callback, delay, ...rest]) => {
+      if (hasLeft) return 0;
+      const ms = kind === "frame" || kind === "idle" ? 16 : Math.max(Number(delay) || 0, 0);
+      const timer = { kind, ms, due: now() + ms, key: `${ms} ${String(callback).slice(0, 200)}` };
+      const id = set(run, delay, ...rest);
+      const name = nameOf(kind, id);
+      timers.set(name, timer);
+      return id;
+
+      function run(...args) {
+        if (kind === "interval") timer.due = now() + ms;
+        else timers.delete(name);
+        if (hasLeft) return;
+        runs.set(timer.key, (runs.get(timer.key) ?? 0) + 1);
+        lastRun = timer.key;
+        if (ms >= 100 && runs.get(timer.key) > (kind === "interval" ? 1 : 2)) {
+          isPolling = true;
+          setTimeout(() => (isPolling = false)); // after the promises that it resolves
+        }
+        return typeof callback === "function" ? callback.apply(this, args) : (0, eval)(callback);
+      }
+    });
+    wrap(window, stop, (clear, [id]) => (timers.delete(nameOf(kind, id)), clear()));
+  }
+  const nameOf = (kind, id) => `${kind === "interval" ? "timeout" : kind} ${id}`;
+  watchTimers("setTimeout", "clearTimeout", "timeout");
+  watchTimers("setInterval", "clearInterval", "interval");
+  watchTimers("requestAnimationFrame", "cancelAnimationFrame", "frame");
+  watchTimers("requestIdleCallback", "cancelIdleCallback", "idle");
+
+  function isWorthWaitingFor({ kind, ms, due, key }) {
+    if (ms >= LONG_TIMER || due > progressAt + LONG_TIMER) return false;
+    if (due <= progressAt + GRACE) return true;
+    const count = runs.get(key) ?? 0;
+    return kind === "interval" ? count < 1 && ms <= 1000 : count < 3;
+  }
+
+  // Calls. One is open until its answer has been read.
+
+  const open = new Set();
+  const started = [];
+  const paths = new Set();
+  let failures = [];
+
+  function begin(url) {
+    const call = { url: absolute(url), isAwaited: false, isPoll: isPolling };
+    open.add(call), started.push(call);
+    return call;
+  }
+
+  function end(call, hasFailed) {
+    open.delete(call);
+    if (hasFailed) failures = [...failures.slice(-20), { url: call.url, at: now() }];
+    const path = call.url.split("?")[0];
+    if (!paths.has(path)) paths.add(path), (progressAt = now());
+  }
+
+  function absolute(url) {
+    return (URL.canParse(url, document.baseURI) ? new URL(url, document.baseURI).href : "").split("#")[0];
+  }
+
+  // Notes whether the page waits for the answer. It does not for a hit counter's.
+  function watchPromise(promise, call) {
+    const then = promise.then;
+    promise.constructor = undefined; // `await` would otherwise bypass `then`
+    promise.then = function (onAnswer, onError) {
+      const next = then.call(this, onAnswer, onError);
+      if (typeof onAnswer === "function") call.isAwaited = true;
+      return call.isAwaited ? next : watchPromise(next, call);
+    };
+    return promise;
+  }
+
+  wrap(window, "fetch", (fetch, [input]) => {
+    if (hasLeft) return new Promise(() => {});
+    const call = begin(input?.url ?? input);
+    const onAnswer = (response) => (end(call, !response.ok), response);
+    const onError = (error) => {
+      end(call, true);
+      throw error;
+    };
+    return watchPromise(fetch().then(onAnswer, onError), call);
+  });
+  for (const method of ["json", "text", "blob", "arrayBuffer", "bytes", "formData"]) {
+    wrap(Response.prototype, method, (read) => {
+      const reading = { url: "", isAwaited: true };
+      open.add(reading);
+      return read().finally(() => open.delete(reading));
+    });
+  }
+
+  const urlOf = new WeakMap();
+  const heeded = new WeakSet();
+  const listen = EventTarget.prototype.addEventListener;
+  const request = XMLHttpRequest.prototype;
+  wrap(request, "open", (start, [, url], xhr) => (urlOf.set(xhr, url), start()));
+  wrap(request, "addEventListener", (add, _, xhr) => (heeded.add(xhr), add()));
+  wrap(request, "send", (send, _, xhr) => {
+    if (hasLeft) return;
+    const call = begin(urlOf.get(xhr));
+    const hasListener = () => xhr.onload || xhr.onloadend || xhr.onreadystatechange;
+    Object.defineProperty(call, "isAwaited", { get: () => heeded.has(xhr) || !!hasListener() });
+    const onEnd = () => end(call, !xhr.status || xhr.status >= 400);
+    listen.call(xhr, "loadend", onEnd, { once: true });
+    try {
+      return send();
+    } catch (error) {
+      onEnd();
+      throw error;
+    }
+  });
+  wrap(navigator, "sendBeacon", (send) => hasLeft || send());
+
+  for (const type of ["error", "unhandledrejection"]) {
+    // An XMLHttpRequest's handlers run, and so throw, before its end is noted.
+    addEventListener(type, () => setTimeout(noteError));
+  }
+  function noteError() {
+    for (const { url, at } of failures) if (now() - at < GRACE) errorsAfter.add(url);
+  }
+
+  // Scripts that arrive late, as the parts of a large application do.
+
+  const loaded = [];
+  let scriptAt = -Infinity;
+  const noteLoads = (entries) => {
+    for (const { name, initiatorType } of entries) {
+      if (initiatorType === "fetch" || initiatorType === "xmlhttprequest") continue;
+      loaded.push(name.split("#")[0]);
+      if (/^(script|other)$/.test(initiatorType) && document.readyState === "complete") scriptAt = now();
+    }
+  };
+  const loads = new PerformanceObserver((list) => noteLoads(list.getEntries()));
+  loads.observe({ type: "resource" });
+
+  // Work that cannot be watched. Only its start is noted.
+
+  const uses = new Set();
+  const features = {
+    database: [[indexedDB, "open"], [window.caches, "open"], [navigator.storage, "getDirectory"], [window, "Worker"], [window, "SharedWorker"]],
+    thread: [[WebAssembly, "instantiate"], [WebAssembly, "instantiateStreaming"], [ReadableStream.prototype, "getReader"], [window, "FileReader"], [crypto.subtle, "decrypt"], [window.scheduler, "postTask"]],
+    socket: [[window, "WebSocket"], [window, "EventSource"]],
+    layout: [[window, "IntersectionObserver"], [window, "ResizeObserver"]],
+  };
+  for (const [feature, places] of Object.entries(features)) {
+    for (const [owner, name] of places) wrap(owner, name, (use) => (uses.add(feature), use()));
+  }
+
+  // What the page shows.
+
+  function* textsIn(root) {
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+      const text = walker.currentNode.data.trim();
+      const element = walker.currentNode.parentElement ?? root.host;
+      if (text && element && !element.matches("script, style, noscript, title")) yield [text, element];
+    }
+  }
+
+  const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
+
+  function appearance() {
+    const seen = { words: 0, placeholder: "", apology: "" };
+    for (const root of roots) {
+      for (const [text, element] of textsIn(root)) {
+        const isShort = text.length < 100;
+        if (isShort && PLACEHOLDER.test(text)) {
+          if (isShown(element)) seen.placeholder = text;
+        } else if (isShort && APOLOGY.test(text)) {
+          if (isShown(element)) seen.apology = text;
+        } else if (seen.words < 200 && !element.closest(FRAME)) {
+          seen.words += text.match(/[\u3040-\u9fff]{1,2}|\S+/g).length;
+        }
+      }
+      if ([...root.querySelectorAll(SPINNERS)].some(isShown)) seen.placeholder ||= "a spinner";
+    }
+    return seen;
+  }
+
+  // Whether more is to come.
+
+  // Resolves to true once the page has no task to run, and so is not in the middle of anything.
+  async function isIdle() {
+    if (uses.has("layout")) await nextFrame(); // only then are observers told
+    const deadline = await new Promise((resolve) => requestIdleCallback(resolve, { timeout: SLICE }));
+    return !deadline.didTimeout;
+  }
+
+  function expectsMore() {
+    noteGrowth();
+    noteLoads(loads.takeRecords());
+    const isUnwatched = uses.has("database") || uses.has("thread");
+    return (
+      document.readyState !== "complete" ||
+      now() < scriptAt + COMPILING ||
+      (isUnwatched && now() < progressAt + GRACE) ||
+      [...timers.values()].some(isWorthWaitingFor)
+    );
+  }
+
+  const isBackground = (call) => call.isPoll || !call.isAwaited;
+
+  // Waits a little for the page to be done, and describes it.
+  async function settle() {
+    const until = now() + SLICE;
+    let isBusy = true;
+    for (;;) {
+      isBusy = !(await isIdle()) || expectsMore();
+      if (now() > until || (!isBusy && [...open].every(isBackground))) break;
+      await sleep(5);
+    }
+    const calls = started.splice(0);
+    return {
+      ...appearance(),
+      isBusy,
+      isParsed: document.readyState !== "loading",
+      isAlive: timers.size > 0 || open.size > 0,
+      idleFor: (now() - Math.max(progressAt, changedAt)) / 1000,
+      hasSocket: uses.has("socket"),
+      open: [...open].filter((call) => !isBackground(call)).map((call) => call.url),
+      background: calls.filter(isBackground).map((call) => call.url),
+      fatal: [...errorsAfter],
+      loaded: loaded.splice(0),
+    };
+  }
+
+  // A click or a scroll starts the waiting anew.
+  function restart() {
+    progressAt = now();
+    const pending = new Set([...timers.values()].map((timer) => timer.key));
+    for (const key of runs.keys()) if (!pending.has(key)) runs.delete(key);
+  }
+
+  function leave() {
+    hasLeft = true;
+    return uses.has("database");
+  }
+
+  // Replaces a function with `change(callTheOriginal, args, self)`.
+  function wrap(owner, name, change) {
+    if (typeof owner?.[name] !== "function") return;
+    const given = (own, args) => (own.length ? own : args);
+    owner[name] = new Proxy(owner[name], {
+      apply: (target, self, args) =>
+        change((...own) => Reflect.apply(target, self, given(own, args)), args, self),
+      construct: (target, args, type) => change(() => Reflect.construct(target, args, type), args),
+    });
+  }
+
+  return { settle, restart, leave, nextFrame, roots, textsIn, isShown };
+}
