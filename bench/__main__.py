@@ -4,10 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import crawls, queues, scale, sites
+from bench import crawls, queues, rendering, scale, sites
 
 BENCHMARKS = {
-    function.__name__: function for m in (crawls, queues, scale) for function in m.BENCHMARKS
+    function.__name__: function
+    for m in (crawls, rendering, queues, scale)
+    for function in m.BENCHMARKS
 }
 
 listing = "\n".join(f"  {name:10} {function.__doc__}" for name, function in BENCHMARKS.items())

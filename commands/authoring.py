@@ -3,17 +3,22 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from commands.console import plural, program, say
 from commands.logs import show_logs
-from commands.options import fetch_options, given
+from commands.options import fetch_options, given, rate_option
 from model.errors import SkitterError, UsageError
+from model.site import Site
 from support.text import printable
+
+if TYPE_CHECKING:
+    from page.page import Page
 
 TEMPLATE = '''\
 """One function for each type of page.
@@ -90,6 +95,7 @@ def write_new(path: Path, source: str) -> None:
     "--url", "base", metavar="URL", help="Where a saved file came from.  [the site's start]"
 )
 @click.option("--save", is_flag=True, help="Keep the page and its result as a sample for `check`.")
+@rate_option
 @fetch_options
 def try_(
     site: str,
@@ -100,12 +106,18 @@ def try_(
     save: bool,
     **options: Any,
 ) -> None:
-    """Run one parser on one page, or on a saved file, and show its items and links."""
+    """Run one parser on one page, or on a saved file, and show its items and links.
+
+    SITE may be a bare URL. For a rendered page, it also shows the JSON calls behind the values.
+    """
     from crawler.preview import Preview
     from page import samples
-    from support.loader import load_site
+    from page.generic import parse_page
+    from support.loader import is_url, load_site
 
-    loaded = load_site(site)
+    if is_url(site) and save:
+        raise UsageError("--save keeps a sample beside a site's file, so give that file first")
+    loaded = Site(site, parse_page) if is_url(site) else load_site(site)
     show_logs()
     preview = Preview(loaded, given(options), base or url)
     keywords = preview.start_args(parser) | dict(map(_read_arg, own_args))
@@ -116,7 +128,8 @@ def try_(
     try:
         result = preview.parse(name, page, keywords)
     except SkitterError as error:
-        raise SkitterError("\n".join([str(error), *preview.hints(name, page, None)])) from None
+        hints = [*preview.hints(name, page, None), *_data_calls(page, [])]
+        raise SkitterError("\n".join([str(error), *hints])) from None
     say(plural(len(result["items"]), "item"))
     for item in result["items"]:
         say(json.dumps(item, indent=2, ensure_ascii=False))
@@ -125,11 +138,35 @@ def try_(
         say(f"  {request}")
     for hint in preview.hints(name, page, result):
         say(f"\n{hint}")
+    for line in _data_calls(page, result["items"]):
+        say(line)
+    if page.screenshot:
+        say(f"\nScreenshot: {page.screenshot}")
     if page.warning:
         say(f"\nWarning: {page.warning}")
     if save:
         path = samples.save(loaded, url or page.url, page, name, keywords, result)
         say(f"\nSaved {path}. To rerun the samples: {program()} check {site}")
+
+
+def _data_calls(page: "Page", items: list[dict[str, Any]]) -> Iterator[str]:
+    """Yield the lines that show how to get a rendered page's values with no browser."""
+    if not page.responses:
+        return
+    from crawler.data_calls import find_sources, request_for
+
+    sources = find_sources(page, items)
+    yield ""
+    if not sources:
+        yield f"The page made {plural(len(page.responses), 'JSON call')}, with none of its values."
+        return
+    yield "These JSON calls hold the page's values. Fetching them needs no browser:"
+    for source in sources:
+        yield f"  {request_for(source.call)}"
+        for field, path in source.paths.items():
+            yield f"      {field}: page.json(){path}".rstrip()
+        if source.others:
+            yield f"      The page made {plural(source.others, 'more call')} like it."
 
 
 @click.command()

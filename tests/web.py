@@ -101,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
         head = "\r\n".join([*lines, "", ""]).encode("latin-1")
         self.wfile.write(head + (b"" if self.command == "HEAD" else body))
 
-    do_GET = do_POST = do_HEAD = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_HEAD = do_PUT = do_DELETE = do_OPTIONS = answer
 
     def log_message(self, *args):
         pass

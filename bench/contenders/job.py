@@ -23,6 +23,10 @@ def product(page):
     }
 
 
+def rendered(page):
+    return {"name": page.css("main h1 ::text").get(), "value": page.css(".value::text").get()}
+
+
 def api_product(data):
     return {name: data[name] for name in ("sku", "name", "price", "tags")}
 

@@ -210,6 +210,9 @@ class Downloader:
             response = self.browser.render(job, response)
         except FetchError as error:
             return responses.of_error(job, error, self.plan.settings)
+        if response.location:  # a script has left the page
+            target = response.location
+            return redirects.follow(job, response, target, self.plan, self.scope, by_page=True)
         return self._checked(job, response, _page_of(job, response))
 
     def _checked(self, job: CrawlJob, response: HttpResponse, page: Page) -> Page | Outcome:
@@ -237,15 +240,15 @@ class Downloader:
     def _check_content(
         self, job: CrawlJob, response: HttpResponse, page: Page, is_html: bool
     ) -> Outcome | None:
-        """Return the outcome for a challenge, a redirect by script or refresh, or a login form."""
+        """Return the outcome for a challenge, a refresh, or a login form."""
         shown = page
         if page.path and is_html and page.path.stat().st_size <= challenges.MAX_CHALLENGE:
             shown = Page(job.url, page.path.read_bytes(), page.headers)
         is_checked = not self.plan.settings.keep_challenges
         if is_checked and challenges.is_challenge(job.url, shown.headers, shown.body):
             return responses.refusal(job, CHALLENGE)
-        target = response.location  # where a rendered page's script has gone
-        if not target and not page.path and (is_html or is_refreshing_text(page.headers)):
+        target = None
+        if not page.path and (is_html or is_refreshing_text(page.headers)):
             target = page.refresh_url()
             if target and resolve(job.url, target) in (None, job.url.partition("#")[0]):
                 target = None

@@ -4,6 +4,7 @@ import importlib.util
 import math
 import threading
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -83,7 +84,8 @@ class Browser:
     def _render(self, job: CrawlJob, response: HttpResponse) -> HttpResponse:
         renderer = self._begin(job)
         try:
-            rendered = self._loop.run(renderer.render(self._order(job, response)))
+            meanwhile = self._network.bridge.serve if self._network.bridge else None
+            rendered = self._loop.run(renderer.render(self._order(job, response)), meanwhile)
         finally:
             self._ended_at[job.id] = time.monotonic()
         if rendered.rendering and rendered.rendering.storage:
@@ -97,6 +99,10 @@ class Browser:
                 require("playwright", "render", "Rendering")
                 from fetcher.browser.renderer import Renderer
 
+                if self._plan.settings.engine == "gevent":
+                    from crawler.request.greenlet_bridge import GreenletBridge
+
+                    self._network = replace(self._network, bridge=GreenletBridge())
                 self._renderer = Renderer(self._network.fetcher, self._network)
             if len(self._ended_at) > MAX_REMEMBERED:
                 for ended in [id for id, when in self._ended_at.items() if when < math.inf][:500]:

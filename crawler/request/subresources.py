@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from crawler.request import responses
 from crawler.request.hooks import Hooks
@@ -18,8 +19,11 @@ from model.http import HttpRequest, HttpResponse
 from model.job import Job, State
 from model.settings import Settings
 from model.stored_request import CrawlJob, StoredRequest
-from scheduler.job_queue import RateLimiter
+from scheduler.job_queue import POLL, RateLimiter
 from support.urls import host_key, origin_of
+
+if TYPE_CHECKING:
+    from crawler.request.greenlet_bridge import GreenletBridge
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,29 @@ class Subresources:
     hooks: Hooks
     robots: RobotsPolicy
     limiter: RateLimiter
-    _reading: dict[str, threading.Lock] = field(default_factory=dict)  # robots.txt, by origin
+    bridge: "GreenletBridge | None" = None
+    _reading: dict[str, object] = field(default_factory=dict)  # who reads each origin's robots.txt
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        """Start the work. It may outlast the crawl, as a long poll may outlast its page."""
+        if self.bridge:
+            self.bridge.spawn(work)
+        else:
+            threading.Thread(target=work, name="skitter-browser", daemon=True).start()
 
     def wait_for_turn(
         self, request: HttpRequest, is_wanted: Callable[[], bool], *, is_paced: bool
     ) -> None:
         """Raise FetchError if robots.txt forbids the request, and wait for a tick of the rate."""
         url = request.url
-        if self.robots.allows(url) is None:
-            with self._reading.setdefault(origin_of(url), threading.Lock()):
+        while self.robots.allows(url) is None:
+            if self._reading.setdefault(origin_of(url), request) is not request:
+                time.sleep(POLL)  # unlike a lock, this suits greenlets too
+                continue
+            try:
                 self._read_robots(url, request.proxy)
-            self._reading.pop(origin_of(url), None)
+            finally:
+                del self._reading[origin_of(url)]
         if self.robots.allows(url) is False:
             refusal = self.robots.outcome_of_forbidden(Job("", ""), url)
             raise ForbiddenError(refusal.reason)

@@ -50,8 +50,11 @@ class EventLoop:
                 with contextlib.suppress(SystemExit, KeyboardInterrupt, Abandoned):
                     runner.get_loop().run_forever()
 
-    def run(self, awaitable: Awaitable[T]) -> T:
-        """Wait, on any other thread, for the result. A timeout on that thread cancels the work."""
+    def run(self, awaitable: Awaitable[T], meanwhile: Callable[[], None] | None = None) -> T:
+        """Wait, on any other thread, for the result. A timeout on that thread cancels the work.
+
+        If `meanwhile` is given, it is called over and over, and must do the waiting.
+        """
         import asyncio
         import concurrent.futures
 
@@ -73,7 +76,7 @@ class EventLoop:
             # It waits in short slices, because a timeout cannot interrupt a wait for a lock.
             while not future.done():
                 with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
-                    future.exception(POLL)
+                    meanwhile() if meanwhile else future.exception(POLL)
         except Abandoned:
             future.cancel()
             args = time.monotonic() - started, lambda: is_running

@@ -47,6 +47,12 @@ class Call:
     ended_at: float | None = None
     status: int = 0
     error: FetchError | None = None
+    is_fatal: bool = False  # an uncaught error followed its failure
+
+    @property
+    def may_recover(self) -> bool:
+        """Whether it has failed in a way that another try may mend."""
+        return isinstance(self.error, TransientError)
 
     @property
     def endpoint(self) -> str:
@@ -72,7 +78,6 @@ class State(msgspec.Struct, rename="camel"):
     apology: str  # such as "Something went wrong"
     open: list[str]  # it waits for these
     background: list[str]  # it polls with these, or ignores their answers
-    fatal: list[str]  # these failed, and an uncaught error followed
     loaded: list[str]
 
     @property
@@ -103,10 +108,10 @@ def missing_data(
     wanted = [call for call in calls if call.asked not in background]
     answered = [call for call in wanted if call.ended_at is not None and not call.error]
     failed = [call for call in wanted if call.error and not _was_made_good(call, answered)]
-    failed.sort(key=lambda call: (call.kind is Kind.SIDE, not call.is_own))
+    failed.sort(key=lambda call: (call.kind is Kind.SIDE, not call.is_own, not call.may_recover))
     for call in failed:
         if _is_missed(call, answered, state, is_vouched_for=is_vouched_for):
-            kind = TransientError if isinstance(call.error, TransientError) else FetchError
+            kind = TransientError if call.may_recover else FetchError
             return kind(f"the page lacks what it loads: {call.error}: {call.url.partition('?')[0]}")
     return None
 
@@ -124,15 +129,15 @@ def _is_missed(call: Call, answered: list[Call], state: State, *, is_vouched_for
         return state.is_blank
     if state.looks_unfinished:
         return call.kind is Kind.DATA or state.is_blank or bool(state.placeholder)
-    if call.after_action and call.kind is Kind.DATA and isinstance(call.error, TransientError):
+    if call.after_action and call.kind is Kind.DATA and call.may_recover:
         return True  # the list would be cut short, on whichever site its API is
     if not call.is_own:
         return False
-    if isinstance(call.error, TransientError):
+    if call.may_recover:
         return True
     if call.kind is Kind.FILE or (is_vouched_for and not call.after_action):
         return False
-    if call.asked in state.fatal:
+    if call.is_fatal:
         return True
     # A visitor gets a 401 or a 404 too. But a page that is forbidden a call has lost something,
     # unless it then finds another way.

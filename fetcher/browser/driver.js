@@ -51,11 +51,19 @@ function drive(watcher) {
         add(each.getAttribute("href") ?? each.getAttribute("src"));
       }
     }
-    const count = everShown.size;
-    for (const each of shown) everShown.add(each);
+    const fresh = [...shown].filter((each) => !everShown.has(each));
+    for (const each of fresh) everShown.add(each);
     lastHtml = html();
     const hasLost = [...before].some((each) => !shown.has(each));
-    return { hasNew: everShown.size > count, earlier: hasLost ? earlier : "" };
+    return { hasNew: fresh.length > 0 && (shown.size > before.size || isMoreThanCounting(fresh, before)), earlier: hasLost ? earlier : "" };
+  }
+
+  // A clock or a page number changes only its digits. Rows may too, but then several alike do.
+  function isMoreThanCounting(fresh, before) {
+    const shape = (text) => text.replace(/\d+/g, "0");
+    const shapes = new Set([...before].map(shape));
+    const freshShapes = fresh.map(shape);
+    return new Set(freshShapes).size < fresh.length || freshShapes.some((each) => !shapes.has(each));
   }
 
   // Clicking.

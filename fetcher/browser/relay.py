@@ -7,7 +7,6 @@ import asyncio
 import base64
 import concurrent.futures
 import contextlib
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -53,7 +52,10 @@ _ALREADY_APPLIED = (
 
 
 class Network(Protocol):
-    """The crawl's rules for the requests that its frontier never sees. Both methods block."""
+    """The crawl's rules for the requests that its frontier never sees."""
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        """Start work that calls the two methods below, which block. Nobody waits for its end."""
 
     def wait_for_turn(
         self, request: HttpRequest, is_wanted: Callable[[], bool], *, is_paced: bool
@@ -102,6 +104,12 @@ class Relay:
             await self._relay(paused, is_top=is_top)
         else:
             await self.tab.refuse(paused)
+
+    def on_error(self) -> None:
+        """Blame an error that the page did not catch on the calls that have just failed."""
+        for call in self.calls:
+            if call.error and self.clock.now() < (call.ended_at or 0.0) + 1.0:
+                call.is_fatal = True
 
     def _is_needed(self, paused: Paused) -> bool:
         request = paused["request"]
@@ -175,7 +183,6 @@ class Relay:
             self.json.append(DataCall(call.url, call.method, own, call.body, *answer))
 
     async def _send(self, call: Call, request: HttpRequest, *, is_paced: bool) -> HttpResponse:
-        """Use a thread that nobody waits for, since a long poll may outlast its page."""
         future: concurrent.futures.Future[HttpResponse] = concurrent.futures.Future()
 
         def send() -> None:
@@ -188,7 +195,7 @@ class Relay:
                     future.set_exception(error)
 
         async with self._slots.setdefault(origin_of(call.url), asyncio.Semaphore(AT_ONCE)):
-            threading.Thread(target=send, name="skitter-browser", daemon=True).start()
+            self.network.spawn(send)
             return await asyncio.wrap_future(future)
 
     async def _answer(self, paused: Paused, response: HttpResponse) -> None:

@@ -7,9 +7,9 @@ import asyncio
 import base64
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from playwright.async_api import Browser, CDPSession, Page
 from playwright.async_api import Error as BrowserError
@@ -29,14 +29,24 @@ _SCRIPTS = "".join(
 )
 
 
+class Listener(Protocol):
+    """What serves the page that a tab shows."""
+
+    async def on_request(self, paused: Paused) -> None:
+        """Answer a request, or make it fail."""
+
+    def on_error(self) -> None:
+        """Note that the page had an error which it did not catch."""
+
+
 class Tab:
-    """Navigates, runs the functions of driver.js, and hands each request to `on_request`."""
+    """Navigates, runs the functions of driver.js, and hands each request to its listener."""
 
     def __init__(self, page: Page, session: CDPSession, fetcher: Fetcher, storage: Storage) -> None:
         self.page = page
         self.storage = storage
         self.cookies = CookieSync(page.context, fetcher)
-        self.on_request: Callable[[Paused], Awaitable[None]] | None = None
+        self.listener: Listener | None = None
         self.frame = ""  # the id of the top one
         self.pages = 0
         self.is_clean = False  # its last page ended well, so it may show another
@@ -74,6 +84,7 @@ class Tab:
         )
         self.page.on("crash", self._on_crash)
         self.page.on("close", self._on_crash)
+        self.page.on("pageerror", lambda _: self.listener.on_error() if self.listener else None)
         self.page.on("popup", _close_popup)
         self._session.on("Fetch.requestPaused", self._on_paused)
         kinds = (*_RELAYED, "Image", "Font") if is_own else _RELAYED
@@ -85,7 +96,7 @@ class Tab:
 
     async def _on_paused(self, paused: Paused) -> None:
         with contextlib.suppress(BrowserError):  # the page has gone meanwhile
-            await (self.on_request(paused) if self.on_request else self.refuse(paused))
+            await (self.listener.on_request(paused) if self.listener else self.refuse(paused))
 
     async def answer(
         self, paused: Paused, status: int, headers: Mapping[str, str], body: bytes
@@ -128,7 +139,7 @@ class Tab:
 
     async def leave(self, address: str, origins: set[str]) -> None:
         """Make the tab fit for the next page, and delete what these origins have stored."""
-        self.on_request = None
+        self.listener = None
         self._address = address.partition("#")[0]
         if origins:
             await self._go("about:blank")
@@ -138,7 +149,7 @@ class Tab:
         self.is_clean = True
 
     async def close(self) -> None:
-        self.on_request = None
+        self.listener = None
         with contextlib.suppress(BrowserError, TimeoutError):
             await asyncio.wait_for(self.page.context.close(), 5)
 

@@ -59,7 +59,7 @@ class Visit:
     async def run(self) -> HttpResponse:
         """Return the page as it stands in the end, or a redirect if its scripts leave it."""
         relay = self._relay
-        self._tab.on_request = relay.on_request
+        self._tab.listener = relay
         steps = asyncio.create_task(self._steps())
         try:
             while not (await asyncio.wait([steps], timeout=WATCH_EVERY))[0]:
@@ -73,7 +73,7 @@ class Visit:
             return steps.result()
         finally:
             relay.is_over = True
-            self._tab.on_request = None
+            self._tab.listener = None
             steps.cancel()
 
     def _raise_any_trouble(self, *, is_done: bool = False) -> None:

@@ -13,7 +13,8 @@ function watch({ placeholder, storage }) {
   const FRAME = "nav, header, footer, aside";
 
   // The page may replace these.
-  const { setTimeout, requestAnimationFrame, requestIdleCallback, Promise } = window;
+  const { setTimeout, requestAnimationFrame, Promise } = window;
+  const postTask = scheduler.postTask.bind(scheduler);
   const now = performance.now.bind(performance);
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const nextFrame = () => new Promise(requestAnimationFrame).then(() => sleep(0));
@@ -31,7 +32,6 @@ function watch({ placeholder, storage }) {
   let hasLeft = false; // the page has been read, and may do nothing further
   let progressAt = 0; // when it last grew, or got a first answer from some path
   let changedAt = 0;
-  const errorsAfter = new Set(); // the failed calls that an uncaught error followed
 
   // Changes.
 
@@ -109,7 +109,6 @@ function watch({ placeholder, storage }) {
   const open = new Set();
   const started = [];
   const paths = new Set();
-  let failures = [];
 
   function begin(url) {
     const call = { url: absolute(url), isAwaited: false, isPoll: isPolling };
@@ -117,9 +116,8 @@ function watch({ placeholder, storage }) {
     return call;
   }
 
-  function end(call, hasFailed) {
+  function end(call) {
     open.delete(call);
-    if (hasFailed) failures = [...failures.slice(-20), { url: call.url, at: now() }];
     const path = call.url.split("?")[0];
     if (!paths.has(path)) paths.add(path), (progressAt = now());
   }
@@ -143,12 +141,7 @@ function watch({ placeholder, storage }) {
   wrap(window, "fetch", (fetch, [input]) => {
     if (hasLeft) return new Promise(() => {});
     const call = begin(input?.url ?? input);
-    const onAnswer = (response) => (end(call, !response.ok), response);
-    const onError = (error) => {
-      end(call, true);
-      throw error;
-    };
-    return watchPromise(fetch().then(onAnswer, onError), call);
+    return watchPromise(fetch().finally(() => end(call)), call);
   });
   for (const method of ["json", "text", "blob", "arrayBuffer", "bytes", "formData"]) {
     wrap(Response.prototype, method, (read) => {
@@ -169,7 +162,7 @@ function watch({ placeholder, storage }) {
     const call = begin(urlOf.get(xhr));
     const hasListener = () => xhr.onload || xhr.onloadend || xhr.onreadystatechange;
     Object.defineProperty(call, "isAwaited", { get: () => heeded.has(xhr) || !!hasListener() });
-    const onEnd = () => end(call, !xhr.status || xhr.status >= 400);
+    const onEnd = () => end(call);
     listen.call(xhr, "loadend", onEnd, { once: true });
     try {
       return send();
@@ -179,14 +172,6 @@ function watch({ placeholder, storage }) {
     }
   });
   wrap(navigator, "sendBeacon", (send) => hasLeft || send());
-
-  for (const type of ["error", "unhandledrejection"]) {
-    // An XMLHttpRequest's handlers run, and so throw, before its end is noted.
-    addEventListener(type, () => setTimeout(noteError));
-  }
-  function noteError() {
-    for (const { url, at } of failures) if (now() - at < GRACE) errorsAfter.add(url);
-  }
 
   // Scripts that arrive late, as the parts of a large application do.
 
@@ -207,7 +192,7 @@ function watch({ placeholder, storage }) {
   const uses = new Set();
   const features = {
     database: [[indexedDB, "open"], [window.caches, "open"], [navigator.storage, "getDirectory"], [window, "Worker"], [window, "SharedWorker"]],
-    thread: [[WebAssembly, "instantiate"], [WebAssembly, "instantiateStreaming"], [ReadableStream.prototype, "getReader"], [window, "FileReader"], [crypto.subtle, "decrypt"], [window.scheduler, "postTask"]],
+    thread: [[WebAssembly, "instantiate"], [WebAssembly, "instantiateStreaming"], [ReadableStream.prototype, "getReader"], [window, "FileReader"], [crypto.subtle, "decrypt"], [scheduler, "postTask"]],
     socket: [[window, "WebSocket"], [window, "EventSource"]],
     layout: [[window, "IntersectionObserver"], [window, "ResizeObserver"]],
   };
@@ -251,8 +236,9 @@ function watch({ placeholder, storage }) {
   // Resolves to true once the page has no task to run, and so is not in the middle of anything.
   async function isIdle() {
     if (uses.has("layout")) await nextFrame(); // only then are observers told
-    const deadline = await new Promise((resolve) => requestIdleCallback(resolve, { timeout: SLICE }));
-    return !deadline.didTimeout;
+    // requestIdleCallback would not do: after a click, Chromium may never call it.
+    const idle = postTask(() => true, { priority: "background" });
+    return Promise.race([idle, sleep(SLICE)]);
   }
 
   function expectsMore() {
@@ -288,7 +274,6 @@ function watch({ placeholder, storage }) {
       hasSocket: uses.has("socket"),
       open: [...open].filter((call) => !isBackground(call)).map((call) => call.url),
       background: calls.filter(isBackground).map((call) => call.url),
-      fatal: [...errorsAfter],
       loaded: loaded.splice(0),
     };
   }

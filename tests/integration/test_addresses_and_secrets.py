@@ -76,7 +76,10 @@ def test_a_host_that_the_user_names_may_be_private(public, web, transport):
 
 
 def test_the_browser_is_held_to_the_same_rule(chromium, public, web):
-    public["/"] = f"""<title>t</title><iframe src="{web.origin}/1"></iframe><script>
+    public["/"] = f"""Text<iframe src="{web.origin}/1"></iframe><img src="{web.origin}/6">
+        <link rel=prefetch href="{web.origin}/7"><video src="{web.origin}/8"></video><script>
+        navigator.sendBeacon("{web.origin}/9"); open("{web.origin}/10");
+        new EventSource("{web.origin}/11");
         fetch("{web.origin}/2"); fetch("/hop"); new WebSocket("ws://{web.host}/3");
         new Worker(URL.createObjectURL(new Blob(['fetch("{web.origin}/5")'])))</script>"""
     public["/hop"] = redirect(f"{web.origin}/4")

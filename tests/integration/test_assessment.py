@@ -490,7 +490,7 @@ def test_a_rendered_page_whose_data_is_now_refused_is_lost(chromium, web):
     web["/"] = f"<h1>Lamp</h1><b id=b></b><script>{load}</script>"
     web["/me"], web["/api"] = Answer(status=401), "100.00"
     assert [crawl(web.url, product, render=True).status for _ in range(2)] == [0, 0]
-    web["/api"] = Answer("0", 403)
+    web["/api"] = Answer("0", 401)
     assert crawl(web.url, product, render=True).alarms[0].startswith("1 of the last good run")
 
 

@@ -75,13 +75,19 @@ def test_a_script_that_never_ends_meets_the_deadline(web):
     assert "timed out" in reasons(crawl(web.url, render=True, timeout=3, retries=0))["/"]
 
 
+def our_processes(word):
+    """The descendants of this process whose command has the word, less wrapper scripts."""
+    listed = subprocess.run(["ps", "-Awwo", "pid=,ppid=,args="], capture_output=True, text=True)
+    rows = [row.split(None, 2) for row in listed.stdout.splitlines()]
+    ours = {str(os.getpid())}
+    for _ in range(8):
+        ours |= {pid for pid, parent, _ in rows if parent in ours}
+    found = [(pid, command) for pid, _, command in rows if pid in ours and word in command]
+    return [int(pid) for pid, command in found if not command.startswith("/bin/sh")]
+
+
 def our_browsers():
-    rows = subprocess.run(
-        ["ps", "-A", "-o", "pid=,ppid=,comm="], capture_output=True, text=True
-    ).stdout
-    processes = [row.split(None, 2) for row in rows.splitlines()]
-    drivers = [pid for pid, parent, _ in processes if int(parent) == os.getpid()]
-    return [int(pid) for pid, parent, name in processes if parent in drivers and "chrom" in name]
+    return sorted(set(our_processes("--remote-debugging-pipe")) - set(our_processes("--type=")))
 
 
 def test_a_crashed_browser_costs_one_retry(web):
