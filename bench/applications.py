@@ -34,7 +34,9 @@ function Product() {
   return <main><h1>{name}</h1><p className="value">{price}</p>{links.map(link)}</main>;
 }
 createRoot(document.getElementById("app")).render(
-  <BrowserRouter><Routes><Route path="/react/:file" element={<Product />} /></Routes></BrowserRouter>
+  <BrowserRouter>
+    <Routes><Route path="/react/:file" element={<Product />} /></Routes>
+  </BrowserRouter>
 );
 """
 

@@ -1,6 +1,6 @@
 // Clicks, scrolls and reads the page for actions.py and tab.py. `watcher` is from watcher.js.
 function drive(watcher) {
-  const { roots, textsIn, isShown } = watcher;
+  const { roots, textsIn } = watcher;
 
   // Reading.
 
@@ -76,7 +76,7 @@ function drive(watcher) {
   function clickOneOf(elements) {
     const usable = elements.filter(
       (each) =>
-        isShown(each) &&
+        each.checkVisibility({ visibilityProperty: true }) &&
         !spent.has(each) &&
         !each.matches(":disabled, [aria-disabled=true], [aria-expanded=true], details[open] > summary"),
     );

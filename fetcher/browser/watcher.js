@@ -211,7 +211,11 @@ function watch({ placeholder, storage }) {
     }
   }
 
-  const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
+  // A spinner that has done its work is often left there, transparent or with no size.
+  function isSeen(element) {
+    const { width, height } = element.getBoundingClientRect();
+    return width * height > 0 && element.checkVisibility({ visibilityProperty: true, opacityProperty: true });
+  }
 
   function appearance() {
     const seen = { words: 0, placeholder: "", apology: "" };
@@ -219,14 +223,14 @@ function watch({ placeholder, storage }) {
       for (const [text, element] of textsIn(root)) {
         const isShort = text.length < 100;
         if (isShort && PLACEHOLDER.test(text)) {
-          if (isShown(element)) seen.placeholder = text;
+          if (isSeen(element)) seen.placeholder = text;
         } else if (isShort && APOLOGY.test(text)) {
-          if (isShown(element)) seen.apology = text;
+          if (isSeen(element)) seen.apology = text;
         } else if (seen.words < 200 && !element.closest(FRAME)) {
           seen.words += text.match(/[\u3040-\u9fff]{1,2}|\S+/g).length;
         }
       }
-      if ([...root.querySelectorAll(SPINNERS)].some(isShown)) seen.placeholder ||= "a spinner";
+      if ([...root.querySelectorAll(SPINNERS)].some(isSeen)) seen.placeholder ||= "a spinner";
     }
     return seen;
   }
@@ -301,5 +305,5 @@ function watch({ placeholder, storage }) {
     });
   }
 
-  return { settle, restart, leave, nextFrame, roots, textsIn, isShown };
+  return { settle, restart, leave, nextFrame, roots, textsIn };
 }
