@@ -70,7 +70,7 @@ class State(msgspec.Struct, rename="camel"):
 
     is_busy: bool  # it is loading, has work to do, or has a timer that is worth waiting for
     is_parsed: bool
-    is_alive: bool  # it has any timer or call at all
+    is_alive: bool  # it has any timer, call or worker at all
     idle_for: float  # seconds since it changed
     has_socket: bool  # it wants a WebSocket or an event stream, which are never connected
     words: int  # outside its header, menus and footer

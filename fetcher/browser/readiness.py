@@ -147,7 +147,7 @@ class Readiness:
         if self._relay.after_action and not state.is_blank:
             return False  # a list's spinner may be there for good
         if not state.is_alive:
-            return state.idle_for < BRIEFLY
+            return state.is_blank and state.idle_for < BRIEFLY
         has_failed = any(call.error and call.kind is not Kind.SIDE for call in self._relay.calls)
         if state.is_blank and state.placeholder and not has_failed:
             return True

@@ -200,6 +200,8 @@ function watch({ placeholder, storage }) {
     for (const [owner, name] of places) wrap(owner, name, (use) => (uses.add(feature), use()));
   }
 
+  const isUnwatched = () => uses.has("database") || uses.has("thread");
+
   // What the page shows.
 
   function* textsIn(root) {
@@ -248,11 +250,10 @@ function watch({ placeholder, storage }) {
   function expectsMore() {
     noteGrowth();
     noteLoads(loads.takeRecords());
-    const isUnwatched = uses.has("database") || uses.has("thread");
     return (
       document.readyState !== "complete" ||
       now() < scriptAt + COMPILING ||
-      (isUnwatched && now() < progressAt + GRACE) ||
+      (isUnwatched() && now() < progressAt + GRACE) ||
       [...timers.values()].some(isWorthWaitingFor)
     );
   }
@@ -273,7 +274,7 @@ function watch({ placeholder, storage }) {
       ...appearance(),
       isBusy,
       isParsed: document.readyState !== "loading",
-      isAlive: timers.size > 0 || open.size > 0,
+      isAlive: timers.size > 0 || open.size > 0 || isUnwatched(),
       idleFor: (now() - Math.max(progressAt, changedAt)) / 1000,
       hasSocket: uses.has("socket"),
       open: [...open].filter((call) => !isBackground(call)).map((call) => call.url),
