@@ -153,7 +153,7 @@ def _data_calls(page: "Page", items: list[dict[str, Any]]) -> Iterator[str]:
     """Yield the lines that show how to get a rendered page's values with no browser."""
     if not page.responses:
         return
-    from crawler.data_calls import find_sources, request_for
+    from crawler.parsing.data_calls import find_sources, request_for
 
     sources = find_sources(page, items)
     yield ""

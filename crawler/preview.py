@@ -29,17 +29,19 @@ from engine.protocols import Crawler
 from engine.runtime.event_loop import EventLoop
 from model.control import Control
 from model.errors import SkitterError, UsageError
+from model.http import PAGE_TYPES, media_type
 from model.job import Job, Outcome, State
 from model.request import ParseResult, Request
 from model.site import Site
 from model.stored_request import StoredRequest, decode_request
+from page.generic import needs_scripts, parse_page
 from page.page import Page, file_item
 from persist.analysis.health import Health
 from persist.items import StoredPage, store_item
 from persist.stores.sqlite.store import SqliteStore
 from support.loader import is_url, shadowed
 from support.text import blame
-from support.urls import dedupe_key, typed_url
+from support.urls import dedupe_key, route_of, typed_url
 
 log = logging.getLogger("skitter")
 
@@ -116,9 +118,20 @@ class Preview:
         start = self._plan.request(where) if where else self._plan.start[0]
         with self._logged_in([start.url]) as node:
             [page] = self._fetch(node, [start])
+            if isinstance(page, Page) and self._needs_the_browser(start, page):
+                start = copy.copy(start)
+                start.render = True
+                [page] = self._fetch(node, [start])
         if isinstance(page, str):
             raise SkitterError(f"cannot fetch {start.url}: {page}")
         return page
+
+    def _needs_the_browser(self, start: Request, page: Page) -> bool:
+        """A bare URL's shell is rendered with no option, as in a crawl."""
+        is_plain = not page.rendering and media_type(page.headers) in PAGE_TYPES
+        if self._site.parser is not parse_page or not is_plain:
+            return False
+        return bool(route_of(start.url)) or needs_scripts(page, None)
 
     @contextlib.contextmanager
     def fetching(self) -> Iterator[Callable[[list[str]], dict[str, Page | str]]]:

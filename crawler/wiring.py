@@ -24,10 +24,10 @@ from crawler.request.memory import ParseBudget
 from crawler.request.missing_parsers import MissingParsers
 from crawler.request.parser_names import ParserNames
 from crawler.request.probe import Prober
-from crawler.request.rendering import Browser
+from crawler.request.rendering.browser import Browser
+from crawler.request.rendering.subresources import Subresources
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import Sitemaps
-from crawler.request.subresources import Subresources
 from crawler.scope.private_start import starts_in_private
 from crawler.scope.scope import Scope
 from crawler.selection.trap_warning import TrapWarning

@@ -33,5 +33,6 @@ class Rendering(msgspec.Struct, frozen=True):
     calls: list[DataCall] = []
     screenshot: str = ""  # a file
     warning: str = ""  # set if a limit left the page incomplete
+    placeholder: str = ""  # such as "Loading…", if one is still shown among the content
     refused_calls: int = 0  # how many of the page's requests its own site refused
     storage: dict[str, dict[str, str]] = {}  # what a login has left in localStorage, by origin

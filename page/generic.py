@@ -105,12 +105,13 @@ def parse_page(
 
 def needs_scripts(page: Page, args: dict[str, Any] | None) -> bool:
     """Say whether the page is an application shell, and lacks something that is asked of it."""
-    from page.shells import is_shell
+    from page.shells import is_placeholder, is_shell
 
     if not is_shell(page.document) or page.refresh_url():
         return False
     fields = (args or {}).get("fields")
-    return not fields or not all(page.fields(**_as_keywords(fields)).values())
+    values = page.fields(**_as_keywords(fields)).values() if fields else [None]
+    return any(not value or is_placeholder(str(value)) for value in values)
 
 
 def _as_keywords(fields: dict[str, str]) -> dict[str, str | list[str]]:

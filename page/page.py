@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import frostwork
 
@@ -283,7 +284,9 @@ class Page:
         """One link, resolved as `links` does. None if it is not an http(s) URL."""
         url = resolve(self.base_url, href, self.encoding)
         if url and self.rendering and (route := route_of(href)):
-            return absolute(url, route)
+            if "?id=" in route and self._has_anchors_in_routes():
+                route = route_of(route.partition("?id=")[0])
+            return absolute(url, route) if route else url
         return url
 
     def absolute(self, href: str) -> str:
@@ -336,6 +339,14 @@ class Page:
         # Only the header decides. An XHTML page opens like XML, but its selectors are HTML's.
         kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         return kind.endswith(("/xml", "+xml")) and kind != "application/xhtml+xml"
+
+    def _has_anchors_in_routes(self) -> bool:
+        """With its fragment taken, a page links to its own heading as in "#/guide?id=install"."""
+        for heading in self.document.select("h1[id], h2[id], h3[id]")[:5]:
+            hrefs = (unquote(link.attr("href") or "") for link in heading.select("a"))
+            if any(href.endswith(f"?id={heading.attr('id')}") for href in hrefs):
+                return True
+        return False
 
     def _without_fragment(self, href: str) -> str:
         """Keep the "#" itself, or a space before it would be stripped as a trailing one."""

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import AsyncGeneratorType, GeneratorType
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -79,9 +80,10 @@ class Parsers:
 
     def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
         """Pass the items through the pipeline, and make jobs of the requests."""
-        passed = Passed(result.items)
+        items = _without_unloaded(result.items, page) if page.rendering else result.items
+        passed = Passed(items)
         if self.plan.settings.pipeline:
-            passed = self.hooks.run_pipeline(result.items)
+            passed = self.hooks.run_pipeline(items)
         # A page that is done and yet has a reason was stored only in part.
         reason = page.warning
         if isinstance(result, YieldedResult) and result.stop and not passed.stop:
@@ -201,6 +203,25 @@ class Parsers:
             if source.method == "GET" or each.method != "GET":
                 requests[index] = replace(each, kind="login")
         return self.links.admit(requests, job.url, 0) + skips
+
+
+def _without_unloaded(items: list[Any], page: Page) -> list[Any]:
+    """Leave out the items in which the page's "Loading…" stands for a value, and say so."""
+    placeholder = page.rendering.placeholder if page.rendering else ""
+    if not placeholder.endswith(("..", "…")):  # a page may well be about "Loading"
+        return items
+    value = msgspec.json.encode(placeholder)
+    kept = [item for item in items if value not in _as_json(item)]
+    if left_out := len(items) - len(kept):
+        page.warning = f"left out {left_out:,} of its items, as a value is still {placeholder}"
+    return kept
+
+
+def _as_json(item: object) -> bytes:
+    try:
+        return bytes(store_item(item).json)
+    except BAD_VALUE_ERRORS:  # it is reported when the item is stored
+        return b""
 
 
 def _name_of(job: CrawlJob) -> str:

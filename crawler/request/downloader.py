@@ -16,7 +16,7 @@ from crawler.request.errors import ErrorHandler
 from crawler.request.hooks import Hooks
 from crawler.request.memory import LARGE, ParseBudget
 from crawler.request.parser_names import BUILT_IN
-from crawler.request.rendering import Browser
+from crawler.request.rendering.browser import Browser
 from crawler.request.robots import RobotsPolicy
 from crawler.request.sitemaps import SITEMAP_SIZE, Sitemaps
 from crawler.scope.scope import Scope
@@ -206,14 +206,32 @@ class Downloader:
         )
 
     def _rendered(self, job: CrawlJob, response: HttpResponse) -> Page | Outcome:
+        status = response.status
         try:
             response = self.browser.render(job, response)
         except FetchError as error:
-            return responses.of_error(job, error, self.plan.settings)
+            return self._not_rendered(job, response, error)
+        if response.status == 404 != status and not self._is_wanted(job, 404):  # it says so itself
+            return responses.of_status(job, response, self.plan, has_session=False)
         if response.location:  # a script has left the page
             target = response.location
             return redirects.follow(job, response, target, self.plan, self.scope, by_page=True)
         return self._checked(job, response, _page_of(job, response))
+
+    def _not_rendered(
+        self, job: CrawlJob, response: HttpResponse, error: FetchError
+    ) -> Page | Outcome:
+        """If nobody asked for the browser, and the HTML has content, keep that as partial."""
+        from page.shells import has_content
+
+        outcome = responses.of_error(job, error, self.plan.settings)
+        page = _page_of(job, response)
+        if outcome.state is not State.FAILED or job.request.render:
+            return outcome
+        if not has_content(page.document):
+            return outcome
+        page.warning = f"read without its scripts: {error}"
+        return self._checked(job, response, page)
 
     def _checked(self, job: CrawlJob, response: HttpResponse, page: Page) -> Page | Outcome:
         """Return the page, unless a captcha or the like came in its place."""

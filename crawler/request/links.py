@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from crawler.request.parser_names import ParserNames
-from crawler.request.render_options import actions_of
+from crawler.request.rendering.render_options import actions_of
 from crawler.request.request_options import check_args, with_method_and_body, with_options
 from crawler.request.typed_args import is_plain, with_tags
 from crawler.scope.scope import MAX_URL, Scope

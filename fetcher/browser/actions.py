@@ -45,16 +45,13 @@ class Actor:
             return
         self._relay.after_action = True
         await self._compare()
-        while not self.warning:
-            count = self._count
-            if actions.click:
-                await self._click_all(locate(self._tab, actions.click))
-            if actions.scroll:
-                await self._scroll_down()
-            if self._count == count or not (actions.click and actions.scroll):
-                return
+        if actions.scroll:
+            await self._scroll_down()
+        if actions.click:
+            await self._click_all(locate(self._tab, actions.click), scrolls=actions.scroll)
 
-    async def _click_all(self, buttons: Locator) -> None:
+    async def _click_all(self, buttons: Locator, *, scrolls: bool) -> None:
+        """With `scrolls`, what a click brings is scrolled through before the next takes it away."""
         fruitless = 0
         while not self.warning and fruitless < self._limit:
             self._relay.clock.begin_step()
@@ -67,9 +64,13 @@ class Actor:
                 self.warning = f"a click leads to another page, which is for following: {target}"
             elif not has_new:
                 fruitless += 1
-                await self._tab.run("giveUp", has_lost)
-                if has_lost:
+                if await self._tab.run("giveUp"):
                     await self._settle()
+            elif scrolls and not self.warning:
+                if has_lost:
+                    await self._tab.run("scroll", True)
+                    await self._settle()
+                await self._scroll_down()
 
     async def _scroll_down(self) -> None:
         for _ in range(IDLE_SCROLLS * self._limit):

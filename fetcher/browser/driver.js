@@ -1,6 +1,7 @@
 // Clicks, scrolls and reads the page for actions.py and tab.py. `watcher` is from watcher.js.
 function drive(watcher) {
   const { roots, textsIn } = watcher;
+  const { Event, Map, Set } = window; // the page may replace these
 
   // Reading.
 
@@ -33,6 +34,7 @@ function drive(watcher) {
   const everShown = new Set();
   let shown = new Set();
   let lastHtml = "";
+  let hasOnlyLost = false; // by the last action
 
   // Says whether the page has texts, links or images that it never had. If some have gone, as from
   // a list that keeps only the rows in view, it also returns the HTML that had them.
@@ -54,6 +56,7 @@ function drive(watcher) {
     const fresh = [...shown].filter((each) => !everShown.has(each));
     for (const each of fresh) everShown.add(each);
     lastHtml = html();
+    hasOnlyLost = fresh.length === 0 && shown.size < before.size;
     const hasLost = [...before].some((each) => !shown.has(each));
     return { hasNew: fresh.length > 0 && (shown.size > before.size || isMoreThanCounting(fresh, before)), earlier: hasLost ? earlier : "" };
   }
@@ -68,6 +71,7 @@ function drive(watcher) {
 
   // Clicking.
 
+  const DISABLED = ":disabled, [aria-disabled=true]";
   const clicked = new WeakSet();
   const spent = new WeakSet();
   let last = null;
@@ -78,7 +82,7 @@ function drive(watcher) {
       (each) =>
         each.checkVisibility({ visibilityProperty: true }) &&
         !spent.has(each) &&
-        !each.matches(":disabled, [aria-disabled=true], [aria-expanded=true], details[open] > summary"),
+        !each.matches(`${DISABLED}, [aria-expanded=true], details[open] > summary`),
     );
     const element = usable.find((each) => !clicked.has(each)) ?? usable.at(-1);
     if (!element) return false;
@@ -88,10 +92,13 @@ function drive(watcher) {
     return true;
   }
 
-  // Leaves the last element alone from now on. If it has closed what it had opened, it is undone.
-  function giveUp(hasLost) {
+  // Leaves the last element alone from now on. If it has closed what it had opened, it is clicked
+  // once more, and the result is true.
+  function giveUp() {
     spent.add(last.element);
-    if (hasLost && last.isAgain) click(last.element);
+    const undoes = hasOnlyLost && last.isAgain && !last.element.matches(DISABLED);
+    if (undoes) click(last.element);
+    return undoes;
   }
 
   function click(element) {
@@ -104,8 +111,9 @@ function drive(watcher) {
 
   // Scrolling.
 
-  // Scrolls the page, and each pane in it, down by most of its height. Returns whether any moved.
-  async function scroll() {
+  // Scrolls the page, and each pane in it, down by most of its height, or else to the top. Returns
+  // whether any has moved down.
+  async function scroll(toTop) {
     watcher.restart();
     const isPane = (element) =>
       element.scrollHeight > element.clientHeight + 1 &&
@@ -115,11 +123,11 @@ function drive(watcher) {
     let hasMoved = false;
     for (const pane of new Set([document.scrollingElement, ...panes])) {
       const top = pane.scrollTop;
-      pane.scrollBy({ top: 0.9 * Math.min(pane.clientHeight, innerHeight), behavior: "instant" });
+      pane.scrollBy({ top: toTop ? -top : 0.9 * Math.min(pane.clientHeight, innerHeight), behavior: "instant" });
       hasMoved ||= pane.scrollTop > top;
     }
     // A page that is too short to scroll may still load more on this event.
-    if (!hasMoved) document.dispatchEvent(new Event("scroll", { bubbles: true }));
+    if (!hasMoved && !toTop) document.dispatchEvent(new Event("scroll", { bubbles: true }));
     await watcher.nextFrame();
     return hasMoved;
   }

@@ -1,120 +1,131 @@
 """Puts back the rows that a page dropped while it was clicked or scrolled.
 
 A virtual list keeps only the rows in view, and a Next button replaces them all. The parser is to
-get each row once, in the order in which they were shown.
+get each row once, in the order in which they were shown. A row that has only changed is no loss.
 """
 
 import itertools
-from collections import Counter
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import turbohtml
-from turbohtml import Document, Element, Node, Text
+from turbohtml import Document, Element
 
-_NOT_ROWS = ("td", "th", "span", "option", "button", "b", "i", "script", "style", "head", "meta")
-_UNSEEN = ("script", "style", "noscript", "title")
-Path = tuple[tuple[str, int], ...]  # from the top: each element's kind, and its place among those
+from fetcher.browser.outline import Outline, are_alike, children_of, outline_of
+from page.shells import NEXT_TO_NOTHING, is_placeholder
+
+_NOT_ROWS = ("td", "th", "span", "option", "button", "b", "i")
+Path = tuple[tuple[str, int], ...]  # from the top: each element's tag, and its place among those
+
+
+@dataclass
+class Loss:
+    """An element that the next version of its page lacks."""
+
+    path: Path  # its parent's
+    content: tuple[str, ...]
+    element: Element
+    is_certain: bool  # otherwise it may be a label that an action has updated
 
 
 def with_lost_rows(versions: list[str]) -> str:
     """Return the last of a page's versions, with the rows that only earlier ones have."""
     last = turbohtml.parse(versions[-1], scripting=True)
-    trees = (turbohtml.parse(html, scripting=True) for html in versions[:-1])
-    lost: dict[tuple[Path, str], list[str]] = {}  # the rows' HTML, by their parent and their kind
-    present = {_content(element) for element in last.select("*") if _may_be_a_row(element)}
-    for earlier, later in itertools.pairwise(itertools.chain(trees, [last])):
-        found = [(row, _content(row)) for row in _rows_lost(earlier, later)]
-        for row, content in found:
-            if content not in present:
-                lost.setdefault((_path_to(row)[:-1], _kind(row)), []).append(row.html)
-        present.update(content for _, content in found)
-    places = [(_find(last, path), kind, rows) for (path, kind), rows in lost.items()]
-    for parent, kind, rows in places:
-        first = next((each for each in _children(parent) if _kind(each) == kind), None)
-        if first is None:
-            parent.insert_adjacent_html("beforeend", "".join(rows))
+    final = outline_of(last)
+    earlier = (outline_of(turbohtml.parse(html, scripting=True)) for html in versions[:-1])
+    present = {each.content for each in final.walk()}
+    lost: dict[Path, list[Loss]] = {}
+    for before, after in itertools.pairwise(itertools.chain(earlier, [final])):
+        found = [loss for loss in _losses(before, after, ()) if loss.content not in present]
+        for loss in found:
+            lost.setdefault(loss.path, []).append(loss)
+        present.update(loss.content for loss in found)
+    wanted = [(_find(last, path), rows) for path, rows in lost.items() if _are_content(rows)]
+    for parent, rows in wanted:
+        html = "".join(row.element.html for row in rows)
+        alike = (each for each in children_of(parent) if are_alike(each, rows[0].element))
+        if first := next(alike, None):
+            first.insert_adjacent_html("beforebegin", html)
         else:
-            first.insert_adjacent_html("beforebegin", "".join(rows))
-    return last.html if lost else versions[-1]
+            parent.insert_adjacent_html("beforeend", html)
+    return last.html if wanted else versions[-1]
 
 
-def _rows_lost(earlier: Document, later: Document) -> Iterator[Element]:
-    """Yield the outermost rows that have content which has gone, and none of their own left."""
-    before, after = Counter(_pieces(earlier)), set(_pieces(later))
-    pending = earlier.select("body")
-    while pending:
-        element = pending.pop()
-        pieces = list(_pieces(element))
-        if after.issuperset(pieces):
+def _are_content(losses: list[Loss]) -> bool:
+    """What is replaced again and again is a card or a panel, however short it is."""
+    return len(losses) > 1 or losses[0].is_certain
+
+
+def _losses(before: Outline, after: Outline, path: Path) -> Iterator[Loss]:
+    """Compare two versions of one element, and yield the outermost parts that have gone."""
+    unchanged = {child.content for child in after.children}
+    known = {child.content for child in before.children}
+    fresh = [child for child in after.children if child.content not in known]
+    has_stayed = _has_stayed(before, after)
+    for child in before.children:
+        if child.content in unchanged or child.element.tag in _NOT_ROWS:
             continue
-        own = [piece for piece, count in Counter(pieces).items() if before[piece] == count]
-        if _is_a_row(element) and _has_gone(own, after):
-            yield element
-        else:
-            pending += reversed(_children(element))
+        if child.element.tag == "img" and not before.has_another_like(child):
+            continue
+        is_row = before.has_another_like(child)
+        twin = after.child_at(child.place) if is_row else _successor(child, fresh)
+        if is_row and not (has_stayed or (twin and _has_scrolled(child, twin))):
+            twin = next((each for each in fresh if _is_same_row(child, each)), None)
+        elif twin and not is_row and not child.holds_a_list() and _is_replaced(child, twin):
+            is_long = sum(len(piece.split()) for piece in child.pieces) >= NEXT_TO_NOTHING
+            yield Loss(path, child.content, child.element, is_long)
+            continue
+        if twin:
+            yield from _losses(child, twin, (*path, twin.place))
+        elif not all(map(is_placeholder, child.pieces)):
+            yield Loss(path, child.content, child.element, is_certain=True)
 
 
-def _has_gone(own: list[str], after: set[str]) -> bool:
-    """A row's price or date may turn up in another row, so most of its text decides."""
-    return sum(len(piece) for piece in own if piece not in after) > sum(map(len, own)) / 2
+def _successor(child: Outline, fresh: list[Outline]) -> Outline | None:
+    """Return what stands in the place of an element that is no row. Its class may have changed."""
+
+    def likeness(other: Outline) -> tuple[bool, bool]:
+        return are_alike(other.element, child.element), other.place == child.place
+
+    best = max(fresh, key=likeness, default=None)
+    return best if best and any(likeness(best)) else None
 
 
-def _is_a_row(element: Element) -> bool:
-    if not _may_be_a_row(element):
-        return False
-    kind, siblings = (
-        _kind(element),
-        itertools.chain(element.next_siblings, element.previous_siblings),
-    )
-    alike = (each for each in siblings if isinstance(each, Element) and _kind(each) == kind)
-    return any(_shape(each) == _shape(element) for each in alike)
+def _has_stayed(before: Outline, after: Outline) -> bool:
+    """Say whether each row still has its name in its place, as when a click expands one."""
+    twins = ((row, after.child_at(row.place)) for row in before.children)
+    return all(twin is not None and twin.has_the_name_of(row) for row, twin in twins)
 
 
-def _may_be_a_row(element: Element) -> bool:
-    return element.tag not in _NOT_ROWS
+def _has_scrolled(box: Outline, twin: Outline) -> bool:
+    """Say whether what seems a row holds a list of its own, whose end has moved up."""
+    end = box.own[-1] if box.own else None
+    return end in twin.pieces and twin.pieces.index(end) < box.pieces.index(end)
 
 
-def _shape(element: Element) -> str:
-    """Rows of one list mostly begin alike, unlike the boxes that hold a list and its pager."""
-    return "".join(_kind(child) for child in _children(element)[:1])
+def _is_same_row(row: Outline, other: Outline) -> bool:
+    """A row's price or date may turn up in another row, so its name and most else must stay."""
+    return other.has_the_name_of(row) and sum(map(other.has, row.own)) > len(row.own) / 2
 
 
-def _kind(element: Element) -> str:
-    return f"{element.tag}.{''.join((element.attr('class') or '').split()[:1])}"
+def _is_replaced(before: Outline, after: Outline) -> bool:
+    """A counter changes only its digits, and an expanded text keeps its start."""
+    shapes = {_without_digits(piece) for piece in after.pieces}
+    texts = [piece for piece in before.own if not is_placeholder(piece)]
+    gone = [each for each in texts if not after.has(each) and _without_digits(each) not in shapes]
+    return bool(gone) and not after.has_the_name_of(before)
 
 
-def _pieces(root: Node) -> Iterator[str]:
-    """Yield the texts, links and images."""
-    for node in itertools.chain([root], root.descendants):
-        if isinstance(node, Text) and getattr(node.parent, "tag", "") not in _UNSEEN:
-            if text := node.text.strip():
-                yield text
-        elif isinstance(node, Element) and node.tag in ("a", "img"):
-            yield node.attr("href") or node.attr("src") or ""
-
-
-def _content(element: Element) -> tuple[str, ...]:
-    return (element.tag, *_pieces(element))
-
-
-def _children(node: Node) -> list[Element]:
-    return [child for child in node.children if isinstance(child, Element)]
-
-
-def _path_to(element: Element) -> Path:
-    path = []
-    for each in (element, *element.ancestors):
-        if isinstance(each, Element) and each.tag not in ("html", "body"):
-            earlier = (s for s in each.previous_siblings if isinstance(s, Element))
-            path.append((_kind(each), sum(_kind(s) == _kind(each) for s in earlier)))
-    return tuple(reversed(path))
+def _without_digits(text: str) -> str:
+    return re.sub(r"\d+", "0", text)
 
 
 def _find(document: Document, path: Path) -> Element:
     """Return the element at the path, or else the last one on the way that still exists."""
     element = document.select("body, frameset")[0]
-    for kind, place in path:
-        alike = [child for child in _children(element) if _kind(child) == kind]
+    for tag, place in path:
+        alike = [child for child in children_of(element) if child.tag == tag]
         if not alike:
             break
         element = alike[min(place, len(alike) - 1)]

@@ -9,6 +9,7 @@ from playwright.async_api import Error as BrowserError
 
 from fetcher.browser.calls import Call, Kind, State
 from fetcher.browser.relay import Relay
+from fetcher.errors import TransientError
 
 BRIEFLY = 0.5  # seconds that are given to what is unlikely to matter
 FOR_A_PLACEHOLDER = 5.0  # seconds that one among a page's content gets to go away
@@ -30,18 +31,19 @@ class LongPolls:
             return float("inf")
         return 2 * BRIEFLY if self._outlasting[call.endpoint] >= 3 else usual
 
-    def learn(self, calls: list[Call], background: set[str]) -> None:
+    def learn(self, calls: list[Call], ignored: set[str]) -> None:
         """Note which of a finished page's data calls were answered, and which were not."""
         if len(self._answering) + len(self._outlasting) > MAX_ENDPOINTS:
             self._answering.clear()
             self._outlasting.clear()
-        sent = [c for c in calls if c.kind is Kind.DATA and c.sent_at is not None]
-        sent = [call for call in sent if call.asked not in background]
+        sent = [c for c in calls if c.may_hold_data_up and c.sent_at is not None]
+        sent = [call for call in sent if call.asked not in ignored]
         answered = {call.endpoint for call in sent if call.ended_at is not None}
         unanswered = {call.endpoint: call for call in sent if call.ended_at is None}
         self._answering |= answered - unanswered.keys() - self._outlasting.keys()
         for endpoint, call in unanswered.items():
-            if not self._outlasting[endpoint] and endpoint not in answered:
+            is_new = not self._outlasting[endpoint] and endpoint not in answered
+            if is_new and call.kind is Kind.DATA:
                 log.warning(
                     "A page was read with no answer yet from %s, which seems to be a long poll. "
                     "If the page needs it, add --wait-for.",
@@ -54,21 +56,29 @@ class Readiness:
     """Watches one page."""
 
     def __init__(self, relay: Relay, long_polls: LongPolls) -> None:
-        self.background: set[str] = set()  # the URLs that it polls, or whose answers it ignores
         self.state: State | None = None  # the latest
         self._relay = relay
         self._clock = relay.clock
         self._long_polls = long_polls
         self._loaded: set[str] = set()
+        self._background: set[str] = set()
+        self._awaited: set[str] = set()
+
+    @property
+    def ignored(self) -> set[str]:
+        """The URLs that the page only polls, or whose answers it never uses."""
+        return self._background - self._awaited
 
     async def wait(self) -> State:
         """Return the page's state once it is ready."""
         while True:
+            images = self._relay.images
             state = await self._look()
             if state and not self._expects_more(state):
                 # This takes a trip through the browser, so any request on its way arrives first.
                 await self._relay.tab.cookies.from_browser()
-                if not self._expects_more(state):
+                may_react = self._relay.images > images and self._clock.step_seconds < 2 * BRIEFLY
+                if not (may_react or self._expects_more(state)):
                     return state
             await asyncio.sleep(PAUSE)
 
@@ -82,7 +92,11 @@ class Readiness:
             self.state = msgspec.convert(await self._relay.tab.run("settle"), State)
         except BrowserError:
             return None  # the tab is between two documents
-        self.background.update(self.state.background)
+        self._background.update(self.state.background)
+        self._awaited.update(self.state.awaited)
+        for call in self._relay.calls if self.state.timed_out else ():
+            if call.asked in self.state.timed_out and (call.sent_at is None or call.was_delayed):
+                call.error = TransientError("it gave up on a call that waited for --rate")
         self._loaded.update(self.state.loaded)
         return self.state
 
@@ -100,7 +114,14 @@ class Readiness:
         recent = [c for c in calls if c.ended_at and clock.now() < c.ended_at + 2 * BRIEFLY]
         if any(c.kind is Kind.FILE and c.status == 200 and self._is_on_its_way(c) for c in recent):
             return True
+        if is_patient and state.is_alive and self._is_being_prepared():
+            return True
         return self._may_fill_in(state)
+
+    def _is_being_prepared(self) -> bool:
+        """Say whether the last answer from some endpoint was 202, which asks for another try."""
+        reads = [c for c in self._relay.calls if c.kind is Kind.DATA and c.method == "GET"]
+        return 202 in {call.endpoint: call.status for call in reads if call.status}.values()
 
     def _is_on_its_way(self, call: Call) -> bool:
         return call.asked not in self._loaded
@@ -113,10 +134,12 @@ class Readiness:
             is_first = not any(c.asked == call.asked for c in self._relay.calls if c is not call)
             if not is_first:
                 return False
+        is_awaited = call.may_hold_data_up and call.asked in state.open
         if call.sent_at is None:
-            return call.kind is Kind.DATA or self._clock.now() < call.started_at + 4 * BRIEFLY
+            is_needed = is_awaited or call.kind is Kind.DATA
+            return is_needed or self._clock.now() < call.started_at + 4 * BRIEFLY
         seconds = self._clock.now() - call.sent_at
-        if call.kind is Kind.SIDE or call.asked in self.background:
+        if not is_awaited and (call.kind is Kind.SIDE or call.asked in self._background):
             return seconds < BRIEFLY
         if state.is_blank or (state.placeholder and not self._has_been_answered(call)):
             return True
@@ -134,7 +157,7 @@ class Readiness:
 
     def _is_repeated(self, call: Call) -> bool:
         """Say whether the call polls: a timer repeats it, or it has been answered twice."""
-        if call.asked in self.background:
+        if self.state and call.asked in self._background and call.asked not in self.state.open:
             return True
         start = self._clock.step_start
         answered = [c for c in self._relay.calls if c.ended_at and c.started_at >= start]

@@ -7,6 +7,7 @@ import asyncio
 import base64
 import concurrent.futures
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -22,10 +23,19 @@ from fetcher.errors import FetchError, TransientError
 from fetcher.policy.cookies import site_of
 from model.http import SECRET_HEADER, HttpRequest, HttpResponse, is_transient, media_type
 from model.rendering import DataCall
+from support.charset import encoding_of
 from support.urls import WEB_SCHEMES, origin_of, split_credentials
 
 MAX_CALLS = 10_000  # of one page
 AT_ONCE = 6  # requests of one page to one origin, as in a browser
+LONG_IN_COMING = 0.5  # seconds of a wait for a turn
+# A page reacts to an image that fails, often by changing its source. So each one gets this.
+_PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
+_PIXEL_HEADERS = {
+    "content-type": "image/gif",
+    "cache-control": "max-age=86400",
+    "access-control-allow-origin": "*",
+}
 # The fetcher sets these itself, and the cache of static files asks its own conditions.
 _NOT_PASSED_ON = (
     "sec-ch-ua",
@@ -83,6 +93,9 @@ class Relay:
     leaves_for: str = ""  # where a script has tried to go
     error: BaseException | None = None  # such as a hook has raised. It ends the page.
     may_navigate: bool = False  # user code is driving the tab
+    may_reload: bool = False  # once
+    loads_images: bool = False
+    images: int = 0  # how many have been answered with a blank one
     after_action: bool = False
     is_over: bool = False
     _has_begun: bool = False
@@ -97,6 +110,12 @@ class Relay:
         if is_top and not self._has_begun:
             self._has_begun = True
             await self._answer(paused, self.document)
+        elif paused["resourceType"] == "Image" and not self.loads_images:
+            self.images += 1
+            await self.tab.answer(paused, 200, _PIXEL_HEADERS, _PIXEL)
+        elif is_top and self.may_reload and request["url"] == self.document.url.partition("#")[0]:
+            self.may_reload = False
+            await self._relay(paused, is_top=True)
         elif is_top and request["method"] == "GET" and not self.may_navigate:
             self.leaves_for = request["url"] + request.get("urlFragment", "")
             await self.tab.refuse(paused)
@@ -185,10 +204,13 @@ class Relay:
     async def _send(self, call: Call, request: HttpRequest, *, is_paced: bool) -> HttpResponse:
         future: concurrent.futures.Future[HttpResponse] = concurrent.futures.Future()
 
+        asked_at = time.monotonic()
+
         def send() -> None:
             with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was cancelled
                 try:
                     self.network.wait_for_turn(request, lambda: not self.is_over, is_paced=is_paced)
+                    call.was_delayed = time.monotonic() > asked_at + LONG_IN_COMING
                     call.sent_at = self.clock.now()
                     future.set_result(self.network.send(request))
                 except Exception as error:
@@ -202,7 +224,15 @@ class Relay:
         headers = {k: v for k, v in response.headers.items() if k not in _ALREADY_APPLIED}
         if response.location:
             headers["location"] = response.location
+        # Where a page declares no encoding, Chromium never tries UTF-8.
+        if paused["resourceType"] == "Document" and _is_undeclared_utf8(response):
+            headers["content-type"] = f"{media_type(response.headers) or 'text/html'};charset=utf-8"
         await self.tab.answer(paused, response.status, headers, response.body)
+
+
+def _is_undeclared_utf8(response: HttpResponse) -> bool:
+    kind = response.headers.get("content-type", "")
+    return "charset" not in kind.lower() and encoding_of(response.body, kind) == "utf-8"
 
 
 def _is_preflight(request: HttpRequest) -> bool:

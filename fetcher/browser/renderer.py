@@ -32,13 +32,15 @@ class Renderer:
 
     async def render(self, order: Order) -> HttpResponse:
         """Return the page once its scripts have run, or a redirect if they leave it."""
-        is_own = bool(order.script or order.actions.screenshot or order.is_login)
+        is_seen = bool(order.script or order.actions.screenshot or order.is_login)
+        is_own = is_seen or order.is_reload  # only such a tab keeps its storage over a reload
         visit = None
         try:
             async with self._chromium.tab(order.storage, is_own=is_own) as tab:
                 clock = Clock(order.timeout, order.spent)
                 details = order.document, order.proxy, self._max_size
                 relay = Relay(tab, self._network, self._files, clock, *details)
+                relay.loads_images, relay.may_reload = is_seen, order.is_reload
                 visit = Visit(order, relay, self._long_polls)
                 response = await visit.run()
         except BrowserError as error:

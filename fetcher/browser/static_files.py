@@ -26,6 +26,8 @@ Fetch = Callable[[HttpRequest, bool], Awaitable[HttpResponse]]
 
 @dataclass
 class _Copy:
+    """A file in the cache."""
+
     response: HttpResponse
     stale_at: float
 

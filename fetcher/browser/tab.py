@@ -21,8 +21,8 @@ from page.shells import PLACEHOLDER
 Storage = Mapping[str, Mapping[str, str]]  # what localStorage starts with, by origin
 Paused = dict[str, Any]  # the protocol's description of a request that waits for our answer
 DRIVER = "window[Symbol.for('skitter')]"
-# Any other type of request, such as an image's, finds no network and fails at once.
-_RELAYED = ("Document", "Script", "Stylesheet", "XHR", "Fetch", "Other")
+# Any other type of request, such as a video's, finds no network and fails at once.
+_RELAYED = ("Document", "Script", "Stylesheet", "XHR", "Fetch", "Image", "Other")
 _DATABASES = "indexeddb,cache_storage,file_systems,local_storage"
 _SCRIPTS = "".join(
     Path(__file__).with_name(name).read_text("utf-8") for name in ("watcher.js", "driver.js")
@@ -87,7 +87,7 @@ class Tab:
         self.page.on("pageerror", lambda _: self.listener.on_error() if self.listener else None)
         self.page.on("popup", _close_popup)
         self._session.on("Fetch.requestPaused", self._on_paused)
-        kinds = (*_RELAYED, "Image", "Font") if is_own else _RELAYED
+        kinds = (*_RELAYED, "Font") if is_own else _RELAYED
         await self._session.send("Fetch.enable", {"patterns": [{"resourceType": k} for k in kinds]})
         self.frame = (await self._session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import mimetypes
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, unquote_plus, urlsplit
 
 from playwright.async_api import Error as BrowserError
 
@@ -17,8 +19,9 @@ from fetcher.browser.relay import Relay
 from fetcher.browser.tab import Storage
 from fetcher.errors import FetchError, TransientError
 from fetcher.files import file_name
-from model.http import REFUSED_STATUSES, Headers, HttpResponse
+from model.http import PAGE_TYPES, REFUSED_STATUSES, Headers, HttpResponse
 from model.rendering import Actions, Rendering
+from page.shells import NEXT_TO_NOTHING
 from support.atomic import replacing
 from support.urls import WEB_SCHEMES, origin_of, route_of, split_credentials, with_route_only
 
@@ -43,6 +46,7 @@ class Order:
     folder: Path  # for a screenshot
     storage: Storage
     is_login: bool  # what it leaves in localStorage is for all later pages
+    is_reload: bool  # the page has led to itself, and may do so again unless its storage stays
 
 
 class Visit:
@@ -65,16 +69,25 @@ class Visit:
             while not (await asyncio.wait([steps], timeout=WATCH_EVERY))[0]:
                 relay.clock.set_stopped(self._readiness.is_held_up())
                 self._raise_any_trouble()
-                if relay.leaves_for and not relay.after_action:
+                if self._is_leaving(is_done=False):
                     return await self._redirect()
             self._raise_any_trouble(is_done=True)
-            if relay.leaves_for and not relay.after_action:
+            if self._is_leaving(is_done=True):
                 return await self._redirect()
             return steps.result()
         finally:
             relay.is_over = True
             self._tab.listener = None
             steps.cancel()
+
+    def _is_leaving(self, *, is_done: bool) -> bool:
+        """A page that starts a download stays where it is, unless it has nothing else."""
+        target, state = self._relay.leaves_for, self._readiness.state
+        if not target or self._relay.after_action:
+            return False
+        if not _is_a_download(target):
+            return True
+        return is_done and (state is None or state.words < NEXT_TO_NOTHING)
 
     def _raise_any_trouble(self, *, is_done: bool = False) -> None:
         if self._relay.error:
@@ -112,9 +125,12 @@ class Visit:
             await self._run_script(order.script)
         with _as_fetch_error():
             await self.actor.act(order.actions)
-            assert self._readiness.state is not None
-            self._check_at_the_end(self._readiness.state)
-            return await self._read()
+            state = self._readiness.state
+            assert state is not None
+            if state.says_not_found and not any(call.may_recover for call in self._relay.calls):
+                return await self._read(state, 404)
+            self._check_at_the_end(state)
+            return await self._read(state, order.document.status)
 
     async def _run_script(self, script: Script) -> None:
         self._relay.clock.begin_step()
@@ -126,8 +142,8 @@ class Visit:
         self._relay.may_navigate = False
 
     def _missing_data(self, state: State, *, is_vouched_for: bool) -> FetchError | None:
-        background = self._readiness.background
-        return missing_data(self._relay.calls, background, state, is_vouched_for=is_vouched_for)
+        ignored = self._readiness.ignored
+        return missing_data(self._relay.calls, ignored, state, is_vouched_for=is_vouched_for)
 
     def _check(self, state: State) -> None:
         if error := self._missing_data(state, is_vouched_for=bool(self._order.actions.wait_for)):
@@ -141,8 +157,10 @@ class Visit:
             raise FetchError("the page waits for a WebSocket or an event stream, which stay closed")
         if state.is_blank and state.placeholder:
             raise FetchError(f"the page has finished, and still shows {state.placeholder}")
+        if state.is_blank and state.apology:
+            raise TransientError(f"the page has finished, and shows only: {state.apology}")
 
-    async def _read(self) -> HttpResponse:
+    async def _read(self, state: State, status: int) -> HttpResponse:
         order, relay = self._order, self._relay
         relay.clock.begin_step()
         screenshot = await self._screenshot() if order.actions.screenshot else ""
@@ -153,7 +171,7 @@ class Visit:
             raise FetchError("the page has replaced itself with one that is not on the web")
         is_dirty = found["usesDatabase"] or relay.frames
         await self._tab.leave(url, {origin_of(url), *relay.frames} if is_dirty else set())
-        self._long_polls.learn(relay.calls, self._readiness.background)
+        self._long_polls.learn(relay.calls, self._readiness.ignored)
         if self.actor.earlier:
             from fetcher.browser.lost_rows import with_lost_rows
 
@@ -170,12 +188,13 @@ class Visit:
             calls=relay.json,
             screenshot=screenshot,
             warning=self.actor.warning,
+            placeholder=state.placeholder,
             refused_calls=refused,
             storage={origin_of(url): items} if items else {},
         )
         document = order.document
         headers = Headers(document.headers | {"content-type": "text/html; charset=utf-8"})
-        return HttpResponse(document.url, document.status, headers, body, rendering=seen)
+        return HttpResponse(document.url, status, headers, body, rendering=seen)
 
     async def _screenshot(self) -> str:
         order, page = self._order, self._tab.page
@@ -195,7 +214,15 @@ class Visit:
 def _is_another_page(asked: str, shown: str) -> bool:
     """A router's redirect changes the path. A page that only tidies its query is still itself."""
     first, second = ((re.split("[?#]", url)[0], route_of(url)) for url in (asked, shown))
-    return first != second
+    # An address that has lost what named the page, as /p?id=1 to /product has, is many pages'.
+    kept = re.split("[/?&=#]", unquote_plus(shown))
+    has_lost_its_name = any(value not in kept for _, value in parse_qsl(urlsplit(asked).query))
+    return first != second and not has_lost_its_name
+
+
+def _is_a_download(url: str) -> bool:
+    kind = mimetypes.guess_type(urlsplit(url).path)[0] or ""
+    return bool(kind) and kind not in PAGE_TYPES and not kind.startswith("application/x-httpd")
 
 
 @contextlib.contextmanager

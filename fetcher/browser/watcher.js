@@ -7,14 +7,15 @@ function watch({ placeholder, storage }) {
   const COMPILING = 100; // ms between a late script's arrival and its running
   const PLACEHOLDER = new RegExp(placeholder, "i");
   const APOLOGY =
-    /went wrong|error occurred|network error|not found|try again|^error\b|(failed to|unable to|error|could ?n.?t) (load|fetch)/i;
+    /went wrong|error occurred|network error|not found|try again|^(error|404)\b|(failed to|unable to|error|could ?n.?t) (load|fetch)/i;
   const SPINNERS =
     "[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i]";
   const FRAME = "nav, header, footer, aside";
 
   // The page may replace these.
-  const { setTimeout, requestAnimationFrame, Promise } = window;
+  const { setTimeout, requestAnimationFrame, Promise, Set, URL } = window;
   const postTask = scheduler.postTask.bind(scheduler);
+  const listen = EventTarget.prototype.addEventListener;
   const now = performance.now.bind(performance);
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const nextFrame = () => new Promise(requestAnimationFrame).then(() => sleep(0));
@@ -64,7 +65,7 @@ function watch({ placeholder, storage }) {
   const timers = new Map(); // by id
   const runs = new Map(); // how often each timer's function has run
   let lastRun = "";
-  let isPolling = false; // a timer that has run before is running again
+  let turn = null; // the run of a timer that is going on, unless that timer is very short
 
   function watchTimers(start, stop, kind) {
     wrap(window, start, (set, [callback, delay, ...rest]) => {
@@ -82,9 +83,9 @@ function watch({ placeholder, storage }) {
         if (hasLeft) return;
         runs.set(timer.key, (runs.get(timer.key) ?? 0) + 1);
         lastRun = timer.key;
-        if (ms >= 100 && runs.get(timer.key) > (kind === "interval" ? 1 : 2)) {
-          isPolling = true;
-          setTimeout(() => (isPolling = false)); // after the promises that it resolves
+        if (ms >= 100) {
+          turn = { ...timer, isRepeat: runs.get(timer.key) > (kind === "interval" ? 1 : 2) };
+          setTimeout(() => (turn = null)); // after the promises that it resolves
         }
         return typeof callback === "function" ? callback.apply(this, args) : (0, eval)(callback);
       }
@@ -107,12 +108,18 @@ function watch({ placeholder, storage }) {
   // Calls. One is open until its answer has been read.
 
   const open = new Set();
-  const started = [];
+  const calls = [];
+  const questions = new Set();
+  const firstTurns = new Map(); // in which each timer made a call
   const paths = new Set();
 
-  function begin(url) {
-    const call = { url: absolute(url), isAwaited: false, isPoll: isPolling };
-    open.add(call), started.push(call);
+  function begin(url, body) {
+    const call = { url: absolute(url), isAwaited: false, hasTimedOut: false };
+    const question = `${call.url} ${typeof body === "string" ? body : ""}`;
+    if (turn && !firstTurns.has(turn.key)) firstTurns.set(turn.key, turn);
+    // A timer may also repeat until a library has loaded, or until the page has been scrolled.
+    call.isPoll = !!turn?.isRepeat && (firstTurns.get(turn.key) !== turn || questions.has(question));
+    open.add(call), calls.push(call), questions.add(question);
     return call;
   }
 
@@ -138,9 +145,13 @@ function watch({ placeholder, storage }) {
     return promise;
   }
 
-  wrap(window, "fetch", (fetch, [input]) => {
+  wrap(window, "fetch", (fetch, [input, options]) => {
     if (hasLeft) return new Promise(() => {});
-    const call = begin(input?.url ?? input);
+    const call = begin(input?.url ?? input, options?.body);
+    const signal = options?.signal ?? input?.signal;
+    const isTimeout = () => signal.reason?.name === "TimeoutError" || turn?.ms >= 1000;
+    const onAbort = () => (call.hasTimedOut = open.has(call) && isTimeout());
+    if (signal instanceof AbortSignal) listen.call(signal, "abort", onAbort);
     return watchPromise(fetch().finally(() => end(call)), call);
   });
   for (const method of ["json", "text", "blob", "arrayBuffer", "bytes", "formData"]) {
@@ -153,17 +164,21 @@ function watch({ placeholder, storage }) {
 
   const urlOf = new WeakMap();
   const heeded = new WeakSet();
-  const listen = EventTarget.prototype.addEventListener;
   const request = XMLHttpRequest.prototype;
   wrap(request, "open", (start, [, url], xhr) => (urlOf.set(xhr, url), start()));
-  wrap(request, "addEventListener", (add, _, xhr) => (heeded.add(xhr), add()));
-  wrap(request, "send", (send, _, xhr) => {
+  request.addEventListener = function (...args) {
+    heeded.add(this);
+    // Angular replaces the inherited function later on, so it is looked up each time.
+    return XMLHttpRequestEventTarget.prototype.addEventListener.apply(this, args);
+  };
+  wrap(request, "send", (send, [body], xhr) => {
     if (hasLeft) return;
-    const call = begin(urlOf.get(xhr));
+    const call = begin(urlOf.get(xhr), body);
     const hasListener = () => xhr.onload || xhr.onloadend || xhr.onreadystatechange;
     Object.defineProperty(call, "isAwaited", { get: () => heeded.has(xhr) || !!hasListener() });
     const onEnd = () => end(call);
     listen.call(xhr, "loadend", onEnd, { once: true });
+    listen.call(xhr, "timeout", () => (call.hasTimedOut = true), { once: true });
     try {
       return send();
     } catch (error) {
@@ -219,21 +234,37 @@ function watch({ placeholder, storage }) {
     return width * height > 0 && element.checkVisibility({ visibilityProperty: true, opacityProperty: true });
   }
 
+  // One that fades out has done its work too. jQuery UI calls a box for a number a spinner.
+  function isSpinning(element) {
+    const isFading = element.getAnimations().some((each) => each.transitionProperty === "opacity");
+    return isSeen(element) && !isFading && !element.querySelector("input[value], input[type=number]");
+  }
+
+  // An apology that the page shows before any call has ended is part of its text, if it has any.
+  const ordinary = new Set();
+  listen.call(document, "DOMContentLoaded", () => {
+    for (const [text, element] of paths.size ? [] : textsIn(document)) {
+      if (text.length < 100 && APOLOGY.test(text) && isSeen(element)) ordinary.add(text);
+    }
+  });
+
   function appearance() {
-    const seen = { words: 0, placeholder: "", apology: "" };
+    const hasPicture = [...document.images].some((image) => !image.closest(FRAME));
+    const seen = { words: 0, placeholder: "", apology: "", hasPicture };
     for (const root of roots) {
       for (const [text, element] of textsIn(root)) {
         const isShort = text.length < 100;
         if (isShort && PLACEHOLDER.test(text)) {
           if (isSeen(element)) seen.placeholder = text;
         } else if (isShort && APOLOGY.test(text)) {
-          if (isSeen(element)) seen.apology = text;
+          if (isSeen(element) && !(seen.apology && ordinary.has(text))) seen.apology = text;
         } else if (seen.words < 200 && !element.closest(FRAME)) {
           seen.words += text.match(/[\u3040-\u9fff]{1,2}|\S+/g).length;
         }
       }
-      if ([...root.querySelectorAll(SPINNERS)].some(isSeen)) seen.placeholder ||= "a spinner";
+      if ([...root.querySelectorAll(SPINNERS)].some(isSpinning)) seen.placeholder ||= "a spinner";
     }
+    if (seen.words >= 10 && ordinary.has(seen.apology)) seen.apology = "";
     return seen;
   }
 
@@ -269,7 +300,7 @@ function watch({ placeholder, storage }) {
       if (now() > until || (!isBusy && [...open].every(isBackground))) break;
       await sleep(5);
     }
-    const calls = started.splice(0);
+    const urls = (some) => [...new Set(some.map((call) => call.url))];
     return {
       ...appearance(),
       isBusy,
@@ -277,8 +308,10 @@ function watch({ placeholder, storage }) {
       isAlive: timers.size > 0 || open.size > 0 || isUnwatched(),
       idleFor: (now() - Math.max(progressAt, changedAt)) / 1000,
       hasSocket: uses.has("socket"),
-      open: [...open].filter((call) => !isBackground(call)).map((call) => call.url),
-      background: calls.filter(isBackground).map((call) => call.url),
+      open: urls([...open].filter((call) => !isBackground(call))),
+      awaited: urls(calls.filter((call) => !isBackground(call))),
+      background: urls(calls.filter(isBackground)),
+      timedOut: urls(calls.filter((call) => call.hasTimedOut)),
       loaded: loaded.splice(0),
     };
   }
@@ -286,6 +319,7 @@ function watch({ placeholder, storage }) {
   // A click or a scroll starts the waiting anew.
   function restart() {
     progressAt = now();
+    firstTurns.clear();
     const pending = new Set([...timers.values()].map((timer) => timer.key));
     for (const key of runs.keys()) if (!pending.has(key)) runs.delete(key);
   }

@@ -36,6 +36,20 @@ pane.onscroll = () => { const first = Math.floor(pane.scrollTop / 50);
   `<div class=card style="position:absolute;top:${n * 50}px">Lamp ${n}</div>`).join('') };
 pane.onscroll()</script>"""
 
+PAGED_VIRTUAL = (
+    VIRTUAL.replace("2000px", "1000px")
+    .replace("n < 40", "n < 20")
+    .replace("Lamp ${n}", "Lamp ${n + start}")
+    .replace(
+        "<script>",
+        "<button onclick='start = 20; disabled = true; pane.onscroll()'>Next</button>"
+        "<script>var start = 0;",
+    )
+)
+THROTTLED = """more(); let due, busy; onscroll = () => due = true; setInterval(async () => {
+  if (!due || busy || scrollY + innerHeight < document.body.scrollHeight - 50) return;
+  due = false; busy = true; await more(); busy = false }, 250)"""
+
 
 def listing(controls=BUTTON, add=APPEND, script="more()"):
     return LIST.format(controls=controls, add=add, script=script)
@@ -70,6 +84,8 @@ def names(report):
         (listing(script="more(); setInterval(() => fetch('/ping'), 300)"), {"click": "#more"}),
         (listing(), {"click": "#more", "scroll": True, "wait_for": ".card:contains('Lamp 39')"}),
         (VIRTUAL, {"scroll": True}),
+        (PAGED_VIRTUAL, {"scroll": True, "click": "button"}),
+        (listing("End", script=THROTTLED), {"scroll": True}),
     ],
 )
 def test_every_row_comes_once_and_in_order(web, chromium, page, actions):
@@ -208,7 +224,7 @@ def test_a_screenshot_has_the_whole_page_with_its_images(web, chromium):
         assert Path(item["file"]).parent.name == folder
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(100))
 def test_rows_that_any_window_has_dropped_come_back_once_and_in_order(seed):
     dice = random.Random(seed)
     row, box = dice.choice(
@@ -218,10 +234,18 @@ def test_rows_that_any_window_has_dropped_come_back_once_and_in_order(seed):
                 "<ul>{}</ul>",
             ),
             ("<tr class=card><td>Lamp {0}<td>${1}", "<table><tbody>{}</table>"),
+            (
+                "<tr class='post-{0} card'><td>{0}<td>A long name of category {1}",
+                "<table>{}</table>",
+            ),
+            ("<div class='{2} card'><div>Lamp {0}</div><div>${1}</div></div>", "<div>{}</div>"),
             ("<div class=card><h3>Lamp {0}</h3><p>In stock</p></div>", "<div>{}</div>"),
         ]
     )
-    rows = [row.format(n, dice.randrange(4)) for n in range(dice.randrange(12, 40))]
+    rows = [
+        row.format(n, dice.randrange(4), ("even", "odd")[n % 2])
+        for n in range(dice.randrange(12, 40))
+    ]
     size = dice.randrange(2, 9)
     starts = range(0, len(rows) - 1, dice.randrange(1, size + 1))
     grows = seed % 4 == 0
@@ -234,3 +258,47 @@ def test_rows_that_any_window_has_dropped_come_back_once_and_in_order(seed):
     merged = Page("http://a.test/", with_lost_rows(versions))
     assert merged.fields(rows=[".card"]) == whole.fields(rows=[".card"])
     assert merged.fields(once=["h1, #count"]) == {"once": ["Lamps", f"From {starts[-1]}"]}
+
+
+def table(*rows):
+    return "<table>" + "".join(f"<tr><td class=v>{a}<td>{b}" for a, b in rows) + "</table>"
+
+
+def reviews(*texts):
+    return "".join(f"<div><h3>By {'ABC'[n]}</h3><p class=v>{texts[n]}</div>" for n in range(3))
+
+
+LONG = "a description of the lamp that runs to more than ten words"
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        (
+            [
+                table(("Bo", "Manchester"), ("Al", "Arsenal")),
+                table(("Cy", "Manchester"), ("Di", "Arsenal")),
+            ],
+            ["Bo", "Al", "Cy", "Di"],
+        ),
+        ([table(("1", "Bo"), ("2", "Al")), table(("1", "Cy"), ("2", "Di"))], ["1", "2", "1", "2"]),
+        ([table(("11", "a"), ("12", "b")), table(("21", "c"))], ["11", "12", "21"]),
+        (
+            [
+                "<div><ul><li class=v>a</ul></div><div><hr><ul><li class=v>b</ul></div>",
+                "<div><hr><ul><li class=v>b</ul></div><div><hr><ul><li class=v>c</ul></div>",
+            ],
+            ["a", "b", "c"],
+        ),
+        ([f"<div class=v><h3>{name}</h3></div>" for name in "abc"], ["a", "b", "c"]),
+        ([f"<main><p class=v>{LONG}</main>", "<main><p class=v>2 kg</main>"], [LONG, "2 kg"]),
+        (["<p class=v>555-xxxx", "<p class=v>555-1234"], ["555-1234"]),
+        ([f"<p class=v>{LONG}…", f"<p class=v>{LONG}, and on"], [f"{LONG}, and on"]),
+        (["<h1>A</h1><p class=v>Loading…", "<h1>A</h1><ul><li class=v>a</ul>"], ["a"]),
+        ([reviews("x", "y", "z"), reviews("a", "y", "z"), reviews("a", "b", "z")], ["a", "b", "z"]),
+        ([reviews("$1", "$2", "$3"), reviews("€4", "€5", "€6")], ["€4", "€5", "€6"]),
+    ],
+)
+def test_what_an_action_took_away_comes_back_and_what_it_updated_does_not(versions, expected):
+    merged = Page("http://a.test/", with_lost_rows(versions))
+    assert merged.fields(values=[".v"]) == {"values": expected}

@@ -27,6 +27,9 @@ def as_json(value, status=200):
     return Answer(json.dumps(value), status, {"Content-Type": "application/json"})
 
 
+PRICE = as_json({"price": "9.50"})
+
+
 def after(seconds, answer):
     return lambda hit: time.sleep(seconds) or answer
 
@@ -69,11 +72,26 @@ def never():
         "++n < 100 ? c.port2.postMessage(0) : show('9.50') }; c.port2.postMessage(0)",
         "new IntersectionObserver(() => show('9.50')).observe(document.body)",
         "fetch('/moved').then(r => r.json()).then(data => show(data.price))",
+        "const URL = '/slow', Set = 0, Map = 0; fetch(URL).then(r => r.json()).then(PRICE)",
+        "fetch('/google-pixel-8').then(r => r.json()).then(PRICE)",
+        f"fetch('/me').then(() => {LOAD})",
+        "fetch('/slow', {method: 'POST', body: 'track'});"
+        "fetch('/slow', {method: 'POST', body: 'price'}).then(r => r.json()).then(PRICE)",
+        "const early = fetch('/slow');"
+        "import('/chunk.js').then(() => early.then(r => r.json()).then(PRICE))",
+        "let n = 0; const id = setInterval(() => ++n > 1 &&"
+        "(clearInterval(id), fetch('/slow').then(r => r.json()).then(PRICE)), 100)",
+        "(function ask() { fetch('/report').then(r => r.status == 200"
+        "? r.json().then(PRICE) : setTimeout(ask, 700)) })()",
+        "const image = new Image(); image.onload = () => show('9.50'); image.src = '/a.png'",
+        "sessionStorage.seen ? show('9.50') : (sessionStorage.seen = 1, location.reload())",
+        f"{LOAD}; setTimeout(() => location = '/manual.zip', 300)",
     ],
 )
 def test_a_page_that_looks_finished_is_waited_for_while_something_is_pending(web, script):
-    web["/"], web["/api"] = app(script), as_json({"price": "9.50"})
-    web["/slow"] = after(1.2, as_json({"price": "9.50"}))
+    web["/"], web["/api"] = app(script.replace("PRICE", "data => show(data.price)")), PRICE
+    web["/report"] = in_turn(*[as_json({}, 202)] * 4, PRICE)
+    web["/slow"] = web["/me"] = web["/google-pixel-8"] = after(1.2, as_json({"price": "9.50"}))
     web["/moved"] = Answer("", 302, {"Location": "/slow"})
     module = Answer("export const price = '9.50'", headers={"Content-Type": "text/javascript"})
     web["/chunk.js"] = after(0.7, module)
@@ -156,6 +174,7 @@ SILENT = f"{LOAD}.catch(() => {{}})"
         (app(SORRY), Answer("", 401), "HTTP 401"),
         (app(SORRY.replace("/api", "OTHER/api")), Answer("", 500), "HTTP 500"),
         ("<div id=root></div><script src=/api></script>", Answer("", 404), "HTTP 404"),
+        (app(LOAD.replace("/api", "OTHER/api")), Answer("", 503), "HTTP 503"),
         (app(LOAD, "Loading…"), "never", "no answer from"),
     ],
 )
@@ -177,11 +196,84 @@ def follow(page):
 
 @pytest.mark.parametrize(
     ("script", "why"),
-    [("", "still shows Loading…"), ("new WebSocket('ws://' + location.host)", "WebSocket")],
+    [
+        ("", "still shows Loading…"),
+        ("new WebSocket('ws://' + location.host)", "WebSocket"),
+        ("show('Something went wrong')", "shows only: Something went wrong"),
+    ],
 )
 def test_a_placeholder_is_never_stored(web, script, why):
     web["/"] = app(script, "Loading…", before="<nav>Home</nav>")
     assert why in reasons(crawl(web.url, value, render=True))["/"]
+
+
+def test_an_item_whose_value_is_a_placeholder_is_left_out_and_reported(web):
+    web["/"] = app("", "Loading…")
+    report = crawl(web.url, value, render=True)
+    assert (list(report.items()), report.status != 0) == ([], True)
+    assert "left out 1 of its items, as a value is still Loading…" in reasons(report)["/"]
+
+
+def test_a_page_that_says_that_it_was_not_found_is_a_dead_link(web):
+    web["/"] = "<a href=/page>x</a>"
+    web["/page"] = app(f"{LOAD}.catch(() => show('404 - Not found'))", before="")
+    report = crawl(web.url, follow)
+    assert (list(report.items()), reasons(report)) == ([], {"/page": "HTTP 404"})
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "<span class=ui-spinner><input value=1></span>",
+        "<p>Not found what you were looking for?</p>",
+        "<div id=bar role=progressbar style='height:2px;transition:opacity 60s'></div>"
+        "<script>bar.offsetTop; bar.style.opacity = 0</script>",
+    ],
+)
+def test_what_only_resembles_an_unfinished_page_makes_no_gap_of_a_visitors_401(web, extra):
+    web["/"] = app("fetch('/user').then(() => show('9.50'))", before=ARTICLE + extra)
+    web["/user"] = Answer("", 401)
+    assert values(web) == ["9.50"]
+
+
+def test_a_page_of_pictures_is_not_blank(web, other):
+    web["/"] = app("show('9.50')", before=f"<img><script src={other.url}ads.js></script><header>")
+    assert values(web) == ["9.50"]
+
+
+def test_a_page_that_gives_up_on_a_call_because_of_the_rate_is_a_gap(web):
+    call = "fetch('/api?n=' + n, {signal: AbortSignal.timeout(1500)}).then(r => r.json(), () => 0)"
+    web["/"], web["/api"] = app(f"for (const n of [1, 2, 3, 4]) {call}", "9.50"), PRICE
+    report = crawl(web.url, value, render=True, rate=1, retries=0, ignore_robots=True)
+    assert "waited for --rate" in reasons(report)["/"]
+
+
+def test_a_later_patch_of_event_listeners_reaches_a_calls_listeners_as_angulars_must(web):
+    web["/api"] = PRICE
+    web["/"] = app(
+        "const add = EventTarget.prototype.addEventListener;"
+        "EventTarget.prototype.addEventListener = function (type, listener) {"
+        "add.call(this, type, () => listener('9.50')) };"
+        "const x = new XMLHttpRequest(); x.open('GET', '/api');"
+        "x.addEventListener('load', show); x.send()"
+    )
+    assert values(web) == ["9.50"]
+
+
+def test_an_image_is_not_downloaded_and_yet_does_not_fail(web):
+    web["/"] = app("", "9.50") + "<img src=/lamp.jpg onerror=\"show('no image')\">"
+    assert (values(web), web.hits("/lamp.jpg")) == (["9.50"], [])
+
+
+def test_utf8_that_nothing_declares_is_read_as_it_is_without_the_browser(web):
+    web["/"] = Answer("<b id=value>Café 9,50 €</b>", headers={"Content-Type": "text/html"})
+    assert values(web) == ["Café 9,50 €"]
+
+
+def test_pages_that_all_rewrite_their_address_to_one_stay_apart(web):
+    web["/"] = "<a href=/page?id=1>1</a><a href=/page?id=2>2</a>"
+    web["/page"] = app("show(location.search); history.replaceState(null, '', '/product')")
+    assert sorted(item["value"] for item in crawl(web.url, follow).items()) == ["?id=1", "?id=2"]
 
 
 def test_wait_for_vouches_for_a_page_that_was_forbidden_a_call(web):

@@ -141,10 +141,39 @@ def test_a_shell_that_cannot_be_rendered_is_a_gap_with_the_remedy(web, monkeypat
     text = cli(web.url, "-o", "out.jsonl", env=environment, status=3).text
     assert "empty until its scripts have run; cannot start Chromium" in text
     assert [item["url"] for item in read_jsonl()] == [web.url]
-    monkeypatch.setattr("crawler.request.rendering._has_playwright", lambda: False)
+    monkeypatch.setattr("crawler.request.rendering.browser._has_playwright", lambda: False)
     from page.generic import parse_page
 
     assert 'pip install ".[render]"' in reasons(crawl(web.url, parse_page))["/app"]
+
+
+MENU = "<nav><a href=/>Home</a> Shop Sale About us Contact Help Sign in Basket</nav>"
+
+
+@pytest.mark.parametrize("body", ["<div id=q-app></div>", "<main><b>Loading...</b></main>"])
+def test_a_shell_with_menus_is_rendered_by_a_crawl_and_by_try(web, body):
+    web["/"] = f"{MENU}{body}<script>document.body.innerHTML = '<b>' + 19 / 2 + '</b>'</script>"
+    cli(web.url, "--field", "price=b", "-o", "out.jsonl")
+    assert read_jsonl() == [{"url": web.url, "price": "9.5"}]
+    assert '"text": "9.5"' in cli("try", web.url).text
+
+
+def test_a_page_with_content_of_its_own_is_kept_as_partial_if_its_scripts_fail(web):
+    text = "Some words about a lamp. " * 20
+    web["/"] = f"<p>{text}<div id=app></div><script>fetch('/api').then(r => r.json())</script>"
+    web["/api"] = Answer("", 403)
+    assert "read without its scripts" in cli(web.url, "-o", "out.jsonl", status=3).text
+    assert read_jsonl()[0]["text"] == text.strip()
+
+
+def test_a_link_to_a_heading_within_a_route_is_no_other_page(web):
+    web[
+        "/"
+    ] = """<div id=app></div><script>app.innerHTML = `<h1 id=top><a href=#/a?id=top>A</a></h1>
+        <a href=#/b?id=end>B</a> <a href=#/?id=top>Home</a>`</script>"""
+    cli(web.url, "--rate", 0, "-o", "out.jsonl")
+    urls = sorted(item["url"].removeprefix(web.url) for item in read_jsonl())
+    assert urls == ["", "#/a", "#/b"]
 
 
 # What is shared, and what is not.

@@ -23,7 +23,7 @@ from scheduler.job_queue import POLL, RateLimiter
 from support.urls import host_key, origin_of
 
 if TYPE_CHECKING:
-    from crawler.request.greenlet_bridge import GreenletBridge
+    from crawler.request.rendering.greenlet_bridge import GreenletBridge
 
 
 @dataclass(frozen=True)

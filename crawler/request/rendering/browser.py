@@ -11,7 +11,7 @@ import msgspec
 
 from crawler.plan import Plan
 from crawler.request.parser_names import ParserNames
-from crawler.request.subresources import Subresources
+from crawler.request.rendering.subresources import Subresources
 from engine.runtime.event_loop import EventLoop
 from fetcher.errors import FetchError, NoBrowserError
 from model.errors import install_command, require
@@ -100,7 +100,7 @@ class Browser:
                 from fetcher.browser.renderer import Renderer
 
                 if self._plan.settings.engine == "gevent":
-                    from crawler.request.greenlet_bridge import GreenletBridge
+                    from crawler.request.rendering.greenlet_bridge import GreenletBridge
 
                     self._network = replace(self._network, bridge=GreenletBridge())
                 self._renderer = Renderer(self._network.fetcher, self._network)
@@ -132,6 +132,7 @@ class Browser:
             folder=self._plan.folder.path / "screenshots",
             storage=msgspec.json.decode(stored) if stored and not is_login else {},
             is_login=is_login,
+            is_reload=job.redirects > 1 and job.redirect_referrer == job.url,
         )
 
 

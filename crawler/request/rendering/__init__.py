@@ -1,0 +1,1 @@
+"""The crawl's side of rendering: which pages go to the browser, and the rules for its requests."""
