@@ -95,7 +95,7 @@ class Parsers:
         try:
             requests = self._requests(job, page, result) if result.requests else []
             jobs = self._jobs(job, page, result, requests) if requests else []
-            record = self._record(job, page, result, passed, requests)
+            record = self._record(job, page, len(items), passed, requests)
         except BAD_VALUE_ERRORS as error:
             name = _name_of(job)
             place = self._place_of_fault(page, result) if isinstance(result, YieldedResult) else ""
@@ -138,7 +138,7 @@ class Parsers:
         self,
         job: CrawlJob,
         page: Page,
-        result: ParseResult,
+        before_pipeline: int,
         passed: Passed,
         requests: list[StoredRequest],
     ) -> Record:
@@ -167,7 +167,7 @@ class Parsers:
             likeness=checksum,
             has_form=bool(checksum) and b"<form" in page.body,
             is_logged_in=self.plan.has_credentials and offers_to_log_out(page.body),
-            filtered=len(result.items) - len(items) - len(passed.invalid),
+            filtered=before_pipeline - len(items) - len(passed.invalid),
             is_cut_short=passed.stop is not None,
             invalid=len(passed.invalid),
             status=page.status if page.status >= 300 else 0,

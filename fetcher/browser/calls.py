@@ -158,7 +158,7 @@ def _is_missed(call: Call, answered: list[Call], state: State, *, is_vouched_for
     if call.after_action and call.kind is Kind.DATA and call.may_recover:
         return True  # the list would be cut short, on whichever site its API is
     if not call.is_own:  # it is a widget's, unless the page breaks on it and has no other data
-        has_data = any(other.kind is Kind.DATA for other in answered)
+        has_data = is_vouched_for or any(other.kind is Kind.DATA for other in answered)
         return call.is_fatal and call.may_recover and call.status > 0 and not has_data
     if call.may_recover:
         return True

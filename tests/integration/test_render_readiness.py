@@ -7,7 +7,7 @@ import time
 import pytest
 
 from skitter import Render
-from tests.helpers import crawl, reasons
+from tests.helpers import cli, crawl, reasons
 from tests.web import Answer, in_turn
 
 pytestmark = pytest.mark.usefixtures("chromium")
@@ -212,6 +212,7 @@ def test_an_item_whose_value_is_a_placeholder_is_left_out_and_reported(web):
     report = crawl(web.url, value, render=True)
     assert (list(report.items()), report.status != 0) == ([], True)
     assert "left out 1 of its items, as a value is still Loading…" in reasons(report)["/"]
+    assert "pipeline" not in cli(web.url, "--render", "--field", "v=#value", status=3).text
 
 
 def test_a_page_that_says_that_it_was_not_found_is_a_dead_link(web):

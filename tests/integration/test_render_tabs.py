@@ -170,7 +170,7 @@ def test_a_link_to_a_heading_within_a_route_is_no_other_page(web):
     web[
         "/"
     ] = """<div id=app></div><script>app.innerHTML = `<h1 id=top><a href=#/a?id=top>A</a></h1>
-        <a href=#/b?id=end>B</a> <a href=#/?id=top>Home</a>`</script>"""
+        <a href=#/b?id=end>B</a> <a href=#/?id=top>Home</a><p>At ${location.hash}`</script>"""
     cli(web.url, "--rate", 0, "-o", "out.jsonl")
     urls = sorted(item["url"].removeprefix(web.url) for item in read_jsonl())
     assert urls == ["", "#/a", "#/b"]
