@@ -41,14 +41,16 @@ class Actor:
             await self._load_all(actions)
 
     async def _load_all(self, actions: Actions) -> None:
-        if not (actions.click or actions.scroll):
+        state = self._readiness.state
+        scrolls = actions.scroll or bool(state and state.has_virtual_list)
+        if not (actions.click or scrolls):
             return
         self._relay.after_action = True
         await self._compare()
-        if actions.scroll:
+        if scrolls:
             await self._scroll_down()
         if actions.click:
-            await self._click_all(locate(self._tab, actions.click), scrolls=actions.scroll)
+            await self._click_all(locate(self._tab, actions.click), scrolls=scrolls)
 
     async def _click_all(self, buttons: Locator, *, scrolls: bool) -> None:
         """With `scrolls`, what a click brings is scrolled through before the next takes it away."""

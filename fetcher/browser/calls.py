@@ -88,6 +88,7 @@ class State(msgspec.Struct, rename="camel"):
     placeholder: str  # such as "Loading…"
     apology: str  # such as "Something went wrong"
     has_picture: bool
+    has_virtual_list: bool  # it holds only the rows in view
     open: list[str]  # it waits for these now
     awaited: list[str]  # it waits for these, or has done so
     background: list[str]  # it polls with these, or ignores their answers

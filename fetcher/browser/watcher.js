@@ -248,6 +248,14 @@ function watch({ placeholder, storage }) {
     }
   });
 
+  // A virtual list is given the height of all its rows, but holds only those in view.
+  function isVirtualList(element) {
+    const height = parseFloat(element.style.height);
+    if (!element.style.height.endsWith("px") || height < 1000 || element.children.length < 3) return false;
+    const bottoms = [...element.children].map((row) => row.getBoundingClientRect().bottom);
+    return isSeen(element) && bottoms.every((bottom) => bottom - element.getBoundingClientRect().top < 0.8 * height);
+  }
+
   function appearance() {
     const hasPicture = [...document.images].some((image) => !image.closest(FRAME));
     const seen = { words: 0, placeholder: "", apology: "", hasPicture };
@@ -303,6 +311,7 @@ function watch({ placeholder, storage }) {
     const urls = (some) => [...new Set(some.map((call) => call.url))];
     return {
       ...appearance(),
+      hasVirtualList: roots.some((root) => [...root.querySelectorAll("[style*=height]")].some(isVirtualList)),
       isBusy,
       isParsed: document.readyState !== "loading",
       isAlive: timers.size > 0 || open.size > 0 || isUnwatched(),

@@ -84,6 +84,7 @@ def names(report):
         (listing(script="more(); setInterval(() => fetch('/ping'), 300)"), {"click": "#more"}),
         (listing(), {"click": "#more", "scroll": True, "wait_for": ".card:contains('Lamp 39')"}),
         (VIRTUAL, {"scroll": True}),
+        (VIRTUAL, {}),
         (PAGED_VIRTUAL, {"scroll": True, "click": "button"}),
         (listing("End", script=THROTTLED), {"scroll": True}),
     ],
