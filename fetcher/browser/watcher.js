@@ -7,7 +7,7 @@ function watch({ placeholder, storage }) {
   const COMPILING = 100; // ms between a late script's arrival and its running
   const PLACEHOLDER = new RegExp(placeholder, "i");
   const APOLOGY =
-    /went wrong|error occurred|network error|not found|try again|^(error|404)\b|(failed to|unable to|error|could ?n.?t) (load|fetch)/i;
+    /went wrong|error occurred|network error|not found|try again|^error\b|^404\W+(error|status)|(failed to|unable to|error|could ?n.?t) (load|fetch)/i;
   const SPINNERS =
     "[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i]";
   const FRAME = "nav, header, footer, aside";

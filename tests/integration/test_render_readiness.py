@@ -222,6 +222,11 @@ def test_a_page_that_says_that_it_was_not_found_is_a_dead_link(web):
     assert (list(report.items()), reasons(report)) == ([], {"/page": "HTTP 404"})
 
 
+def test_a_value_of_404_is_no_error_message(web):
+    web["/"] = app("show('404.99')", before="")
+    assert values(web) == ["404.99"]
+
+
 @pytest.mark.parametrize(
     "extra",
     [
