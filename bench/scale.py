@@ -150,7 +150,8 @@ def features(bench):
 
 def outputs(bench):
     """Exports, diff and search"""
-    from persist.analysis.search import SearchIndex
+    from persist.search.index import read_state
+    from persist.search.search import Search
     from tests.servers import Postgres
 
     for size in (10_000, 1_000_000):
@@ -168,15 +169,15 @@ def outputs(bench):
             row("`diff`", ["diff"])
             row("The first `search`, which indexes", ["search", "job", "paris"])
             row("A later `search`", ["search", "job", "paris"])
-            with contextlib.closing(SearchIndex(row.folder / "job/state/run-2.search")) as index:
-                for query, sort in QUERIES:
-                    started = time.perf_counter()
-                    index.search(query, sort)
-                    took = time.perf_counter() - started
-                    print(
-                        f"| The query `{query}`{f', sorted by `{sort}`' * bool(sort)} | "
-                        f"{took:.3f} | | | |"
-                    )
+            path = row.folder / "job/state/run-2.index"
+            for query, sort in QUERIES:
+                started = time.perf_counter()
+                Search(path, read_state(path).run).find(query, sort)
+                took = time.perf_counter() - started
+                print(
+                    f"| The query `{query}`{f', sorted by `{sort}`' * bool(sort)} | "
+                    f"{took:.3f} | | | |"
+                )
 
 
 BENCHMARKS = (hosts, million, features, outputs)

@@ -98,6 +98,7 @@ def _demo_site(options: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 def retry(job: str | None, queue: str | None) -> None:
     """Try a job's failed pages, or a queue's dead tasks, again."""
     from crawler.request.blocks import blocked_hosts
+    from model.metadata import RETRIED
     from persist.finding import find_crawl
     from persist.folder import LABEL, read_label
 
@@ -106,8 +107,9 @@ def retry(job: str | None, queue: str | None) -> None:
         return
     folder = find_crawl(job, queue)
     with contextlib.closing(folder.open(folder.history().current)) as store:
-        is_blocked = blocked_hosts(store) and not store.is_empty()
-        if not store.counts().failed and not is_blocked:
+        # Pages also wait for a retry behind a block, or after the dashboard has queued them.
+        is_waiting = (blocked_hosts(store) or store.get_metadata(RETRIED)) and not store.is_empty()
+        if not store.counts().failed and not is_waiting:
             say("Nothing has failed.")
             return
     command = read_label(folder.path).command if (folder.path / LABEL).exists() else None
@@ -149,7 +151,12 @@ def _check_same_crawl(folder: "CrawlFolder", plan: "Plan") -> None:
 def _queue_failed_pages(folder: "CrawlFolder") -> None:
     from crawler.lifecycle.retrying import revive
 
-    say(f"Queued {plural(revive(folder), 'failed page')} again.")
+    count = revive(folder)
+    say(
+        f"Queued {plural(count, 'failed page')} again."
+        if count
+        else "Its pages are queued already."
+    )
 
 
 def make_plan(folder: str, target: str | None, settings: dict[str, Any]) -> "Plan":

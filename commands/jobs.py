@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -236,7 +236,7 @@ def diff(
         # With --exit-code, status 1 must mean a change and nothing else.
         raise UsageError(str(error)) if exit_code else error from None
     if exit_code and totals.total():
-        sys.exit(1 if totals.total() > totals["unknown"] else 3)
+        sys.exit(1 if totals.total() > totals["unknown"] + totals["recovered"] else 3)
 
 
 def _show_changes(changes: Iterable["Change"], *, as_json: bool) -> Counter[str]:
@@ -248,19 +248,32 @@ def _show_changes(changes: Iterable["Change"], *, as_json: bool) -> Counter[str]
             continue
         if as_json:
             click.echo(json.dumps(vars(change)))
-        elif change.old is None or change.new is None:
-            sign = "-" if change.new is None else "+"
-            say(f"{sign} {change.url}  {_show(change.new or change.old)}")
         else:
-            key = "" if change.url in change.key else change.key
-            say(f"~ {change.url}  {key}".rstrip())
-            for name in change.changed_fields():
-                say(f"    {name}: {_show(change.old.get(name))} -> {_show(change.new.get(name))}")
+            for text in _describe(change):
+                say(text)
     line = ", ".join(f"{totals[kind]:,} {kind}" for kind in ("added", "changed", "removed"))
     if unknown := totals["unknown"]:
         line += f"; {unknown:,} not compared, as this run did not see their pages"
+    if recovered := totals["recovered"]:
+        line += f"; {recovered:,} not compared, as their pages failed in the earlier run"
     say(line, err=as_json)
     return totals
+
+
+def _describe(change: "Change") -> Iterator[str]:
+    if change.old is None or change.new is None:
+        sign = {"added": "+", "removed": "-", "recovered": "?"}[change.kind]
+        yield f"{sign} {change.url}  {_show(change.new or change.old)}"
+        return
+    key = "" if change.url in change.key else change.key
+    name = "" if change.name in change.key else change.name
+    yield "  ".join(filter(None, [f"~ {change.url}", key, name]))
+    for field, excerpts, more in change.excerpts():
+        for before, old, new, after in excerpts:
+            texts = ((before + each + after).replace("\n", "\\n") for each in (old, new))
+            yield f"    {field}: {' -> '.join(texts)}"
+        if more:
+            yield f"    {field}: and {more:,} more. --json gives both values whole."
 
 
 def _show(value: Any) -> str:

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import sys
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from persist.folder import CrawlFolder
 
 PORT = 8700
+LAST_LOOK = 2.5  # seconds
 
 
 @click.command()
@@ -54,8 +57,11 @@ def dashboard(
     serve(listener, queue, token, [*names, host])
 
 
-def beside_crawl(folder: "CrawlFolder") -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def beside_crawl(folder: "CrawlFolder") -> Iterator[None]:
     """Serve the dashboard from another process, for as long as a `with` block lasts."""
+    import multiprocessing
+
     _require_dashboard()
     from dashboard.server import listen, serve_quietly
     from support.sidecar import sidecar
@@ -66,11 +72,19 @@ def beside_crawl(folder: "CrawlFolder") -> contextlib.AbstractContextManager[Non
     say(f"The dashboard is at {url} while the crawl runs.", err=True)
     if sys.stderr.isatty():
         click.launch(url)
-    return sidecar(serve_quietly, listener, folder)
+    visited_at = multiprocessing.get_context("spawn").RawValue("d")
+    with sidecar(serve_quietly, listener, folder, visited_at):
+        yield
+        # A page that is open gets one more refresh, so that it shows how the crawl ended.
+        ended_at = time.time()
+        is_watched = visited_at.value > ended_at - LAST_LOOK
+        while is_watched and visited_at.value < ended_at and time.time() < ended_at + LAST_LOOK:
+            time.sleep(0.05)
+        time.sleep(0.7 if visited_at.value > ended_at else 0.0)
 
 
 def _require_dashboard() -> None:
-    for module in ("flask", "waitress"):
+    for module in ("flask", "markdown_it", "waitress"):
         require(module, "dashboard", "The dashboard")
 
 
@@ -82,28 +96,27 @@ def _require_dashboard() -> None:
 @queue_option
 def search(job: str, query: tuple[str, ...], sort: str, limit: int, queue: str | None) -> None:
     """Search a job's items, as in: search JOB 'city:Paris age:<30'"""
-    from persist.analysis.search import COUNT_LIMIT, SearchIndex
     from persist.finding import find_crawl
+    from persist.search.index import read_state, update_index
+    from persist.search.search import Search
 
     folder = find_crawl(job, queue)
-    text = " ".join(query)
-    run = folder.history().current
-    with (
-        contextlib.closing(folder.open(run)) as store,
-        contextlib.closing(SearchIndex(folder.search_index(run))) as index,
-    ):
-        if (missing := store.counts().items - index.state.items) > 50_000:
+    text, run = " ".join(query), folder.history().current
+    path = folder.search_index(run)
+    with contextlib.closing(folder.open(run)) as store:
+        if (missing := store.counts().items - read_state(path).items) > 50_000:
             say(f"Indexing {plural(missing, 'item')}, which is needed only once.", err=True)
-        index.update(store)
-        results = index.search(text, sort, limit=limit)
-        rows = (item.fields() for item in index.every_match(text, sort))
-        for fields in (row for _, row in results.rows) if limit else rows:
-            line = json.dumps(fields, ensure_ascii=False)
-            click.echo(line if line.isprintable() else json.dumps(fields))
-    is_capped = results.count > COUNT_LIMIT and text.strip()
-    found = f"More than {COUNT_LIMIT:,} items" if is_capped else plural(results.count, "item")
+        update_index(path, store)
+        index = Search(path, read_state(path).run)
+    results = index.find(text, sort, limit=limit)
+    for item in (row.item for row in results.rows) if limit else index.every_match(text, sort):
+        fields = json.loads(bytes(item.json))
+        line = json.dumps(fields, ensure_ascii=False)
+        click.echo(line if line.isprintable() else json.dumps(fields))
     remark = f"; these are the first {limit}" if 0 < limit < results.count else ""
-    say(f"{found} found{remark}.", err=True)
+    say(f"{plural(results.count, 'item')} found{remark}.", err=True)
+    for note in results.notes:
+        say(note, err=True)
 
 
 COMMANDS = (search, dashboard)

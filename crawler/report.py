@@ -65,17 +65,24 @@ def group_by_reason(
     counts: Counter[tuple[str, str]] = Counter()
     firsts: dict[tuple[str, str], list[Failure]] = {}
     for each in failures:
-        is_exception = each.traceback and each.state != "skipped"
-        # An exception is known by its type and its place, whatever its message says.
-        reason = _DETAILS.sub("", each.reason) if is_exception else _VARYING.sub("", each.reason)
-        if each.reason.startswith(NOTHING_NEW):
-            reason = each.reason  # it names the family
-        kind = (each.state, reason if (each.state, reason) in counts or len(counts) < 1000 else "")
+        kind = kind_of(each)
+        if kind not in counts and len(counts) >= 1000:
+            kind = each.state, ""
         counts[kind] += 1
         if counts[kind] <= examples:
             firsts.setdefault(kind, []).append(each)
     groups = [(count, firsts[kind]) for kind, count in counts.items()]
     return sorted(groups, key=_gravity)
+
+
+def kind_of(failure: Failure) -> tuple[str, str]:
+    """Return the state, and the reason with an ellipsis for what differs among like failures."""
+    state, reason = failure.state, failure.reason
+    if reason.startswith(NOTHING_NEW):  # it names the family
+        return state, reason
+    if failure.traceback and state != "skipped":
+        return state, _DETAILS.sub("", reason)  # an exception is known by its type and its place
+    return state, _VARYING.sub("…", reason)
 
 
 def _gravity(group: tuple[int, list[Failure]]) -> tuple[bool, bool, int]:

@@ -14,6 +14,7 @@ from crawler.lifecycle.conclusion import conclude, new_report
 from crawler.lifecycle.feeding import Feeding
 from crawler.lifecycle.limits import Limits
 from crawler.lifecycle.login import log_in
+from crawler.lifecycle.phases import ALIVE, RETRYING, WRITING, in_phase, is_in_phase
 from crawler.lifecycle.resuming import apply_changes
 from crawler.lifecycle.seeding import seed
 from crawler.lineage import choose_folder, ownership
@@ -105,6 +106,8 @@ class Crawl:
             if folder.backend.is_durable:  # the report needs a store in memory to stay open
                 stack.enter_context(contextlib.closing(store))
             _join(store, plan, owner)
+            if folder.backend.is_distributed:  # on one machine, the folder's lock shows this
+                stack.enter_context(in_phase(store, ALIVE))
             parts = stack.enter_context(wire(plan, store, self._loop, history))
             feeding = Feeding(
                 plan,
@@ -119,10 +122,16 @@ class Crawl:
             if plan.login and not plan.settings.replay:
                 log_in(parts, plan.login)
             seed(parts, self._warn)
-            with self._watch(plan, store, resumed):
-                blocked = self._work_to_the_end(parts, history, feeding)
-            if blocked is None:
-                return conclude(parts, history, feeding)
+            while True:
+                with self._watch(plan, store, resumed):
+                    blocked = self._work_to_the_end(parts, history, feeding)
+                if blocked is not None:
+                    break
+                with in_phase(store, WRITING):
+                    while is_in_phase(store, RETRYING):
+                        time.sleep(0.05)
+                    if store.is_empty():  # or else the dashboard's Retry has just queued pages
+                        return conclude(parts, history, feeding)
             feeding.pump_local()
             report = new_report(plan, history, store)
             report.status, report.blocked = (GAPS if blocked else INTERRUPTED), blocked

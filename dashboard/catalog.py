@@ -1,33 +1,24 @@
-"""The crawls and task queues to show. A request picks one by id, and never names a path."""
+"""The crawls and task queues to show. A request picks one by id, and never names a path.
+
+A server is only ever listed in the background, so one that hangs holds up no other job's page.
+"""
 
 import contextlib
 import hashlib
 import math
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from dashboard import snapshot
+from dashboard.background import Background
+from dashboard.snapshot import Snapshot
 from model.errors import SkitterError
-from model.job import Counts
-from persist.analysis.pace import Pace, read_pace
 from persist.finding import local_crawls
 from persist.folder import HOME, CrawlFolder, read_label
-from persist.history import History
 from persist.stores.registry import DEFAULT_BACKEND, backend_of, driver_for
 from persist.stores.store import TaskStore
 from support.text import redact
-
-
-@dataclass
-class Snapshot:
-    """How a crawl or a task queue stands at one moment."""
-
-    state: str
-    counts: Counts
-    nodes: dict[str, str]
-    pace: list[Pace]
-    rate: float
-    history: History
+from tasks.options import default_backend
 
 
 @dataclass
@@ -49,78 +40,111 @@ class Entry:
         """The name of its back end."""
         return backend_of(self.backend).name
 
-    def open(self) -> contextlib.AbstractContextManager[TaskStore]:
-        """Open the task queue, or the crawl's current run, for a `with` block."""
-        if self.folder:
-            return self.folder.current_run()
+    def open_queue(self) -> contextlib.closing[TaskStore]:
+        """Open the task queue, for a `with` block."""
         return contextlib.closing(driver_for(self.backend).open_queue(self.name, math.inf))
 
     def snapshot(self) -> Snapshot:
         """Read its state, counts and recent pace."""
-        history = self.folder.history() if self.folder else History()
-        with self.open() as store:
-            counts = store.counts()
-            pace = read_pace(store)
-            nodes = self.folder.live_nodes(store) if self.folder else store.nodes()
-            is_paused = bool(store.get_metadata("paused"))
-        if nodes and is_paused:
-            state = "paused"
-        elif nodes:
-            state = "running" if counts.waiting + counts.running else "idle"
-        elif self.folder:
-            state = {"good": "finished", "unfinished": "stopped"}.get(history.state, history.state)
-        else:
-            state = "no workers"
-        recent = [sample.jobs for sample in pace if sample.at > time.time() - 5]
-        return Snapshot(state, counts, nodes, pace, sum(recent) / max(len(recent), 1), history)
+        if self.folder:
+            return snapshot.of_crawl(self.folder)
+        with self.open_queue() as store:
+            return snapshot.of_queue(store)
+
+
+@dataclass
+class Listing:
+    """Some jobs with their states, and why others cannot be shown."""
+
+    rows: list[tuple[Entry, Snapshot]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
 class Catalog:
-    """Finds what is in the current folder and on one more back end."""
+    """Finds what is in the current folder, and on the back ends that it or the user names."""
 
     def __init__(self, queue: str | None, also: CrawlFolder | None = None) -> None:
-        self._queue = queue or DEFAULT_BACKEND
+        given = dict.fromkeys([DEFAULT_BACKEND, default_backend(), queue or DEFAULT_BACKEND])
+        kinds = {each: backend_of(each) for each in given}
+        self._backends = [url for url, k in kinds.items() if k.is_durable and k.keeps_metadata]
         self._also = also  # the crawl of `crawl --dashboard`, wherever its folder is
-        self.problem = ""
-        self._remote: list[Entry] = []
-        self._scanned_at = -1e9
+        self._background = Background()
 
-    def entries(self) -> list[Entry]:
-        """Return each crawl and task queue once. If a server fails, `problem` says why."""
-        found = []
+    def listing(self) -> Listing:
+        """Return each crawl and task queue once."""
+        entries, servers = self._here()
+        whole = _read([entry for entry in entries if entry.backend not in servers])
+        for server in servers:
+            part = self._on_server(server)
+            whole.rows += part.rows
+            whole.problems += part.problems
+        return whole
+
+    def find(self, id: str) -> Entry | None:
+        """Return the job with this id. Raise if it may be on a server that does not answer."""
+        entries, servers = self._here()
+        local = [entry for entry in entries if entry.backend not in servers]
+        if entry := next((entry for entry in local if entry.id == id), None):
+            return entry
+        problems = []
+        for listing in map(self._on_server, servers):
+            if entry := next((entry for entry, _ in listing.rows if entry.id == id), None):
+                return entry
+            problems += listing.problems
+        if problems:
+            raise SkitterError(" ".join(problems))
+        return None
+
+    def _here(self) -> tuple[list[Entry], list[str]]:
+        """Return the jobs that files show, and the servers that there are."""
+        in_full = {redact(url): url for url in self._backends}
+        folders = [self._also] if self._also and self._also.has_state() else []
         for path in local_crawls():
             with contextlib.suppress(SkitterError):
                 label = read_label(path)
-                folder = CrawlFolder(label.name, label.queue, path)
-                if folder.backend.is_durable and not folder.backend.is_distributed:
-                    found.append(Entry(str(path), folder.queue, folder))
-        found += _entries_on(DEFAULT_BACKEND)
-        if backend_of(self._queue).is_distributed:
-            found += self._on_server()
-        else:
-            found += _entries_on(self._queue)
-        if self._also and not self._also.backend.is_distributed:
-            found.append(Entry(str(self._also.path), self._also.queue, self._also))
-        return list({entry.id: entry for entry in found}.values())
+                folders.append(CrawlFolder(label.name, in_full.get(label.queue, label.queue), path))
+        entries = [
+            Entry(each.name if each.backend.is_distributed else str(each.path), each.queue, each)
+            for each in folders
+            if each.has_state()
+        ]
+        every = dict.fromkeys([*self._backends, *(entry.backend for entry in entries)])
+        servers = [url for url in every if backend_of(url).is_distributed]
+        for backend in (url for url in self._backends if url not in servers):
+            entries += [Entry(name, backend) for name in driver_for(backend).queues()]
+        return list({entry.id: entry for entry in entries}.values()), servers
 
-    def _on_server(self) -> list[Entry]:
-        """Listing a server scans all its keys, so the answer is kept for two seconds."""
-        if time.monotonic() - self._scanned_at >= 2:
-            self._scanned_at = time.monotonic()
-            try:
-                self._remote = _entries_on(self._queue)
-                self.problem = ""
-            except SkitterError as error:
-                self._remote = []
-                self.problem = str(error)
-        return self._remote
+    def _on_server(self, server: str) -> Listing:
+        if "***" in server:
+            return Listing(
+                problems=[f"A crawl is on {server}. Give that URL in full with --queue."]
+            )
+
+        def read(before: object) -> Listing:
+            driver = driver_for(server)
+            own = {entry.name: entry for entry in self._here()[0] if entry.backend == server}
+            entries = [Entry(name, server) for name in driver.queues()]
+            entries += [own.get(name) or _crawl_on(server, name) for name in driver.crawls()]
+            return _read(entries)
+
+        try:
+            found: Listing | None = self._background.get(server, None, None, read)
+        except SkitterError as error:
+            return Listing(problems=[str(error)])
+        return found or Listing(problems=[f"Waiting for {redact(server)}…"])
 
 
-def _entries_on(backend: str) -> list[Entry]:
-    driver = driver_for(backend)
-    entries = [Entry(name, backend) for name in driver.queues()]
-    for name in driver.crawls():
-        # The name came from a server, so it is not trusted as a path for the search index.
-        cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
-        entries.append(Entry(name, backend, CrawlFolder(name, backend, cache)))
-    return entries
+def _crawl_on(server: str, name: str) -> Entry:
+    """The name came from a server, so it is not trusted as a path for the search index."""
+    cache = Path(HOME, ".redis", hashlib.sha256(name.encode()).hexdigest()[:16])
+    return Entry(name, server, CrawlFolder(name, server, cache))
+
+
+def _read(entries: list[Entry]) -> Listing:
+    listing = Listing()
+    for entry in entries:
+        try:
+            listing.rows.append((entry, entry.snapshot()))
+        except SkitterError as error:
+            listing.problems.append(str(error))
+    return listing

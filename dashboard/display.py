@@ -1,12 +1,20 @@
 """Numbers and values as the pages show them."""
 
+import functools
+import json
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from dashboard.catalog import Snapshot
-from persist.analysis.pace import Pace
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from dashboard.snapshot import Snapshot
+from persist.analysis.pace import Pace, recent_pace
 from persist.outputs.tables import as_text
+from persist.search.snippets import split_at_matches
+from support.urls import WEB_SCHEMES
 
 WIDTH, HEIGHT = 600, 160
 MAX_CELL = 300
@@ -43,11 +51,10 @@ def chart(pace: list[Pace]) -> Chart | None:
 
 def time_left(now: Snapshot) -> str:
     """Estimate the time left, but only while the queue shrinks steadily and little is added."""
-    recent = [sample.draining for sample in now.pace[-5:]]
-    is_steady = recent and min(recent) >= 0 and sum(recent) > now.rate * len(recent) / 2
-    if now.state != "running" or not is_steady:
+    recent = recent_pace(now.pace)
+    if now.state != "running" or recent.draining <= recent.jobs / 2:
         return ""
-    return duration((now.counts.waiting + now.counts.running) * len(recent) / sum(recent))
+    return duration((now.counts.waiting + now.counts.running) / recent.draining)
 
 
 def duration(seconds: float) -> str:
@@ -71,4 +78,30 @@ def number(value: float) -> str:
     """Write a count or a rate, with a decimal only where it matters."""
     if isinstance(value, int):
         return f"{value:,}"
+    if 0 < value < 0.095:
+        return f"{value:.2f}"
     return f"{value:,.1f}" if value < 100 else f"{value:,.0f}"
+
+
+def marked(text: str | list[str], pattern: re.Pattern[str] | None = None) -> Markup:
+    """Highlight what the pattern finds in a text, or every second piece of a snippet."""
+    if isinstance(text, str):
+        text = split_at_matches(text, pattern) if pattern else [text]
+    highlight = Markup("<mark>{}</mark>").format
+    return Markup().join(highlight(piece) if n % 2 else piece for n, piece in enumerate(text))
+
+
+def whole(value: Any) -> str:
+    """Write a value in full, with a line for each member of a list."""
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return "\n".join(value)
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@functools.lru_cache(maxsize=4)  # an open page asks for it again every second
+def markdown(text: str) -> Markup:
+    """Turn scraped Markdown into HTML. Its own HTML stays text, and an image becomes a link."""
+    parser = MarkdownIt("js-default").disable("image")
+    parser.validateLink = lambda url: url.startswith(WEB_SCHEMES)  # type: ignore[method-assign]
+    # A table's alignment is an inline style, which the Content-Security-Policy forbids.
+    return Markup(re.sub(r'(<t[hd]) style="[^"]*"', r"\1", parser.render(text)))

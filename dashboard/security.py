@@ -5,7 +5,7 @@ import ipaddress
 import secrets
 import socket
 from collections.abc import Sequence
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from flask import Flask, abort, redirect, request
 from werkzeug import Response
@@ -33,13 +33,15 @@ def protect(app: Flask, token: str | None, names: Sequence[str]) -> None:
         name = urlsplit(f"//{request.host}").hostname or ""
         if name not in known and not (is_loopback(name) or (token and _is_address(name))):
             abort(400, "This Host is not the dashboard's. To allow a name, use --allow-host.")
-        if token and _same(request.args.get("token"), token):
-            response = redirect(request.script_root + "/")  # out of the address bar and the history
+        if request.endpoint == "static":  # the page that asks for the token needs its style
+            return None
+        if token and any(_same(given, token) for given in _tokens_in_query()):
+            response = redirect(_without_token())  # out of the address bar and the history
             response.set_cookie(COOKIE, token, httponly=True, samesite="Lax")
             return response
         bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if token and not (_same(request.cookies.get(COOKIE), token) or _same(bearer, token)):
-            abort(401, "Open this address once with ?token=... after it.")
+            abort(401, "This dashboard needs its token.")
         if request.method == "POST":
             is_foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
             if is_foreign or not _same(request.form.get("secret"), form_secret):
@@ -50,6 +52,18 @@ def protect(app: Flask, token: str | None, names: Sequence[str]) -> None:
     def add_headers(response: Response) -> Response:
         response.headers.update(HEADERS)
         return response
+
+
+def _tokens_in_query() -> list[str]:
+    """A token that is pasted in has not been escaped, and may hold a +, a % or an &."""
+    pasted = request.query_string.decode(errors="replace").partition("token=")[2]
+    return [request.args.get("token", ""), pasted, unquote(pasted)]
+
+
+def _without_token() -> str:
+    query = request.query_string.decode(errors="replace").partition("token=")[0].rstrip("&")
+    path = quote(request.path.lstrip("/\\"))  # two slashes would name another host
+    return f"{request.script_root}/{path}{'?' if query else ''}{query}"
 
 
 def is_loopback(host: str) -> bool:

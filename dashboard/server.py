@@ -3,10 +3,15 @@
 import logging
 import os
 import socket
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from model.errors import SkitterError
 from persist.folder import CrawlFolder
+from persist.stores.patience import give_up_after
+
+SERVER_TIMEOUT = 2.0  # seconds for which a page waits for Redis
 
 
 def listen(host: str, port: int | None, default: int) -> tuple[socket.socket, str]:
@@ -29,6 +34,7 @@ def serve(
     token: str | None = None,
     names: Sequence[str] = (),
     also: CrawlFolder | None = None,
+    on_request: Callable[[], None] = lambda: None,
 ) -> None:
     """Serve until interrupted. `also` is a crawl to show wherever its folder is."""
     import waitress
@@ -37,12 +43,26 @@ def serve(
     from dashboard.catalog import Catalog
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    give_up_after(SERVER_TIMEOUT)
     app = create_app(Catalog(queue, also), token, names)
-    waitress.serve(app, sockets=[listener], threads=6, _quiet=True)
+    app.before_request(on_request)
+    waitress.serve(app, sockets=[listener], threads=16, _quiet=True)
 
 
-def serve_quietly(listener: socket.socket, folder: CrawlFolder) -> None:
-    """Serve beside a crawl, at a low priority so that watching does not slow it."""
+def serve_quietly(listener: socket.socket, folder: CrawlFolder, visited_at: Any) -> None:
+    """Serve beside a crawl, at a low priority so that watching does not slow it.
+
+    `visited_at` is a shared number, which gets the time of each request.
+    """
+
+    def note_visit() -> None:
+        visited_at.value = time.time()
+
     if hasattr(os, "nice"):
         os.nice(19)
-    serve(listener, folder.queue if folder.backend.is_distributed else None, also=folder)
+    serve(
+        listener,
+        folder.queue if folder.backend.is_distributed else None,
+        also=folder,
+        on_request=note_visit,
+    )

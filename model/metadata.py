@@ -6,4 +6,6 @@ LOCAL_STORAGE = "local storage"  # what a rendered login has left there
 STOP = "stop"  # the site's code has raised Stop: why, and at which job
 MAX_ITEMS = "max items"  # a store keeps no more items than this
 SECONDS_SPENT = "seconds spent"  # by all the run's processes in turn, if it has a time limit
-TAKEN_BACK = "taken back"  # it changes whenever `retry` takes back what `on_error` gave
+REVISION = "revision"  # it changes whenever items that were already stored do
+ENDING = "ending"  # where a finished run's items went, and the summary's remarks
+RETRIED = "retried"  # it changes whenever the failed pages are queued again

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -70,24 +71,38 @@ class CrawlFolder:
         """Open the store of the latest run, for a `with` block."""
         return contextlib.closing(self.open(self.history().current))
 
+    def opened(self, run: int) -> contextlib.closing[Store]:
+        """Open a run that exists, for a `with` block. One that was deleted is not made anew."""
+        if not (self.backend.is_distributed or self._file(run).exists()):
+            raise SkitterError(f"{self.path} has no run {run} just now")
+        return contextlib.closing(self.open(run))
+
     def live_nodes(self, store: TaskStore) -> dict[str, str]:
         """Return the status of each node that is at work.
 
         A killed node stays listed until its lease runs out. On one machine, the folder's lock
         shows at once that it has gone.
         """
-        if self.backend.is_distributed:
-            return store.nodes()
+        return store.nodes() if self.backend.is_distributed or self.is_locked() else {}
+
+    def is_locked(self) -> bool:
+        """Say whether a process on this machine is running the crawl, and keeps others out."""
+        if not (self.path / "lock").exists():
+            return False
         with contextlib.closing(sqlite3.connect(self.path / "lock", timeout=0)) as lock:
             try:
                 lock.execute("PRAGMA user_version")
             except sqlite3.OperationalError:
-                return store.nodes()
-        return {}
+                return True
+        return False
+
+    def has_state(self) -> bool:
+        """Say whether there is anything to open. A server is taken to have it, without asking."""
+        return self.backend.is_distributed or (self.backend.is_durable and self._file(0).exists())
 
     def search_index(self, run: int) -> Path:
-        """Return the file of a run's search index."""
-        return self._file(run).with_suffix(".search")
+        """Return the folder of a run's search index."""
+        return self._file(run).with_suffix(".index")
 
     @property
     def page_cache(self) -> Path | None:
@@ -207,7 +222,7 @@ class CrawlFolder:
             with contextlib.closing(self.open(run)) as store:
                 store.drop()
         for file in (self.path / "state").glob(f"run-{run}.*"):
-            file.unlink()
+            shutil.rmtree(file, ignore_errors=True) if file.is_dir() else file.unlink()
 
 
 def crawl_name(text: str) -> str:

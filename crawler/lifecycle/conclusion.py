@@ -3,6 +3,8 @@
 import contextlib
 from pathlib import Path
 
+import msgspec
+
 from crawler.assessment import RunAssessment, assess
 from crawler.lifecycle.feeding import Feeding
 from crawler.lifecycle.gate import write_file, write_folder
@@ -12,6 +14,7 @@ from crawler.report import CANNOT_RUN, GAPS, Report
 from crawler.wiring import Parts
 from fetcher.files import delete_other_versions
 from model.errors import SkitterError
+from model.metadata import ENDING
 from page.generic import parse_page
 from persist.history import History
 from persist.items import read_items, read_pages
@@ -66,7 +69,10 @@ def conclude(parts: Parts, history: History, feeding: Feeding) -> Report:
 
         report.remarks += close_recording(folder.path / "warc", history.current, result.is_good)
     # The run ends last of all, so that a crash or an outage before this point is resumed.
-    if delivered := feeding.finish(result, parts.baseline, report):
+    delivered = feeding.finish(result, parts.baseline, report)
+    ending = {"outputs": report.outputs, "remarks": report.remarks}
+    store.set_metadata(ENDING, msgspec.json.encode(ending).decode())
+    if delivered:
         state = "good" if result.is_good else "finished"
         folder.set_state(
             history.current,

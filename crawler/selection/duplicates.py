@@ -4,6 +4,7 @@ Which copy arrives first is a matter of chance, and a re-crawl should give the s
 """
 
 import itertools
+import os
 from collections import defaultdict
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from crawler.request.links import item_skip
 from model.job import Record
+from model.metadata import REVISION
 from model.reasons import SAME_CONTENT
 from persist.items import StoredPage, decode_page
 from persist.stores.store import Store
@@ -78,3 +80,4 @@ def _swap(store: Store, one: int, other: int) -> None:
         other: replace(pages[one], key=pages[other].key),
     }
     store.rewrite_records({at: msgspec.json.encode(page).decode() for at, page in bodies.items()})
+    store.set_metadata(REVISION, os.urandom(8).hex())

@@ -133,6 +133,23 @@ def compare_pages(old: Store, new: Store) -> Iterator[tuple[StoredPage, PageStat
             yield page, PageState(name)
 
 
+def hidden_before(old: Store, new: Store) -> Iterator[tuple[StoredPage, bool]]:
+    """Yield each page of the new run, and whether a failure kept the old run from seeing it.
+
+    That is the page's own failure, or that of the page which has now led to it.
+    """
+    failures = (each for each in old.failures() if each.state == "failed" and may_still_exist(each))
+    hidden = {decode_request(each.payload).url for each in failures}
+    seen = {hash(p.place) for _, p in read_pages(old) if not p.is_failure} if hidden else set()
+    for _, page in read_pages(new):
+        is_hidden = hash(page.place) not in seen and not hidden.isdisjoint(
+            (page.url, page.asked, page.parent)
+        )
+        if is_hidden:
+            hidden.add(page.url)
+        yield page, is_hidden
+
+
 def _row(page: StoredPage) -> tuple[Any, ...]:
     """Return a page's values for `_COLUMNS`.
 

@@ -5,16 +5,20 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from json import dumps
 from typing import Any
 
 import msgspec
 
 from model.errors import SkitterError, UsageError
-from persist.analysis.comparison import PageState, compare_pages
+from persist.analysis.comparison import PageState, compare_pages, hidden_before
+from persist.analysis.excerpts import Excerpt, excerpts, name_of
 from persist.folder import CrawlFolder
-from persist.items import StoredPage, key_in, read_pages
+from persist.items import StoredPage, key_in
 from persist.stores.store import Store
 
+SHORT = 100  # a value of up to this many characters is shown whole
+MAX_EXCERPTS = 20  # of one field
 _COMPARE = """
 -- An item that is the same in both runs is no change, even if it has moved to another page.
 CREATE TABLE rest AS WITH numbered AS (
@@ -34,12 +38,30 @@ GROUP BY identity ORDER BY min(id)
 class Change:
     """One item that differs between two runs."""
 
-    kind: str  # added, changed, removed, or unknown where the page could not be seen
+    # Added, changed or removed. An item is unknown if this run could not see its page, and
+    # recovered if the earlier run could not.
+    kind: str
     url: str
     type: str
     old: dict[str, Any] | None
     new: dict[str, Any] | None
     key: str = ""  # the values of the site's key
+
+    @property
+    def name(self) -> str:
+        """What to call the item: its name or title, or else its key."""
+        return name_of(self.new or self.old or {}) or self.key
+
+    def excerpts(self) -> Iterator[tuple[str, list[Excerpt], int]]:
+        """Yield each changed field, the first places at which it changed, and how many more."""
+        for name in self.changed_fields():
+            old, new = (self.old or {}).get(name), (self.new or {}).get(name)
+            texts = [dumps(each, ensure_ascii=False) for each in (old, new)]
+            if max(map(len, texts)) <= SHORT:
+                yield name, [Excerpt("", texts[0], texts[1], "")], 0
+                continue
+            found = excerpts(*((old, new) if type(old) is type(new) is str else texts))
+            yield name, found[:MAX_EXCERPTS], len(found[MAX_EXCERPTS:])
 
     def changed_fields(self) -> list[str]:
         """Name the fields that were added, removed or changed. 1 and 1.0 count as different."""
@@ -58,8 +80,8 @@ def changes_of(folder: CrawlFolder, ignored: Sequence[str] = ()) -> Iterator[Cha
     if not history.compared_with:
         raise SkitterError(f"{folder.path} has had only one run. Crawl it again, then compare.")
     with (
-        contextlib.closing(folder.open(history.compared_with)) as old,
-        contextlib.closing(folder.open(history.current)) as new,
+        folder.opened(history.compared_with) as old,
+        folder.opened(history.current) as new,
     ):
         yield from diff(old, new, ignored)
 
@@ -79,8 +101,8 @@ def diff(old: Store, new: Store, ignored: Sequence[str] = ()) -> Iterator[Change
         for page, state in compare_pages(old, new):
             is_unseen = state in (PageState.LOST, PageState.LEFT_OUT)
             db.executemany(insert, _rows(page, ignored, unmet, is_new=False, is_unseen=is_unseen))
-        for _, page in read_pages(new):
-            db.executemany(insert, _rows(page, ignored, unmet, is_new=True, is_unseen=False))
+        for page, was_hidden in hidden_before(old, new):
+            db.executemany(insert, _rows(page, ignored, unmet, is_new=True, is_unseen=was_hidden))
         if unmet and db.execute("SELECT 1 FROM items").fetchone():
             raise UsageError(f"--ignore {min(unmet)}: no item of either run has that field")
         db.executescript(_COMPARE)
@@ -122,7 +144,9 @@ def _changes(group: list[list[Any]], key: str) -> Iterator[Change]:
     for is_new, url, type_name, json, is_unseen in group:
         fields = msgspec.json.decode(json)
         if is_new:
-            changes.append(Change("added", url, type_name, None, fields, key))
+            changes.append(
+                Change("recovered" if is_unseen else "added", url, type_name, None, fields, key)
+            )
         else:
             kind = "unknown" if is_unseen else "removed"
             changes.append(Change(kind, url, type_name, fields, None, key))

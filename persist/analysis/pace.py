@@ -12,6 +12,7 @@ from support.periodic import every
 
 METADATA_NAME = "pace"
 MAX_SAMPLES = 300
+MAX_WINDOW = 120.0  # seconds
 
 
 class _Sample(NamedTuple):
@@ -30,6 +31,7 @@ class Pace(NamedTuple):
     jobs: float
     items: float
     draining: float  # how fast the job queue shrinks
+    seconds: float = 1.0  # since the sample before
 
 
 def pacing(job_queue: SchedulerStore) -> AbstractContextManager[None]:
@@ -45,8 +47,24 @@ def read_pace(job_queue: SchedulerStore) -> list[Pace]:
         if (seconds := new.at - old.at) > 0:
             jobs = max(new.ended - old.ended, 0) / seconds
             items = (new.items - old.items) / seconds
-            paces.append(Pace(new.at, jobs, items, (old.left - new.left) / seconds))
+            paces.append(Pace(new.at, jobs, items, (old.left - new.left) / seconds, seconds))
     return paces
+
+
+def recent_pace(paces: list[Pace]) -> Pace:
+    """Return the mean over the last five seconds, or over as many more as ten jobs took."""
+    seconds = jobs = items = draining = 0.0
+    for each in reversed(paces):
+        if (seconds >= 5 and jobs >= 10) or (seconds and seconds + each.seconds > MAX_WINDOW):
+            break
+        seconds += each.seconds
+        jobs += each.jobs * each.seconds
+        items += each.items * each.seconds
+        draining += each.draining * each.seconds
+    is_stalled = not jobs or time.time() - paces[-1].at > max(5.0, 3 * seconds / jobs)
+    if is_stalled:
+        return Pace(time.time(), 0.0, 0.0, 0.0)
+    return Pace(paces[-1].at, jobs / seconds, items / seconds, draining / seconds, seconds)
 
 
 def _samples(job_queue: SchedulerStore) -> list[_Sample]:

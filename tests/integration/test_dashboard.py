@@ -81,7 +81,7 @@ def test_watching_pausing_and_searching_a_live_demo(dashboard, page, start):
     see(page, f"{len(ages)} items")
     follow(page, "age", exact=True)
     see(page, "age ↑")
-    assert page.locator("td:nth-child(4)").all_inner_texts() == list(map(str, ages))
+    assert page.locator("td:nth-child(5)").all_inner_texts() == list(map(str, ages))
     for name, header_lines in (("CSV", 1), ("JSON Lines", 0)):
         with page.expect_download() as download:
             page.get_by_role("link", name=name).click()
@@ -238,14 +238,16 @@ def test_beside_a_crawl(web, start, tmp_path_factory):
 
 
 def test_time_left_is_given_only_while_the_queue_shrinks():
-    from dashboard.catalog import Snapshot
+    need_module("markdown_it", "dashboard")
     from dashboard.display import time_left
+    from dashboard.snapshot import Snapshot
     from model.job import Counts
     from persist.analysis.pace import Pace
 
-    def estimate(draining):
-        return time_left(
-            Snapshot("running", Counts(3000), {}, [Pace(0, 10, 10, draining)], 10, None)
-        )
+    def estimate(waiting, *samples):
+        pace = [Pace(time.time(), jobs, jobs, draining) for jobs, draining in samples]
+        return time_left(Snapshot("running", Counts(waiting), pace=pace))
 
-    assert [estimate(10), estimate(1), estimate(-5)] == ["5 min", "", ""]
+    assert [estimate(3000, (10, draining)) for draining in (10, 1, -5)] == ["5 min", "", ""]
+    page_in_ten_seconds = [(1, 1), *[(0, 0)] * 9]
+    assert estimate(60, *page_in_ten_seconds * 12) == "10 min"

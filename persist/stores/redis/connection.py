@@ -15,10 +15,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from model.errors import RolledBackError, SkitterError, UsageError
+from persist.stores.patience import PATIENCE
 from persist.stores.store import FORMAT_VERSION
 from support.text import redact
 
-MAX_OUTAGE = 600.0  # seconds for which a lost connection is tried again
 _ADVICE = "To keep everything through a restart, it needs appendonly yes."
 log = logging.getLogger("skitter")
 
@@ -56,8 +56,8 @@ class RedisConnection:
             # redis-py's own retries are off: only this module knows what is safe to send again.
             self._pool = redis.ConnectionPool.from_url(
                 url,
-                socket_timeout=30,
-                socket_connect_timeout=5,
+                socket_timeout=PATIENCE.answer,
+                socket_connect_timeout=PATIENCE.connection,
                 retry=Retry(NoBackoff(), 0),
                 protocol=2,
             )
@@ -93,7 +93,7 @@ class RedisConnection:
                 self.disconnections += 1
                 waited = time.monotonic() - down_since if down_since else 0.0
                 was_up = self._has_answered or isinstance(error, redis.BusyLoadingError)
-                if not was_up or self._is_closing or waited > MAX_OUTAGE:
+                if not was_up or self._is_closing or waited >= PATIENCE.outage:
                     raise SkitterError(f"cannot reach {self.name}: {error}") from None
                 if not down_since:
                     log.warning("Lost the connection to %s. Waiting for it.", self.name)

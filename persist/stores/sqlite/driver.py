@@ -1,5 +1,6 @@
 """Opens and lists the stores of the SQLite and memory back ends."""
 
+import contextlib
 import math
 import threading
 from pathlib import Path
@@ -22,12 +23,21 @@ class SqliteDriver(Driver):
         return SqliteStore(file, shared, node=node)
 
     def queues(self) -> list[str]:
-        return sorted(file.stem for file in self._folder().glob("*.sqlite"))
+        return sorted(file.stem for file in self._folder().glob("*.sqlite") if _is_ours(file))
 
     def _folder(self) -> Path:
         """The setting sqlite:///data names the folder data, and sqlite:////srv/data /srv/data."""
         name = "queues" if self.setting == "sqlite" else self.setting.removeprefix("sqlite:///")
         return queue_path(Path(name))
+
+
+def _is_ours(file: Path) -> bool:
+    """Opening a file as a store would add tables to it, so another program's is only read."""
+    if file.with_suffix(".lock").exists():  # a new store's tables may still be in its log
+        return True
+    with contextlib.suppress(OSError), file.open("rb") as content:
+        return b"CREATE TABLE setbacks" in content.read(64 * 1024)
+    return False
 
 
 class MemoryDriver(Driver):
