@@ -1,1 +1,1 @@
-"""What is worked out from stored items: their health, alarms, differences and search."""
+"""What is worked out from stored items: their health, alarms and differences."""

@@ -1,6 +1,12 @@
 """The dashboard, over HTTP and in Chromium, against live jobs."""
 
+import contextlib
+import json
 import re
+import shutil
+import signal
+import sqlite3
+import textwrap
 import time
 from pathlib import Path
 
@@ -11,7 +17,8 @@ from skitter import TaskQueue, task
 from tests.helpers import cli, exported, need_module, tree_paths, wait_until, write, write_site
 from tests.integration.test_outputs import export
 from tests.integration.test_reruns import Shop
-from tests.web import Answer, html
+from tests.servers import Redis
+from tests.web import Answer, html, in_turn
 
 
 @pytest.fixture
@@ -35,9 +42,11 @@ def page(chromium):
         page.on("pageerror", problems.append)
         page.on("dialog", problems.append)
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.expected_statuses = []  # Chromium logs each error page as a problem
         yield page
         browser.close()
-    assert problems == []
+    expected = [f"a status of {status}" for status in page.expected_statuses]
+    assert [each for each in problems if not any(text in str(each) for text in expected)] == []
 
 
 def follow(page, link, exact=False):
@@ -235,6 +244,210 @@ def test_beside_a_crawl(web, start, tmp_path_factory):
     url = re.search(r"http://\S+/", crawl.stdout.readline())[0]
     seen.append(wait_until(lambda: "running" in requests.get(url).text))
     assert (crawl.wait(), exported()) == (0, tree_paths(30))
+
+
+def column(page, number):
+    return page.locator(f"tbody td:nth-of-type({number})").all_inner_texts()
+
+
+def search(page, query):
+    page.get_by_role("searchbox").fill(query)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_paging_a_sorted_search_shows_each_row_once(dashboard, page, web):
+    prices = {n: n * 37 % 13 * 150 for n in range(260)}
+    items = [{"n": n, "price": f"${price:,}.00", "odd": n % 2} for n, price in prices.items()]
+    export(web, "out.jsonl", items, job="job")
+    page.goto(dashboard())
+    follow(page, "job")
+    follow(page, "Items")
+    search(page, "odd:1")
+    follow(page, "price", exact=True)
+    follow(page, "price ↑")
+    shown = []
+    for number, link in ((1, "Next"), (2, "Next"), (3, "Previous"), (2, "Previous")):
+        see(page, f"Page {number} of 3")
+        shown.append(list(map(int, column(page, 1))))
+        follow(page, link)
+    rows = shown[0] + shown[1] + shown[2]
+    assert (sorted(rows), shown[3]) == (list(range(1, 260, 2)), shown[1])
+    assert [prices[n] for n in rows] == sorted((prices[n] for n in rows), reverse=True)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="JSON Lines").click()
+    printed = cli("search", "job", "odd:1", "--sort", "-price", "--limit", 0).stdout
+    for text in (Path(download.value.path()).read_text(), printed):
+        assert [json.loads(line)["n"] for line in text.splitlines()] == rows
+
+
+def test_an_item_is_shown_whole_with_its_markdown_made_safe(dashboard, page, web):
+    markdown = (
+        f"## Care\n\n{'Wipe it. ' * 60}Use **linseed** oil. [More]({web.url}more)\n\n"
+        "| Size |\n| --: |\n| 40 |\n\n<script>alert(1)</script> <img src=x onerror=alert(2)>\n\n"
+        f"[bad](javascript:alert(3)) ![photo]({web.url}photo.png)"
+    )
+    export(web, "out.jsonl", [{"title": "Oak table", "markdown": markdown}], job="job")
+    page.goto(dashboard())
+    follow(page, "job")
+    follow(page, "Items")
+    search(page, "linseed")
+    assert page.locator("mark").all_inner_texts() == ["linseed"]
+    follow(page, "Open")
+    shown = page.locator(".markdown")
+    assert shown.locator("h2, strong, td").all_inner_texts() == ["Care", "linseed", "40"]
+    assert "<script>alert(1)</script>" in shown.inner_text()
+    assert shown.locator("script, img").count() == 0
+    links = page.locator(".item a").evaluate_all("all => all.map(each => each.href)")
+    assert links == [web.url, f"{web.url}more", f"{web.url}photo.png"]
+    assert "/photo.png" not in [hit.path for hit in web.log]
+
+
+def test_open_pages_follow_a_second_run_and_a_deleted_job(dashboard, page, web):
+    def run(wood):
+        export(web, "out.jsonl", [{"name": "table", "wood": wood}], job="job")
+
+    page.expected_statuses += 404, 503
+    run("oak")
+    page.goto(dashboard())
+    follow(page, "job")
+    follow(page, "Items")
+    search(page, "table")
+    see(page, "oak")
+    old_item = page.get_by_role("link", name="Open").evaluate("link => link.href")
+    run("elm")
+    see(page, "elm")
+    assert column(page, 2) == ["elm"]
+    assert requests.get(old_item).status_code == 404
+
+    for view, woods in (("Changes", ["ash", "yew"]), ("Items", ["fir", "teak"])):
+        follow(page, view)
+        see(page, "table")
+        shutil.rmtree("job")
+        see(page, "There is no such job")
+        assert not Path("job").exists()
+        for wood in woods:
+            run(wood)
+        see(page, woods[1])
+        assert "elm" not in page.locator("main").inner_text()
+
+
+def test_failures_move_on_when_as_many_fail_for_a_new_reason(dashboard, page, web):
+    web["/"], web["/bad"] = html("/bad"), in_turn(Answer(status=500), Answer(status=502))
+    cli(write_site(web.url), "--retries", 0, status=3)
+    page.goto(dashboard())
+    follow(page, "shop")
+    follow(page, "Failures")
+    see(page, "HTTP 500")
+    cli("retry", status=3)
+    see(page, "HTTP 502")
+    assert "HTTP 500" not in page.locator("main").inner_text()
+
+
+def test_a_refresh_keeps_focus_selection_and_scroll(dashboard, page, web, start):
+    write_site(web.tree(45))
+    released = []
+    web["/p/43"] = lambda hit: wait_until(lambda: released) and web.otherwise
+    web["/p/44"] = lambda hit: wait_until(lambda: len(released) > 1) and web.otherwise
+    start("shop.py", "--timeout", 300)
+    page.set_viewport_size({"width": 800, "height": 400})
+    page.goto(dashboard())
+    follow(page, "shop")
+    follow(page, "Items")
+    see(page, "43 items")
+    page.get_by_role("searchbox").fill("half a que")
+    page.evaluate("scrollTo(0, 500)")
+    released.append(True)
+    see(page, "44 items")
+    assert page.evaluate("[scrollY, document.activeElement.value]") == [500, "half a que"]
+
+    page.locator("#count span").first.select_text()
+    released.append(True)
+    page.locator("tbody tr").nth(44).wait_for()
+    see(page, "What you have selected is not being updated")
+    assert page.evaluate("getSelection().toString()") == "44 items"
+    page.evaluate("getSelection().removeAllRanges()")
+    see(page, "45 items")
+
+
+def test_retry_loses_nothing_while_the_output_is_written(dashboard, page, web, start, queue):
+    site = write_site(web.tree(4), before="assert page.url[-1] != '2' or os.path.exists('go')")
+    slow_disk = """
+        from crawler.lifecycle import conclusion
+
+        def write_slowly(*args, write_files=conclusion.write_files):
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            write_files(*args)
+
+        conclusion.write_files = write_slowly
+        """
+    write(site, Path(site).read_text() + textwrap.dedent(slow_disk))
+    released = []
+    web["/p/3"] = lambda hit: wait_until(lambda: released) and web.otherwise
+    crawl = start(site, "--retries", 0, "--timeout", 300, "--queue", queue, "-o", "out.jsonl")
+    page.goto(dashboard())
+    follow(page, "shop")
+    see(page, "Retry 1 failed")
+    stale = page.context.browser.new_page(java_script_enabled=False)  # so its button stays
+    stale.goto(page.url)
+    released.append(True)
+    see(page, "writing output")
+    stale.get_by_role("button", name="Retry 1 failed").click()
+    see(stale, "Retry once it has finished")
+    write("go", "")
+    assert crawl.wait() == 3
+    page.get_by_role("button", name="Retry 1 failed").click()
+    see(page, "Queued again")
+    cli("retry", "--queue", queue)
+    assert exported() == tree_paths(4)
+
+
+def test_another_programs_sqlite_file_is_untouched(dashboard, page):
+    TaskQueue("prices").pub_list(range(7))
+    notes = Path("queues/notes.sqlite")
+    with contextlib.closing(sqlite3.connect(notes)) as db:
+        db.execute("CREATE TABLE jobs (title)")
+    before = notes.read_bytes()
+    page.goto(dashboard())
+    assert page.locator(".row .name b").all_inner_texts() == ["prices"]
+    assert (notes.read_bytes(), list(Path("queues").glob("notes*"))) == (before, [notes])
+
+
+def test_a_frozen_redis_holds_up_no_other_job(dashboard, page, web, tmp_path):
+    page.expected_statuses.append(503)
+    with Redis(tmp_path) as server:
+        export(web, "far.jsonl", [{"name": "elm"}], job="far", queue=server.url)
+        export(web, "near.jsonl", [{"name": "oak"}], job="near")
+        page.goto(url := dashboard())
+        far = page.get_by_role("link", name="far").evaluate("link => link.href")
+        server.process.send_signal(signal.SIGSTOP)
+        see(page, "cannot reach")
+        follow(page, "near")
+        follow(page, "Items")
+        see(page, "oak")
+        page.goto(far)
+        see(page, "cannot reach")
+        server.process.send_signal(signal.SIGCONT)
+        follow(page, "Items")
+        see(page, "elm")
+        page.goto(url)
+        see(page, "near")
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_a_token_with_a_plus_opens_the_page_that_was_asked_for(dashboard, page, web, is_typed):
+    page.expected_statuses.append(401)
+    export(web, "out.jsonl", [{"name": "oak"}, {"name": "elm"}], job="job")
+    url = dashboard("--token", token := "a+b/c==")
+    overview = requests.get(url, headers={"Authorization": f"Bearer {token}"}).text
+    items = url + re.search(r"job/\w+", overview)[0] + "/items?q=oak"
+    page.goto(items if is_typed else f"{items}&token={token}")
+    if is_typed:
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+    see(page, "oak")
+    assert (page.url, column(page, 1)) == (items, ["oak"])
 
 
 def test_time_left_is_given_only_while_the_queue_shrinks():
