@@ -10,7 +10,7 @@ from typing import Any
 from flask import Blueprint, abort, make_response, render_template, request
 from werkzeug import Response
 
-from dashboard.jobs import PER_PAGE, find_crawl, in_background, page_number
+from dashboard.jobs import PER_PAGE, find_crawl, keep_working, page_number
 from dashboard.snapshot import Snapshot
 from model.errors import UsageError
 from persist.folder import CrawlFolder
@@ -44,7 +44,7 @@ def items(id: str) -> Response:
     entry, now, folder = find_crawl(id)
     search = _search(folder, now)
     if search.state.items != now.counts.items:
-        in_background("index", entry, now, lambda _: _update(folder, now), since=search.state.run)
+        keep_working("index", entry, now, lambda: _update(folder, now))
         search = _search(folder, now)
     version = digest(repr((now.state, now.counts, now.run, search.state)).encode())
     if request.headers.get("Skitter-Version") == version:  # the page's refresh needs no search

@@ -48,6 +48,12 @@ def in_background(
     return result
 
 
+def keep_working(what: str, entry: Entry, now: Snapshot, work: Callable[[], None]) -> None:
+    """Start slow work whose result is on disk, unless it is under way for this run already."""
+    background: Background = current_app.config["BACKGROUND"]
+    background.get((what, entry.id), now.run, object(), lambda _: work())
+
+
 def page_number() -> int:
     """Return the page of a list that the request asks for."""
     return min(max(request.args.get("page", 1, type=int), 1), 10**9)

@@ -18,6 +18,7 @@ from tests.helpers import cli, exported, need_module, tree_paths, wait_until, wr
 from tests.integration.test_outputs import export
 from tests.integration.test_reruns import Shop
 from tests.servers import Redis
+from tests.sites import tracker
 from tests.web import Answer, html, in_turn
 
 
@@ -170,6 +171,8 @@ def test_failures_alarms_and_retry(dashboard, page, web):
     follow(page, "shop")
     see(page, "left 'price' empty")
     see(page, "0 added, 17 changed, 0 removed")
+    see(page, "finished with an alarm")
+    see(page, "out.jsonl was left as it was")
     follow(page, "Failures")
     groups = page.locator("details").all_text_contents()
     assert all(text in groups[0] for text in ("HTTP 500", "/3", "/4", f"linked from {web.url}"))
@@ -231,6 +234,15 @@ def test_a_token(dashboard):
         tries = [visitor.get(url + ending) for ending in ("", "?token=guess", "?token=s3cret", "")]
     assert [response.status_code for response in tries] == [401, 401, 200, 200]
     assert "s3cret" not in tries[2].url
+
+
+def test_a_name_that_a_proxy_passes_on_must_be_allowed(dashboard):
+    url = dashboard("--token", "s3cret", "--allow-host", "Crawls.test")
+    allowed, unknown = (
+        requests.get(f"{url}?token=s3cret", headers={"Host": name}, allow_redirects=False)
+        for name in ("crawls.test", "other.test")
+    )
+    assert (allowed.headers["Location"], unknown.status_code) == ("/", 400)
 
 
 def test_beside_a_crawl(web, start, tmp_path_factory):
@@ -330,6 +342,67 @@ def test_open_pages_follow_a_second_run_and_a_deleted_job(dashboard, page, web):
             run(wood)
         see(page, woods[1])
         assert "elm" not in page.locator("main").inner_text()
+
+
+def test_changes_pages_through_all_of_them(dashboard, page, web):
+    for price in (1, 2):
+        items = [{"name": f"stool {n}", "price": price} for n in range(60)]
+        added = [{"name": "bench", "price": 9}] * (price - 1)
+        export(web, "out.jsonl", items + added, job="job", key="name")
+    page.goto(dashboard())
+    follow(page, "job")
+    follow(page, "See them")
+    names = page.locator(".change h2").all_inner_texts()
+    follow(page, "Next")
+    names += page.locator(".change h2").all_inner_texts()
+    assert names == [*(f"changed stool {n}" for n in range(60)), "added bench"]
+
+
+def test_a_crawl_that_is_killed_and_then_blocked(dashboard, page, web, start):
+    def state(name):
+        page.locator(".heading .badge", has_text=name).wait_for()
+
+    released = []
+    web["/p/2"] = lambda hit: wait_until(lambda: released) and web.otherwise
+    command = write_site(web.tree(3)), "--timeout", 300, "--outage-timeout", 1
+    crawl = start(*command)
+    page.goto(url := dashboard())
+    follow(page, "shop")
+    wait_until(lambda: tile(page, "Pages done") == 2)
+    state("running")
+    crawl.kill()
+    state("stopped")
+    web.otherwise = Answer(status=503)
+    released.append(True)
+    cli(*command, status=3)
+    state("blocked")
+    see(page, f"{web.host} is down or blocks the crawl")
+    page.goto(url)
+    assert page.locator(".row dd").all_inner_texts() == ["1", "0", "2", "0"]
+
+
+def test_progress_shows_skipped_families_and_dropped_items(dashboard, page, web, other):
+    tracker(web)
+    cli(web.url, "--rate", 0, "--job", "issues")
+    export(other, "out.jsonl", [{"sku": 1, "n": n} for n in range(3)], job="twins", key="sku")
+    url = dashboard()
+    for job, card, text in (
+        ("issues", "#families", f"{web.host}/issues?"),
+        ("twins", "#drops", "whose key an earlier item had"),
+    ):
+        page.goto(url)
+        follow(page, job)
+        page.locator(card, has_text=text).wait_for()
+
+
+def test_a_deleted_index_is_built_again(dashboard, web):
+    export(web, "out.jsonl", [{"name": "oak"}], job="job")
+    url = dashboard()
+    job = url + re.search(r"job/\w+", requests.get(url).text)[0]
+    for _ in range(3):
+        wait_until(lambda: "oak" in requests.get(f"{job}/items").text)
+        requests.get(f"{job}/items.jsonl")  # it waits for the indexing to end
+        shutil.rmtree("job/state/run-1.index")
 
 
 def test_failures_move_on_when_as_many_fail_for_a_new_reason(dashboard, page, web):

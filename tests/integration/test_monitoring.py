@@ -51,6 +51,28 @@ def test_diff_does_not_say_unchanged_of_pages_that_it_could_not_see(web):
     assert "1 not compared" in cli("diff", "--exit-code", status=3).text
 
 
+def test_diff_does_not_call_added_what_a_failure_hid_from_the_earlier_run(web):
+    web["/"], web["/a"], web["/b"] = html("/a"), Answer("", 500), html(title="b")
+    crawl(web.url, retries=0, accept=True)
+    web["/a"] = html("/b", title="a")
+    crawl(web.url)
+    text = cli("diff", "--exit-code", status=3).text
+    assert "0 added, 0 changed, 0 removed; 2 not compared, as their pages failed" in text
+    lines = cli("diff", "--json").stdout.splitlines()
+    assert [json.loads(line)["kind"] for line in lines] == ["recovered"] * 2
+
+
+def test_diff_names_the_item_and_shows_where_a_long_text_changed(web):
+    for word in ("day", "week"):
+        text = f"{'It is solid. ' * 50}Oil it every {word}. {'It will last. ' * 50}"
+        web["/"] = json.dumps([{"name": "Oak table", "care": text}])
+        cli(write_json_site(web))
+    heading, change, _ = cli("diff").stdout.splitlines()
+    old, new = change.split(" -> ")
+    assert heading == f"~ {web.url}  Oak table"
+    assert ("every day." in old, "every week." in new, len(change) < 250) == (True, True, True)
+
+
 def test_failures_lists_several_pages_that_link_to_a_dead_url_and_counts_them(web, queue):
     web["/"] = html(*range(12), "/once")
     for n in range(12):
