@@ -127,10 +127,16 @@ class Visit:
             await self.actor.act(order.actions)
             state = self._readiness.state
             assert state is not None
-            if state.says_not_found and not any(call.may_recover for call in self._relay.calls):
+            if self._is_a_dead_link(state):
                 return await self._read(state, 404)
             self._check_at_the_end(state)
             return await self._read(state, order.document.status)
+
+    def _is_a_dead_link(self, state: State) -> bool:
+        """A page's word for it is not enough after an outage, or if its data has those words."""
+        is_data = any(state.apology.encode() in call.body for call in self._relay.json)
+        had_outage = any(call.may_recover for call in self._relay.calls)
+        return state.says_not_found and not (is_data or had_outage)
 
     async def _run_script(self, script: Script) -> None:
         self._relay.clock.begin_step()

@@ -220,6 +220,8 @@ def test_a_page_that_says_that_it_was_not_found_is_a_dead_link(web):
     web["/page"] = app(f"{LOAD}.catch(() => show('404 - Not found'))", before="")
     report = crawl(web.url, follow)
     assert (list(report.items()), reasons(report)) == ([], {"/page": "HTTP 404"})
+    web["/api"] = as_json({"price": "Lost and Not Found"})
+    assert crawl(web.url, follow, retries=0).status == 3
 
 
 def test_a_value_of_404_is_no_error_message(web):
