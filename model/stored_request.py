@@ -64,6 +64,11 @@ class CrawlJob(Job, frozen=True, kw_only=True):
     robots_attempts: int = 0
 
     @property
+    def may_be_rendered(self) -> bool:
+        """Whether it asks for the browser, or is a bare URL's. Only those name what they accept."""
+        return bool(self.request.render or self.accepts)
+
+    @property
     def referrer(self) -> str:
         """The page that led to the next fetch. A start URL, a seed or a sitemap entry has none."""
         if self.redirects:

@@ -79,6 +79,10 @@ class Page:
                 self._text = text_of(self.body, self.headers.get("content-type"), self.url)
         return self._text
 
+    def mark_partial(self, reason: str) -> None:
+        """Have the page reported as read only in part."""
+        self.warning = reason
+
     def release(self) -> None:
         """Free the memory of the tree and the text. They are rebuilt if they are needed again."""
         self._selector = None

@@ -5,13 +5,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import AsyncGeneratorType, GeneratorType
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from crawler.parsing.item_kinds import ItemKinds
 from crawler.parsing.parser_lock import ParserLock
+from crawler.parsing.unloaded import without_unloaded
 from crawler.parsing.yielding import YieldedResult, gather, gather_async
 from crawler.plan import Plan
 from crawler.request.challenges import likeness, offers_to_log_out
@@ -80,7 +80,7 @@ class Parsers:
 
     def to_outcome(self, job: CrawlJob, page: Page, result: ParseResult) -> Outcome:
         """Pass the items through the pipeline, and make jobs of the requests."""
-        items = _without_unloaded(result.items, page) if page.rendering else result.items
+        items = without_unloaded(result.items, page) if page.rendering else result.items
         passed = Passed(items)
         if self.plan.settings.pipeline:
             passed = self.hooks.run_pipeline(items)
@@ -203,25 +203,6 @@ class Parsers:
             if source.method == "GET" or each.method != "GET":
                 requests[index] = replace(each, kind="login")
         return self.links.admit(requests, job.url, 0) + skips
-
-
-def _without_unloaded(items: list[Any], page: Page) -> list[Any]:
-    """Leave out the items in which the page's "Loading…" stands for a value, and say so."""
-    placeholder = page.rendering.placeholder if page.rendering else ""
-    if not placeholder.endswith(("..", "…")):  # a page may well be about "Loading"
-        return items
-    value = msgspec.json.encode(placeholder)
-    kept = [item for item in items if value not in _as_json(item)]
-    if left_out := len(items) - len(kept):
-        page.warning = f"left out {left_out:,} of its items, as a value is still {placeholder}"
-    return kept
-
-
-def _as_json(item: object) -> bytes:
-    try:
-        return bytes(store_item(item).json)
-    except BAD_VALUE_ERRORS:  # it is reported when the item is stored
-        return b""
 
 
 def _name_of(job: CrawlJob) -> str:

@@ -63,7 +63,7 @@ class Downloader:
         if len(response.body) > LARGE:
             response = self.budget.reserve(job, response)
         page = _page_of(job, response)
-        if self.browser.is_needed(job, page):
+        if job.may_be_rendered and self.browser.is_needed(job, page):
             return self._rendered(job, response)
         return self._checked(job, response, page)
 
@@ -99,7 +99,7 @@ class Downloader:
         if len(response.body) > LARGE:
             response = await self.budget.reserve_async(job, response)
         page = _page_of(job, response)
-        if self.browser.is_needed(job, page):
+        if job.may_be_rendered and self.browser.is_needed(job, page):
             import asyncio
 
             return await asyncio.to_thread(self._rendered, job, response)
@@ -230,7 +230,7 @@ class Downloader:
             return outcome
         if not has_content(page.document):
             return outcome
-        page.warning = f"read without its scripts: {error}"
+        page.mark_partial(f"read without its scripts: {error}")
         return self._checked(job, response, page)
 
     def _checked(self, job: CrawlJob, response: HttpResponse, page: Page) -> Page | Outcome:

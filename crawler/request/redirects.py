@@ -59,7 +59,7 @@ def follow(
 
 def _route_after(job: CrawlJob, location: str, *, by_page: bool) -> str:
     """A browser takes its fragment along, unless the location has one or the page leads there."""
-    if not (job.request.render or job.accepts):
+    if not job.may_be_rendered:
         return ""
     return route_of(location if by_page or "#" in location else job.url)
 

@@ -52,8 +52,6 @@ class Browser:
     def is_needed(self, job: CrawlJob, page: Page) -> bool:
         """Say whether the page has been asked for rendered, or is a bare URL's and needs it."""
         request = job.request
-        if not (request.render or job.accepts):  # only a bare URL's jobs name the types they accept
-            return False
         if page.rendering or page.status >= 300 or media_type(page.headers) not in PAGE_TYPES:
             return False
         if request.render or (route_of(job.url) and _has_playwright()):
