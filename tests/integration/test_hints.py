@@ -22,7 +22,7 @@ def hints(body, use):
     page.watch()
     use(page)
     found = Hints(is_bare_url=False)
-    found.add("parse", page, ParseResult(), was_rendered=False)
+    found.add("parse", page, ParseResult())
     return "\n".join(found.remarks({}))
 
 
@@ -64,7 +64,7 @@ def test_only_a_few_pages_are_watched_and_kept():
         page = Page("http://site.test/", "")
         page.watch()
         page.css("h1")
-        found.add("parse", page, None, was_rendered=False)
+        found.add("parse", page, None)
     assert len(found._examples["parse"]) == EXAMPLES
 
 
@@ -98,7 +98,7 @@ def test_a_field_that_is_sometimes_filled_gets_no_hint(web):
 
 
 def test_a_bare_url_gets_hints_from_its_other_processes_too(web):
-    web["/"] = Answer(SHELL)
+    web["/"] = Answer("<p>Lamp</p><h1></h1><script src=app.js></script>")
     for more in ((), ("--processes", "2", "--fresh")):
         text = cli(web.url, "--field", "name=h1", *more, status=0).text
         assert text.count("'h1' found nothing") == 1 and "Try --render" in text
