@@ -57,7 +57,8 @@ def follow(page, link, exact=False):
 
 
 def see(page, text):
-    page.get_by_text(text).first.wait_for()
+    """The notice "Indexing: 0 of 43 items so far" is not yet the table of 43 items."""
+    page.get_by_text(text).filter(has_not_text="Indexing:").first.wait_for()
 
 
 def tile(page, label):
