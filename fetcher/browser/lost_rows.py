@@ -66,9 +66,9 @@ def _losses(before: Outline, after: Outline, path: Path) -> Iterator[Loss]:
     for child in before.children:
         if child.content in unchanged or child.element.tag in _NOT_ROWS:
             continue
-        if child.element.tag == "img" and not before.has_another_like(child):
-            continue
         is_row = before.has_another_like(child)
+        if child.element.tag == "img" and not is_row:
+            continue
         twin = after.child_at(child.place) if is_row else _successor(child, fresh)
         if is_row and not (has_stayed or (twin and _has_scrolled(child, twin))):
             twin = next((each for each in fresh if _is_same_row(child, each)), None)
