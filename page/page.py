@@ -58,6 +58,7 @@ class Page:
         self._selector: Selector | None = None
         self._document: Document | None = None
         self._content: MainContent | None = None
+        self._has_anchors: bool | None = None
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -346,11 +347,13 @@ class Page:
 
     def _has_anchors_in_routes(self) -> bool:
         """With its fragment taken, a page links to its own heading as in "#/guide?id=install"."""
-        for heading in self.document.select("h1[id], h2[id], h3[id]")[:5]:
-            hrefs = (unquote(link.attr("href") or "") for link in heading.select("a"))
-            if any(href.endswith(f"?id={heading.attr('id')}") for href in hrefs):
-                return True
-        return False
+        if self._has_anchors is None:
+            self._has_anchors = any(
+                unquote(link.attr("href") or "").endswith(f"?id={heading.attr('id')}")
+                for heading in self.document.select("h1[id], h2[id], h3[id]")[:5]
+                for link in heading.select("a")
+            )
+        return self._has_anchors
 
     def _without_fragment(self, href: str) -> str:
         """Keep the "#" itself, or a space before it would be stripped as a trailing one."""

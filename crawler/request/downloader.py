@@ -225,9 +225,9 @@ class Downloader:
         from page.shells import has_content
 
         outcome = responses.of_error(job, error, self.plan.settings)
-        page = _page_of(job, response)
         if outcome.state is not State.FAILED or job.request.render:
             return outcome
+        page = _page_of(job, response)
         if not has_content(page.document):
             return outcome
         page.mark_partial(f"read without its scripts: {error}")
